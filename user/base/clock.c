@@ -1,0 +1,51 @@
+#include "base/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+
+static uint64_t namespace_offset_ns;
+
+/* A time namespace shifts what clock_gettime returns, but not the kernel's records. */
+static void read_namespace_offset(void)
+{
+	AUTO_FREE char *offsets = file_read_all("/proc/self/timens_offsets", 4096, NULL);
+	char *cursor = offsets ? strstr(offsets, "boottime") : NULL;
+	if (!cursor)
+		return;
+	namespace_offset_ns =
+		(uint64_t)strtoll(cursor + strlen("boottime"), &cursor, 10) * NS_PER_S;
+	namespace_offset_ns += strtoull(cursor, NULL, 10);
+}
+
+uint64_t clock_read_ns(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_now_ns(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, read_namespace_offset);
+	return clock_read_ns(CLOCK_BOOTTIME) - namespace_offset_ns;
+}
+
+static struct timespec to_timespec(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+}
+
+void clock_sleep(uint64_t duration_ns)
+{
+	struct timespec duration = to_timespec(duration_ns);
+	nanosleep(&duration, NULL);
+}
+
+struct timespec clock_deadline(uint64_t timeout_ns)
+{
+	return to_timespec(clock_read_ns(CLOCK_MONOTONIC) + timeout_ns);
+}

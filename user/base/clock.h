@@ -1,0 +1,15 @@
+/* The trace's clock: the host's CLOCK_BOOTTIME, which BPF and perf records carry too. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define NS_PER_US 1000ULL
+#define NS_PER_MS 1000000ULL
+#define NS_PER_S 1000000000ULL
+
+uint64_t clock_now_ns(void);
+uint64_t clock_read_ns(clockid_t clock);
+void clock_sleep(uint64_t duration_ns);
+/* The CLOCK_MONOTONIC time that lies `timeout_ns` ahead, for timed waits. */
+struct timespec clock_deadline(uint64_t timeout_ns);

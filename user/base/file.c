@@ -1,0 +1,56 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/vector.h"
+
+enum {
+	READ_BYTES = 4096
+};
+
+char *file_read_all(const char *path, size_t limit, size_t *size_out)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return NULL;
+
+	byte_vector text = { 0 };
+	ssize_t got;
+	do {
+		vector_reserve(&text, READ_BYTES + 1);
+		got = read(fd, text.items + text.count, MIN(READ_BYTES, limit - text.count));
+		text.count += got > 0 ? (size_t)got : 0;
+	} while (got > 0 && text.count < limit);
+	if (got < 0) {
+		vector_deinit(&text);
+		return NULL;
+	}
+	text.items[text.count] = '\0';
+	if (size_out)
+		*size_out = text.count;
+	return text.items;
+}
+
+bool file_write_all(int fd, const void *bytes, size_t size)
+{
+	for (const char *at = bytes; size;) {
+		ssize_t written = write(fd, at, size);
+		if (written < 0 && errno == EINTR)
+			continue;
+		if (written < 0)
+			return false;
+		at += written;
+		size -= (size_t)written;
+	}
+	return true;
+}
+
+struct fd_path file_path_of(int fd)
+{
+	struct fd_path path;
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}

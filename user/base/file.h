@@ -1,0 +1,18 @@
+/* Reads and writes that do not stop short. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/memory.h"
+
+/* Returns at most `limit` bytes and a NUL, to be freed; or NULL with errno set. */
+char *file_read_all(const char *path, size_t limit, size_t *size_out);
+/* Returns false with errno set. */
+bool file_write_all(int fd, const void *bytes, size_t size);
+
+/* A path that leads to whatever `fd` has open, even if that was deleted. */
+struct fd_path {
+	char text[32];
+};
+struct fd_path file_path_of(int fd);

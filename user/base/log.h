@@ -1,0 +1,14 @@
+/*
+ * Status lines on stderr. Any thread may call these. Every line is made printable here, so callers
+ * pass a target's names as they are.
+ */
+#pragma once
+
+#include "base/error.h"
+
+PRINTF_LIKE(1) void log_status(const char *format, ...);
+PRINTF_LIKE(1) void log_warning(const char *format, ...);
+/* Prints the error and destroys it. */
+void log_error(struct error *err);
+/* Draws a line that the next one replaces. For terminals only. */
+PRINTF_LIKE(1) void log_progress(const char *format, ...);

@@ -1,0 +1,130 @@
+#include "base/output_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/sudo_user.h"
+
+struct output_file {
+	char *path;
+	const char *name; /* The last part of the path. */
+	char *draft_name; /* NULL once published, and for a device. */
+	int folder_fd, fd;
+	uint64_t size;
+};
+
+static struct error *write_error(const struct output_file *file, int code)
+{
+	bool full = code == ENOSPC || code == EDQUOT || code == EFBIG;
+	return error_remedy(error_errno(code, "cannot write %s", file->path),
+			    full ? "free some space, or choose another place with -o"
+				 : "choose another place with -o");
+}
+
+static struct error *open_draft(struct output_file *file)
+{
+	char *draft_name = must_format(".gpuobs-%d-%" PRIx64 ".tmp", getpid(), clock_now_ns());
+	file->fd =
+		openat(file->folder_fd, draft_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (file->fd < 0) {
+		struct error *err = write_error(file, errno);
+		free(draft_name);
+		return err;
+	}
+	file->draft_name = draft_name;
+
+	struct sudo_user user;
+	if (sudo_user_find(&user) && fchown(file->fd, user.uid, user.gid))
+		log_warning("%s will not belong to you: %s", file->path, strerror(errno));
+	return NULL;
+}
+
+static struct error *open_file(struct output_file *file)
+{
+	const char *slash = strrchr(file->path, '/');
+	file->name = slash ? slash + 1 : file->path;
+	AUTO_FREE char *folder = must_format("%.*s.", (int)(file->name - file->path), file->path);
+	file->folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (file->folder_fd < 0)
+		return write_error(file, errno);
+	if (!*file->name)
+		return write_error(file, slash ? EISDIR : ENOENT);
+
+	AUTO_CLOSE int existing =
+		openat(file->folder_fd, file->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat status;
+	if (existing < 0 || fstat(existing, &status))
+		return errno == ENOENT ? open_draft(file) : write_error(file, errno);
+	if (S_ISREG(status.st_mode))
+		return open_draft(file);
+	if (!S_ISCHR(status.st_mode)) {
+		return error_create(
+			"%s is %s; remove it, or choose another name with -o", file->path,
+			S_ISLNK(status.st_mode)	  ? "a symbolic link, which is never followed"
+			: S_ISDIR(status.st_mode) ? "a folder"
+						  : "not a regular file");
+	}
+	/* /dev/null must be written to, not replaced. */
+	file->fd = open(file_path_of(existing).text, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+	return file->fd < 0 ? write_error(file, errno) : NULL;
+}
+
+struct error *output_file_create(const char *path, struct output_file **file_out)
+{
+	struct output_file *file = NEW(struct output_file);
+	*file = (struct output_file){ .path = must_strdup(path), .folder_fd = -1, .fd = -1 };
+	struct error *err = open_file(file);
+	if (err)
+		output_file_destroy(file);
+	*file_out = err ? NULL : file;
+	return err;
+}
+
+void output_file_destroy(struct output_file *file)
+{
+	if (!file)
+		return;
+	if (file->draft_name)
+		unlinkat(file->folder_fd, file->draft_name, 0);
+	close_indirect(&file->fd);
+	close_indirect(&file->folder_fd);
+	free(file->draft_name);
+	free(file->path);
+	free(file);
+}
+
+struct error *output_file_append(struct output_file *file, const void *bytes, size_t size)
+{
+	if (file_write_all(file->fd, bytes, size)) {
+		file->size += size;
+		return NULL;
+	}
+	struct error *err = write_error(file, errno);
+	if (ftruncate(file->fd, (off_t)file->size) == 0)
+		lseek(file->fd, 0, SEEK_END);
+	return err;
+}
+
+struct error *output_file_publish(struct output_file *file)
+{
+	if (file->draft_name &&
+	    renameat(file->folder_fd, file->draft_name, file->folder_fd, file->name))
+		return write_error(file, errno);
+	free(file->draft_name);
+	file->draft_name = NULL;
+	return NULL;
+}
+
+uint64_t output_file_size(const struct output_file *file)
+{
+	return file->size;
+}

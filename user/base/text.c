@@ -1,0 +1,70 @@
+#include "base/text.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/vector.h"
+
+/* Returns the length of the character at `at`, or 0 if the bytes there are not UTF-8. */
+static size_t decode(const unsigned char *at, uint32_t *code_out)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	*code_out = at[0];
+	if (at[0] < 0x80)
+		return 1;
+	if (at[0] < 0xc0 || at[0] > 0xf4)
+		return 0;
+
+	size_t length = at[0] < 0xe0 ? 2 : at[0] < 0xf0 ? 3 : 4;
+	uint32_t code = at[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (at[i] & 0x3f);
+	}
+	*code_out = code;
+	bool surrogate = code >= 0xd800 && code <= 0xdfff;
+	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool steers_terminal(uint32_t code)
+{
+	return code < 0x20 || (code >= 0x7f && code <= 0x9f) ||
+	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+static char *escape(const char *bytes, bool for_terminal, size_t max_characters)
+{
+	byte_vector text = { 0 };
+	size_t characters = 0;
+	const unsigned char *at = (const unsigned char *)bytes;
+	while (*at && characters < max_characters) {
+		uint32_t code;
+		size_t length = decode(at, &code);
+		if (length && !(for_terminal && steers_terminal(code))) {
+			vector_append(&text, at, length);
+			at += length;
+			characters++;
+		} else {
+			char escaped[5];
+			snprintf(escaped, sizeof(escaped), "\\x%02x", *at++);
+			vector_append(&text, escaped, 4);
+			characters += 4;
+		}
+	}
+	if (*at)
+		vector_append(&text, "...", 3);
+	vector_push(&text, '\0');
+	return text.items;
+}
+
+char *text_valid_utf8(const char *bytes)
+{
+	return escape(bytes, false, SIZE_MAX);
+}
+
+char *text_printable(const char *bytes, size_t max_characters)
+{
+	return escape(bytes, true, max_characters);
+}

@@ -1,0 +1,196 @@
+/*
+ * The event model. Sources make these, sinks consume them, and neither knows the other.
+ *
+ * All text is valid UTF-8, all times are on the clock of base/clock.h, and a sink keeps no pointer
+ * past the call that lent it. Only texts marked "constant" live as long as the program, and may be
+ * told apart by their addresses.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum category {
+	CATEGORY_LAUNCH,
+	CATEGORY_COPY,
+	CATEGORY_ALLOC,
+	CATEGORY_FREE,
+	CATEGORY_SYNC,
+	CATEGORY_OTHER,
+	CATEGORY_COUNT,
+};
+
+enum direction {
+	DIRECTION_UNKNOWN,
+	DIRECTION_HOST_TO_HOST,
+	DIRECTION_HOST_TO_DEVICE,
+	DIRECTION_DEVICE_TO_HOST,
+	DIRECTION_DEVICE_TO_DEVICE,
+	DIRECTION_PEER,
+	DIRECTION_FILL,
+};
+
+enum name_source {
+	NAME_FROM_CREATION,
+	NAME_FROM_SYMBOL,
+};
+
+/* Shared by counting references, within one thread. */
+struct kernel {
+	unsigned int references;
+	enum name_source source;
+	uint64_t hash; /* Of the full name. */
+	char *full_name;
+	char *short_name;
+};
+
+/* A file's code in a process. */
+struct code_mapping {
+	uint64_t hash;
+	uint64_t start, end, file_offset;
+	char *path;
+	uint8_t build_id[32];
+	size_t build_id_size;
+};
+
+struct frame {
+	uint64_t hash;
+	uint64_t elf_address; /* Of the return address, as the file's symbols count. */
+	char *function;	      /* NULL if no symbol covers it. */
+	const struct code_mapping *mapping;
+};
+
+struct stack {
+	uint64_t hash;
+	size_t depth;
+	const struct frame *frames[]; /* Innermost first. */
+};
+
+enum number {
+	NUMBER_RESULT,
+	NUMBER_STREAM,
+	NUMBER_BYTES,
+	NUMBER_SHARED_BYTES,
+	NUMBER_ADDRESS,
+	NUMBER_EVENT,
+	NUMBER_GRAPH,
+	NUMBER_COUNT,
+	NUMBER_BLOCKING,
+	NUMBER_KINDS,
+};
+
+enum shape {
+	SHAPE_GRID,
+	SHAPE_BLOCK,
+	SHAPE_GLOBAL_SIZE,
+	SHAPE_KINDS,
+};
+
+/* A number or shape means something only if its bit is set: unknown is not zero. */
+struct call_args {
+	uint16_t known_numbers, known_shapes;
+	enum direction direction;
+	uint64_t numbers[NUMBER_KINDS];
+	uint64_t shapes[SHAPE_KINDS][3];
+	/* Why the call has no measured duration, although it should have. Constant. */
+	const char *incomplete;
+};
+
+struct call {
+	int pid, tid;
+	uint64_t start_ns;
+	enum category category;
+	const char *function;	   /* Constant. */
+	const char *api;	   /* Constant. */
+	struct kernel *kernel;	   /* NULL if unknown. */
+	const struct stack *stack; /* NULL if unknown. */
+	struct call_args args;
+};
+
+enum event_kind {
+	/* A thread's calls nest in time, but an inner one may be reported before its parent. */
+	EVENT_CALL_BEGIN,
+	EVENT_CALL_END,
+	EVENT_CALL_INSTANT,
+	/* Comes before the thread's first call, and again when a name changes. */
+	EVENT_THREAD,
+	EVENT_THREAD_END,
+	EVENT_GAP_BEGIN,
+	EVENT_GAP_END,
+	EVENT_LOSSES,
+};
+
+struct call_end {
+	int tid;
+	struct call_args args; /* Only those learnt at the return. */
+};
+
+struct thread_info {
+	int pid, tid;
+	const char *name;
+	const char *process_name;
+	const char *command_line;
+};
+
+/* An interval in which calls may have gone unrecorded. An end carries only the id. */
+struct gap {
+	uint64_t id;
+	int pid; /* 0 for every target. */
+	const char *reason;
+	const char *library; /* Or NULL. */
+};
+
+/* Totals since the start. */
+struct losses {
+	uint64_t calls;
+	uint64_t details; /* Returns, lower layers and kernel names. */
+};
+
+struct event {
+	enum event_kind kind;
+	uint64_t time_ns;
+	union {
+		const struct call *call;
+		const struct call_end *call_end;
+		const struct thread_info *thread;
+		const struct gap *gap;
+		const struct losses *losses;
+	};
+};
+
+struct sink {
+	void (*consume)(void *state, const struct event *event);
+	void *state;
+};
+
+static inline void sink_emit(const struct sink *sink, struct event event)
+{
+	sink->consume(sink->state, &event);
+}
+
+static inline bool args_have(const struct call_args *args, enum number number)
+{
+	return args->known_numbers >> number & 1;
+}
+
+static inline void args_set(struct call_args *args, enum number number, uint64_t value)
+{
+	args->known_numbers |= 1U << number;
+	args->numbers[number] = value;
+}
+
+void args_set_shape(struct call_args *args, enum shape shape, const uint64_t sizes[3]);
+/* Fills what `args` lacks from `other`. */
+void args_complete(struct call_args *args, const struct call_args *other);
+
+/* The spellings of the trace schema. */
+const char *category_name(enum category category);
+const char *direction_name(enum direction direction);
+const char *name_source_name(enum name_source source);
+
+/* Takes over both strings. */
+struct kernel *kernel_create(char *full_name, char *short_name, enum name_source source);
+/* Both accept NULL. */
+struct kernel *kernel_retain(struct kernel *kernel);
+void kernel_release(struct kernel *kernel);
