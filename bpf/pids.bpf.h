@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vmlinux.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+/* How deep gpuobs's own PID namespace is nested. Defined in processes.bpf.c. */
+extern __u32 own_pid_level;
+
+/* The task's id at gpuobs's depth of namespaces, or 0 if it lives further out. */
+static __always_inline __u32 visible_id(const struct task_struct *task)
+{
+	const struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	__u32 level = own_pid_level, id = 0;
+	if (BPF_CORE_READ(pid, level) < level)
+		return 0;
+	const char *number = (const char *)&pid->numbers[0].nr;
+	bpf_probe_read_kernel(&id, sizeof(id),
+			      number + (__u64)level * bpf_core_type_size(struct upid));
+	return id;
+}

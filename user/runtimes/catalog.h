@@ -1,0 +1,36 @@
+/* Every symbol that gpuobs probes, numbered. Built once, and constant from then on. */
+#pragma once
+
+#include "runtimes/row.h"
+
+struct probe {
+	uint16_t id;
+	bool per_thread_stream;
+	const struct runtime *runtime;
+	const struct row *row;
+	char *function;
+	struct probe_spec spec;
+	/* The fields that the row has, and which of the recorded values each one is. */
+	size_t field_count;
+	struct {
+		uint8_t field, value_index;
+	} fields[FIELD_KINDS];
+};
+
+size_t catalog_size(void);
+/* Each returns NULL if there is no such probe. */
+const struct probe *catalog_probe(size_t id);
+const struct probe *catalog_find(const char *symbol);
+
+const char *api_name(enum api api);
+
+static inline bool probe_has_return(const struct probe *probe)
+{
+	return !(probe->row->flags & ROW_RUNS_CALLBACKS) && probe->row->naming != NAMING_REGISTER;
+}
+
+/* Such a probe is useless without its return. */
+static inline bool probe_needs_return(const struct probe *probe)
+{
+	return probe->row->naming != NAMING_NONE && probe_has_return(probe);
+}

@@ -1,0 +1,160 @@
+#include "runtimes/decode.h"
+
+_Static_assert(FIELD_KINDS <= 32, "field_values.known has a bit for each field");
+
+enum {
+	PER_THREAD_STREAM = 2
+};
+
+void decode_fields(const struct probe *probe, const struct entry_record *record,
+		   struct field_values *fields_out)
+{
+	fields_out->known = 0;
+	for (size_t i = 0; i < probe->field_count; i++) {
+		enum field field = probe->fields[i].field;
+		unsigned int index = probe->fields[i].value_index;
+		struct source source = probe->row->fields[field];
+		uint64_t value = source.offset;
+		if (source.kind != SOURCE_CONSTANT) {
+			if (record->header.missing >> index & 1)
+				continue;
+			value = record->words[index];
+		}
+		if (source.kind == SOURCE_LOW_HALF || source.kind == SOURCE_MEMORY_32)
+			value = (uint32_t)value;
+		else if (source.kind == SOURCE_HIGH_HALF)
+			value >>= 32;
+		fields_out->known |= 1U << field;
+		fields_out->values[field] = value;
+	}
+}
+
+static bool decode_sizes(const struct field_values *fields, enum field x_field, uint64_t sizes[3])
+{
+	uint64_t dimensions =
+		fields_have(fields, FIELD_DIMENSIONS) ? fields->values[FIELD_DIMENSIONS] : 3;
+	if (dimensions < 1 || dimensions > 3)
+		return false;
+	for (uint64_t i = 0; i < 3; i++) {
+		if (i < dimensions && !fields_have(fields, x_field + i))
+			return false;
+		sizes[i] = i < dimensions ? fields->values[x_field + i] : 1;
+	}
+	return true;
+}
+
+static void decode_geometry(const struct row *row, const struct field_values *fields,
+			    struct call_args *args)
+{
+	uint64_t grid[3], block[3];
+	bool has_block = decode_sizes(fields, FIELD_BLOCK_X, block);
+	if (has_block)
+		args_set_shape(args, SHAPE_BLOCK, block);
+	if (!decode_sizes(fields, FIELD_GRID_X, grid))
+		return;
+	if (row->flags & ROW_GLOBAL_SIZE) {
+		args_set_shape(args, SHAPE_GLOBAL_SIZE, grid);
+		if (!has_block || !block[0] || !block[1] || !block[2])
+			return;
+		for (int i = 0; i < 3; i++)
+			grid[i] = grid[i] / block[i] + (grid[i] % block[i] != 0);
+	}
+	args_set_shape(args, SHAPE_GRID, grid);
+}
+
+static void decode_bytes(const struct row *row, const struct field_values *fields,
+			 struct call_args *args)
+{
+	if (fields_handle(fields, FIELD_SOURCE_ARRAY) || fields_handle(fields, FIELD_TARGET_ARRAY))
+		return;
+	uint64_t bytes = 1;
+	for (int field = FIELD_BYTES; field <= FIELD_PLANES; field++) {
+		if (row->fields[field].kind != SOURCE_NONE &&
+		    (!fields_have(fields, field) ||
+		     __builtin_mul_overflow(bytes, fields->values[field], &bytes)))
+			return;
+	}
+	args_set(args, NUMBER_BYTES, bytes);
+}
+
+static enum direction direction_between(bool from_device, bool to_device)
+{
+	return DIRECTION_HOST_TO_HOST + 2 * from_device + to_device;
+}
+
+static enum direction decode_direction(const struct field_values *fields)
+{
+	if (fields_have(fields, FIELD_DIRECTION))
+		return fields->values[FIELD_DIRECTION];
+	/* Kind 4 leaves it to the runtime to tell from the pointers. */
+	if (fields_have(fields, FIELD_COPY_KIND) && fields->values[FIELD_COPY_KIND] < 4)
+		return direction_between(fields->values[FIELD_COPY_KIND] & 2,
+					 fields->values[FIELD_COPY_KIND] & 1);
+
+	enum {
+		TYPE_HOST = 1,
+		TYPE_ARRAY = 3
+	};
+	uint64_t source = fields_handle(fields, FIELD_SOURCE_TYPE);
+	uint64_t target = fields_handle(fields, FIELD_TARGET_TYPE);
+	if (source < TYPE_HOST || source > TYPE_ARRAY || target < TYPE_HOST || target > TYPE_ARRAY)
+		return DIRECTION_UNKNOWN;
+	return direction_between(source != TYPE_HOST, target != TYPE_HOST);
+}
+
+static void clear_args(struct call_args *args)
+{
+	args->known_numbers = args->known_shapes = 0;
+	args->direction = DIRECTION_UNKNOWN;
+	args->incomplete = NULL;
+}
+
+void decode_args(const struct probe *probe, const struct field_values *fields,
+		 struct call_args *args_out)
+{
+	static const struct {
+		enum field field;
+		enum number number;
+	} plain[] = {
+		{ FIELD_STREAM, NUMBER_STREAM },     { FIELD_SHARED_BYTES, NUMBER_SHARED_BYTES },
+		{ FIELD_ADDRESS, NUMBER_ADDRESS },   { FIELD_EVENT, NUMBER_EVENT },
+		{ FIELD_GRAPH, NUMBER_GRAPH },	     { FIELD_COUNT, NUMBER_COUNT },
+		{ FIELD_BLOCKING, NUMBER_BLOCKING },
+	};
+	clear_args(args_out);
+	for (size_t i = 0; i < ARRAY_SIZE(plain); i++) {
+		if (fields_have(fields, plain[i].field))
+			args_set(args_out, plain[i].number, fields->values[plain[i].field]);
+	}
+	if (probe->per_thread_stream && fields_have(fields, FIELD_STREAM) &&
+	    !fields->values[FIELD_STREAM])
+		args_set(args_out, NUMBER_STREAM, PER_THREAD_STREAM);
+	if (probe->row->category == CATEGORY_LAUNCH)
+		decode_geometry(probe->row, fields, args_out);
+	if (fields_have(fields, FIELD_BYTES))
+		decode_bytes(probe->row, fields, args_out);
+	args_out->direction = decode_direction(fields);
+}
+
+static uint64_t status_of(uint64_t word)
+{
+	return (uint64_t)(int64_t)(int32_t)word;
+}
+
+void decode_return(const struct probe *probe, const struct return_record *record,
+		   struct call_args *args_out)
+{
+	bool has_out = !record->header.missing;
+	clear_args(args_out);
+	if (probe->row->flags & ROW_RETURNS_OBJECT) {
+		/* A caller that asked for no status learns only whether it failed, and so do we. */
+		if (record->result || has_out)
+			args_set(args_out, NUMBER_RESULT,
+				 record->result ? 0 : status_of(record->out));
+		args_set(args_out, NUMBER_ADDRESS, record->result);
+	} else if (!(probe->row->flags & ROW_RETURNS_NOTHING)) {
+		args_set(args_out, NUMBER_RESULT, status_of(record->result));
+		if (has_out && !status_of(record->result))
+			args_set(args_out, NUMBER_ADDRESS, record->out);
+	}
+}

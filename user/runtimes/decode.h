@@ -1,0 +1,28 @@
+/* Turns what a probe recorded into the arguments of a call. */
+#pragma once
+
+#include "runtimes/catalog.h"
+
+struct field_values {
+	uint32_t known; /* A bit for each field. */
+	uint64_t values[FIELD_KINDS];
+};
+
+static inline bool fields_have(const struct field_values *fields, enum field field)
+{
+	return fields->known >> field & 1;
+}
+
+/* For handles and pointers, where 0 is no valid value. */
+static inline uint64_t fields_handle(const struct field_values *fields, enum field field)
+{
+	return fields_have(fields, field) ? fields->values[field] : 0;
+}
+
+void decode_fields(const struct probe *probe, const struct entry_record *record,
+		   struct field_values *fields_out);
+void decode_args(const struct probe *probe, const struct field_values *fields,
+		 struct call_args *args_out);
+/* Gives the result, and as the address whatever object the call made. */
+void decode_return(const struct probe *probe, const struct return_record *record,
+		   struct call_args *args_out);

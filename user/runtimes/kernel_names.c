@@ -1,0 +1,160 @@
+#include "runtimes/kernel_names.h"
+
+#include "base/text.h"
+#include "stacks/demangle.h"
+#include "stacks/symbols.h"
+
+enum {
+	/* Past this, a process starts afresh, so that a leak there is no leak here. */
+	MAX_HANDLES = 1 << 20,
+	CL_KERNEL_FUNCTION_NAME = 0x1190,
+};
+
+void kernel_names_deinit(struct kernel_names *names)
+{
+	hashmap_for_each(entry, &names->by_handle)
+		kernel_release(entry->value);
+	hashmap_deinit(&names->by_handle);
+	hashmap_deinit(&names->not_stubs);
+}
+
+void kernel_names_copy(struct kernel_names *names, const struct kernel_names *original)
+{
+	hashmap_for_each(entry, &original->by_handle)
+		hashmap_put(&names->by_handle, entry->key, kernel_retain(entry->value));
+}
+
+/* Takes over the reference. NULL forgets the handle. */
+static void set_name(struct kernel_names *names, uint64_t handle, struct kernel *kernel)
+{
+	if (names->by_handle.count >= MAX_HANDLES)
+		kernel_names_deinit(names);
+	kernel_release(kernel ? hashmap_put(&names->by_handle, handle, kernel)
+			      : hashmap_remove(&names->by_handle, handle));
+}
+
+static void remove_once(char *text, const char *unwanted)
+{
+	char *found = strstr(text, unwanted);
+	if (found)
+		memmove(found, found + strlen(unwanted), strlen(found + strlen(unwanted)) + 1);
+}
+
+static struct kernel *named_kernel(const char *symbol, enum name_source source)
+{
+	AUTO_FREE char *full_name = demangle(symbol);
+	AUTO_FREE char *short_name = demangle_short(symbol);
+	if (source == NAME_FROM_SYMBOL) {
+		/* clang puts this before the kernel's own name. */
+		remove_once(full_name, "__device_stub__");
+		remove_once(short_name, "__device_stub__");
+	}
+	return kernel_create(text_valid_utf8(full_name), text_valid_utf8(short_name), source);
+}
+
+static struct kernel *stub_kernel(const struct address_space *space, uint64_t address)
+{
+	const struct mapping *mapping = address_space_find(space, address);
+	AUTO_FREE char *symbol =
+		mapping ? symbols_name_at(mapping->module, address - mapping->bias) : NULL;
+	return symbol ? named_kernel(symbol, NAME_FROM_SYMBOL) : NULL;
+}
+
+struct kernel *kernel_names_find(struct kernel_names *names, const struct address_space *space,
+				 const struct probe *probe, const struct field_values *fields)
+{
+	uint64_t handle = fields_handle(fields, FIELD_KERNEL);
+	struct kernel *kernel = handle ? hashmap_get(&names->by_handle, handle) : NULL;
+	if (kernel || !handle || !(probe->row->flags & ROW_HOST_STUB) ||
+	    hashmap_get_number(&names->not_stubs, handle))
+		return kernel;
+
+	kernel = stub_kernel(space, handle);
+	if (kernel)
+		set_name(names, handle, kernel);
+	else if (names->not_stubs.count < MAX_HANDLES)
+		hashmap_put_number(&names->not_stubs, handle, 1);
+	return kernel;
+}
+
+/* A probe cannot read a page that the process has not touched yet. The file has the same bytes. */
+static char *read_constant_string(const struct address_space *space, uint64_t address)
+{
+	const struct mapping *mapping = address_space_find(space, address);
+	if (!mapping || module_segment_at(mapping->module, address - mapping->bias)->writable)
+		return NULL;
+	char *text = must_calloc(MAX_PAYLOAD_BYTES, 1);
+	module_read(mapping->module, address - mapping->bias, text, MAX_PAYLOAD_BYTES - 1);
+	return text;
+}
+
+static struct kernel *created_kernel(const struct address_space *space,
+				     const struct naming_call *call)
+{
+	AUTO_FREE char *from_file = NULL;
+	const char *name = call->payload->size ? call->payload->bytes : NULL;
+	if (!name)
+		name = from_file =
+			read_constant_string(space, fields_handle(call->fields, FIELD_NAME));
+	if (!name || !*name)
+		return NULL;
+	if (strlen(name) < MAX_PAYLOAD_BYTES - 1)
+		return named_kernel(name, NAME_FROM_CREATION);
+	AUTO_FREE char *marked = must_format("%s...", name);
+	return named_kernel(marked, NAME_FROM_CREATION);
+}
+
+static void forget_handles(struct kernel_names *names, const struct naming_call *call)
+{
+	if (!fields_handle(call->fields, FIELD_HANDLES) ||
+	    !fields_handle(call->fields, FIELD_COUNT))
+		return;
+	if (!call->payload->size || call->payload->is_cut)
+		kernel_names_deinit(names);
+	for (size_t at = 0; at + sizeof(uint64_t) <= call->payload->size; at += sizeof(uint64_t)) {
+		uint64_t handle;
+		memcpy(&handle, call->payload->bytes + at, sizeof(handle));
+		set_name(names, handle, NULL);
+	}
+}
+
+void kernel_names_learn(struct kernel_names *names, const struct address_space *space,
+			const struct naming_call *call)
+{
+	const struct call_args *outcome = call->outcome;
+	uint64_t handle = fields_handle(call->fields, FIELD_KERNEL);
+	enum naming naming = call->probe->row->naming;
+	if (naming == NAMING_REGISTER) {
+		set_name(names, handle, created_kernel(space, call));
+		return;
+	}
+	if (!outcome || !args_have(outcome, NUMBER_RESULT) || outcome->numbers[NUMBER_RESULT])
+		return;
+
+	bool made_object = args_have(outcome, NUMBER_ADDRESS);
+	if (naming == NAMING_CREATE && made_object)
+		set_name(names, outcome->numbers[NUMBER_ADDRESS], created_kernel(space, call));
+	else if (naming == NAMING_ALIAS && made_object)
+		set_name(names, outcome->numbers[NUMBER_ADDRESS],
+			 kernel_retain(kernel_names_find(names, space, call->probe, call->fields)));
+	else if (naming == NAMING_FORGET)
+		forget_handles(names, call);
+	else if (naming == NAMING_QUERY && call->payload->size &&
+		 fields_handle(call->fields, FIELD_QUERY) == CL_KERNEL_FUNCTION_NAME)
+		set_name(names, handle, created_kernel(space, call));
+}
+
+void kernel_names_note_mapping(struct kernel_names *names, const struct mapping *mapping)
+{
+	if (!mapping->module)
+		return;
+	VECTOR(uint64_t) stale = { 0 };
+	hashmap_for_each(entry, &names->by_handle) {
+		if (mapping_covers(mapping, entry->key))
+			vector_push(&stale, entry->key);
+	}
+	vector_for_each(handle, &stale)
+		set_name(names, *handle, NULL);
+	vector_deinit(&stale);
+	hashmap_deinit(&names->not_stubs);
+}

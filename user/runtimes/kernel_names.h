@@ -1,0 +1,44 @@
+/*
+ * The names of one process's kernel handles.
+ *
+ * A wrong name is worse than none. So a handle that is handed out again without a name loses its
+ * old one, and a host stub is named only by a symbol at exactly its address.
+ */
+#pragma once
+
+#include "base/hashmap.h"
+#include "process/address_space.h"
+#include "runtimes/decode.h"
+
+/* A zeroed one is empty. */
+struct kernel_names {
+	struct hashmap by_handle;
+	struct hashmap not_stubs; /* Addresses that have been looked up in vain. */
+};
+
+void kernel_names_deinit(struct kernel_names *names);
+void kernel_names_copy(struct kernel_names *names, const struct kernel_names *original);
+
+/* What a probe copied from the target. A size of 0 says that it could not be read. */
+struct payload {
+	char *bytes; /* Followed by a NUL. */
+	size_t size;
+	bool is_cut;
+};
+
+/* A finished call to a function that has a `naming`. */
+struct naming_call {
+	const struct probe *probe;
+	const struct field_values *fields;
+	const struct payload *payload;
+	const struct call_args *outcome; /* NULL for a function without a return probe. */
+};
+
+void kernel_names_learn(struct kernel_names *names, const struct address_space *space,
+			const struct naming_call *call);
+/* Forgets the host stubs at addresses where another file now lies. */
+void kernel_names_note_mapping(struct kernel_names *names, const struct mapping *mapping);
+
+/* The kernel of a call's FIELD_KERNEL, lent until the next change; or NULL. */
+struct kernel *kernel_names_find(struct kernel_names *names, const struct address_space *space,
+				 const struct probe *probe, const struct field_values *fields);
