@@ -1,0 +1,210 @@
+#include "process/module.h"
+
+#include <gelf.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum {
+	MAX_SEGMENTS = 256,
+	MAX_NOTE_BYTES = 64 << 10,
+	MAX_TABLE_BYTES = 512 << 20,
+	MAX_SECTIONS = 1 << 20,
+};
+
+static void start_libelf(void)
+{
+	elf_version(EV_CURRENT);
+}
+
+/* libelf allocates for every section header at once, and a sparse file can claim billions. */
+static bool has_usable_header(int fd)
+{
+	Elf64_Ehdr header;
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64 ||
+	    header.e_phnum > MAX_SEGMENTS)
+		return false;
+	Elf64_Shdr first;
+	return header.e_shnum || !header.e_shoff ||
+	       pread(fd, &first, sizeof(first), (off_t)header.e_shoff) != sizeof(first) ||
+	       first.sh_size <= MAX_SECTIONS;
+}
+
+static Elf *open_elf(int fd)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, start_libelf);
+	return has_usable_header(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
+}
+
+static void read_build_id(struct module *module, Elf *elf, const GElf_Phdr *header)
+{
+	if (header->p_filesz > MAX_NOTE_BYTES)
+		return;
+	Elf_Data *notes = elf_getdata_rawchunk(elf, (int64_t)header->p_offset, header->p_filesz,
+					       header->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+	GElf_Nhdr note;
+	size_t name_at, value_at;
+	for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name_at, &value_at));) {
+		const char *bytes = notes->d_buf;
+		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof("GNU") &&
+		    !memcmp(bytes + name_at, "GNU", sizeof("GNU")) &&
+		    note.n_descsz <= sizeof(module->build_id)) {
+			module->build_id_size = note.n_descsz;
+			memcpy(module->build_id, bytes + value_at, note.n_descsz);
+		}
+	}
+}
+
+struct module *module_create(int fd, const char *path)
+{
+	struct module *module = NEW(struct module);
+	module->references = 1;
+	module->fd = fd;
+	module->path = must_strdup(path);
+
+	Elf *elf = open_elf(fd);
+	GElf_Phdr header;
+	for (int i = 0; elf && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++) {
+		if (header.p_type == PT_NOTE)
+			read_build_id(module, elf, &header);
+		if (header.p_type != PT_LOAD)
+			continue;
+		vector_push(&module->segments, (struct segment){
+						       .elf_address = header.p_vaddr,
+						       .file_offset = header.p_offset,
+						       .file_size = header.p_filesz,
+						       .memory_size = header.p_memsz,
+						       .executable = header.p_flags & PF_X,
+						       .writable = header.p_flags & PF_W,
+					       });
+	}
+	elf_end(elf);
+	if (module->segments.count)
+		return module;
+	module_release(module);
+	return NULL;
+}
+
+struct module *module_retain(struct module *module)
+{
+	if (module)
+		module->references++;
+	return module;
+}
+
+void module_release(struct module *module)
+{
+	if (!module || --module->references)
+		return;
+	for (int slot = 0; slot < MODULE_SLOTS; slot++) {
+		if (module->slots[slot].data)
+			module->slots[slot].destroy(module->slots[slot].data);
+	}
+	vector_deinit(&module->segments);
+	close(module->fd);
+	free(module->path);
+	free(module);
+}
+
+const char *module_file_name(const struct module *module)
+{
+	const char *slash = strrchr(module->path, '/');
+	return slash ? slash + 1 : module->path;
+}
+
+const struct segment *module_segment_at(const struct module *module, uint64_t elf_address)
+{
+	vector_for_each(segment, &module->segments) {
+		if (elf_address - segment->elf_address < segment->memory_size)
+			return segment;
+	}
+	return NULL;
+}
+
+const struct segment *module_code_in(const struct module *module, uint64_t file_offset,
+				     uint64_t size)
+{
+	vector_for_each(segment, &module->segments) {
+		if (segment->executable && segment->file_offset < file_offset + size &&
+		    file_offset < segment->file_offset + segment->file_size)
+			return segment;
+	}
+	return NULL;
+}
+
+size_t module_read(const struct module *module, uint64_t elf_address, void *bytes, size_t size)
+{
+	const struct segment *segment = module_segment_at(module, elf_address);
+	uint64_t offset = segment ? elf_address - segment->elf_address : 0;
+	if (!segment || offset >= segment->file_size)
+		return 0;
+	ssize_t got = pread(module->fd, bytes, MIN(size, segment->file_size - offset),
+			    (off_t)(segment->file_offset + offset));
+	return got > 0 ? (size_t)got : 0;
+}
+
+static struct error *read_table(Elf_Scn *section, GElf_Shdr *header_out, Elf_Data **data_out)
+{
+	if (!section || !gelf_getshdr(section, header_out))
+		return error_create("%s", elf_errmsg(-1));
+	if (header_out->sh_size > MAX_TABLE_BYTES)
+		return error_create("a table is larger than %d MiB", MAX_TABLE_BYTES >> 20);
+	*data_out = elf_getdata(section, NULL);
+	return *data_out ? NULL : error_create("%s", elf_errmsg(-1));
+}
+
+static struct error *visit_table(Elf *elf, Elf_Scn *section,
+				 void (*visit)(void *context, const struct elf_symbol *symbol),
+				 void *context)
+{
+	GElf_Shdr header, names_header;
+	Elf_Data *symbols = NULL, *names = NULL;
+	struct error *err = read_table(section, &header, &symbols);
+	if (!err)
+		err = read_table(elf_getscn(elf, header.sh_link), &names_header, &names);
+	if (err)
+		return err;
+	const char *text = names->d_buf;
+	if (!text || !names->d_size || text[names->d_size - 1])
+		return error_create("the last name has no end");
+
+	GElf_Sym entry;
+	for (int i = 0; gelf_getsym(symbols, i, &entry); i++) {
+		int type = GELF_ST_TYPE(entry.st_info);
+		if ((type != STT_FUNC && type != STT_OBJECT) || entry.st_shndx == SHN_UNDEF ||
+		    entry.st_shndx == SHN_ABS || entry.st_name >= names->d_size ||
+		    !text[entry.st_name])
+			continue;
+		visit(context, &(struct elf_symbol){
+				       .name = text + entry.st_name,
+				       .name_file_offset = names_header.sh_offset + entry.st_name,
+				       .elf_address = entry.st_value,
+				       .size = entry.st_size,
+				       .is_function = type == STT_FUNC,
+				       .is_global = GELF_ST_BIND(entry.st_info) == STB_GLOBAL,
+			       });
+	}
+	return NULL;
+}
+
+struct error *module_visit_symbols(const struct module *module,
+				   void (*visit)(void *context, const struct elf_symbol *symbol),
+				   void *context)
+{
+	Elf *elf = open_elf(module->fd);
+	struct error *err = elf ? NULL : error_create("the file has changed");
+	int tables = 0;
+	for (Elf_Scn *section = NULL;
+	     !err && tables < 2 && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		if (gelf_getshdr(section, &header) &&
+		    (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)) {
+			err = visit_table(elf, section, visit, context);
+			tables++;
+		}
+	}
+	elf_end(elf);
+	return err ? error_wrap(err, "symbols of %s", module->path) : NULL;
+}

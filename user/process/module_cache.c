@@ -1,0 +1,157 @@
+#include "process/module_cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum {
+	MIN_SWEEP_COUNT = 256
+};
+
+static const char deleted_suffix[] = " (deleted)";
+
+static char *without_deleted_suffix(const char *path)
+{
+	size_t length = strlen(path), suffix_length = strlen(deleted_suffix);
+	if (length > suffix_length && !strcmp(path + length - suffix_length, deleted_suffix))
+		length -= suffix_length;
+	return must_format("%.*s", (int)length, path);
+}
+
+static bool has_inode(int fd, uint64_t inode)
+{
+	struct stat status;
+	return !fstat(fd, &status) && status.st_ino == inode;
+}
+
+/* On an overlay, the mapping and fstat can disagree about the inode. */
+static bool has_path(int fd, const char *path)
+{
+	char target[PATH_MAX] = { 0 };
+	if (readlink(file_path_of(fd).text, target, sizeof(target) - 1) < 0)
+		return false;
+	AUTO_FREE char *actual = without_deleted_suffix(target);
+	return !strcmp(actual, path);
+}
+
+static int open_mapped(int pid, const struct mapped_range *range, const char *path)
+{
+	AUTO_FREE char *link = must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
+					   range->start, range->end);
+	AUTO_CLOSE int fd = open(link, O_PATH | O_CLOEXEC);
+	/* The addresses may belong to another file by now. */
+	return fd >= 0 && (has_inode(fd, range->inode) || has_path(fd, path)) ? take_fd(&fd) : -1;
+}
+
+static int open_under(const char *root, const struct mapped_range *range, const char *path)
+{
+	AUTO_CLOSE int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct open_how how = {
+		.flags = O_PATH | O_CLOEXEC,
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS,
+	};
+	AUTO_CLOSE int fd =
+		root_fd < 0 ? -1 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	if (fd < 0)
+		return -1;
+	errno = ESTALE;
+	return has_inode(fd, range->inode) ? take_fd(&fd) : -1;
+}
+
+/* Returns an O_PATH descriptor, which is harmless even if the file is a device. */
+static int locate(int pid, const struct mapped_range *range, const char *path)
+{
+	int fd = open_mapped(pid, range, path);
+	if (fd >= 0)
+		return fd;
+	AUTO_FREE char *root = must_format("/proc/%d/root", pid);
+	fd = open_under(root, range, path);
+	if (fd >= 0 || errno != ENOENT)
+		return fd;
+
+	/* The process has gone. Take the file from here only if it is the very same one. */
+	AUTO_CLOSE int own = open_under("/", range, path);
+	struct stat status;
+	bool same = own >= 0 && !fstat(own, &status) && status.st_dev == range->device;
+	errno = ENOENT;
+	return same ? take_fd(&own) : -1;
+}
+
+static void sweep_unused(struct module_cache *cache)
+{
+	struct module_cache kept = { 0 };
+	hashmap_for_each(entry, &cache->by_file) {
+		if (((struct module *)entry->value)->references > 1)
+			hashmap_put(&kept.by_file, entry->key, module_retain(entry->value));
+	}
+	hashmap_for_each(entry, &cache->file_keys) {
+		if (hashmap_get(&kept.by_file, entry->number))
+			hashmap_put_number(&kept.file_keys, entry->key, entry->number);
+	}
+	module_cache_deinit(cache);
+	*cache = kept;
+	cache->sweep_above = kept.by_file.count * 2;
+}
+
+void module_cache_deinit(struct module_cache *cache)
+{
+	hashmap_for_each(entry, &cache->by_file)
+		module_release(entry->value);
+	hashmap_deinit(&cache->by_file);
+	hashmap_deinit(&cache->file_keys);
+}
+
+/* A file that was rewritten in place is another module. */
+static uint64_t file_key(const struct stat *status)
+{
+	uint64_t identity[] = { status->st_dev, status->st_ino, (uint64_t)status->st_size,
+				(uint64_t)status->st_mtim.tv_sec,
+				(uint64_t)status->st_mtim.tv_nsec };
+	return hash_bytes(identity, sizeof(identity), 0) | 1;
+}
+
+struct error *module_cache_open(struct module_cache *cache, int pid,
+				const struct mapped_range *range, struct module **module_out)
+{
+	*module_out = NULL;
+	if (!range->inode || range->path[0] != '/')
+		return NULL;
+	if (cache->by_file.count > MAX(cache->sweep_above, MIN_SWEEP_COUNT))
+		sweep_unused(cache);
+
+	AUTO_FREE char *path = without_deleted_suffix(range->path);
+	uint64_t inode_key = hash_string(path, range->inode ^ range->device << 32);
+	AUTO_CLOSE int located = locate(pid, range, path);
+	struct stat status;
+	if (located < 0 || fstat(located, &status)) {
+		int code = errno;
+		uint64_t key = hashmap_get_number(&cache->file_keys, inode_key);
+		*module_out = module_retain(hashmap_get(&cache->by_file, key));
+		return *module_out ? NULL : error_errno(code, "cannot open %s", path);
+	}
+	if (!S_ISREG(status.st_mode))
+		return NULL;
+
+	uint64_t key = file_key(&status);
+	struct module *module = hashmap_get(&cache->by_file, key);
+	if (!module) {
+		/* O_NONBLOCK: do not wait for somebody's lease on the file. */
+		int fd = open(file_path_of(located).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+		if (fd < 0)
+			return error_errno(errno, "cannot open %s", path);
+		module = module_create(fd, path);
+		if (!module)
+			return NULL;
+		hashmap_put(&cache->by_file, key, module);
+	}
+	hashmap_put_number(&cache->file_keys, inode_key, key);
+	*module_out = module_retain(module);
+	return NULL;
+}

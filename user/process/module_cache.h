@@ -1,0 +1,20 @@
+/* Opens the file behind a mapping, and gives every process that maps it the same module. */
+#pragma once
+
+#include "base/hashmap.h"
+#include "process/module.h"
+#include "process/procfs.h"
+
+/* A zeroed one is empty. It belongs to one thread. */
+struct module_cache {
+	struct hashmap by_file; /* Holds a reference to each. */
+	/* From what a mapping says to a key of by_file, for a file that can no longer be opened. */
+	struct hashmap file_keys;
+	size_t sweep_above;
+};
+
+void module_cache_deinit(struct module_cache *cache);
+
+/* Gives a new reference, or NULL for a mapping of anything but an ELF file. */
+struct error *module_cache_open(struct module_cache *cache, int pid,
+				const struct mapped_range *range, struct module **module_out);

@@ -1,0 +1,46 @@
+/* What /proc says about a process. Those marked "locks" wait for the process's memory lock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+
+/* Fails unless /proc shows this process's own PID namespace. */
+struct error *procfs_check(void);
+
+void procfs_list_processes(int_vector *pids);
+void procfs_list_threads(int pid, int_vector *tids);
+
+struct task_status {
+	int parent_pid;
+	bool has_exited;
+	bool is_kernel_thread;
+};
+
+/* Returns false if there is no such task. */
+bool procfs_read_status(int pid, int tid, struct task_status *status_out);
+/* The process that a thread belongs to, or 0 if there is no such thread. */
+int procfs_process_of(int tid);
+bool procfs_has_seccomp_filter(int pid);
+bool procfs_thread_is_alive(int pid, int tid);
+/* Whether any of its threads is. */
+bool procfs_is_alive(int pid);
+
+/* To be freed; NULL if there is no such process. */
+char *procfs_read_name(int pid);
+/* Locks. The arguments joined by spaces, to be freed; NULL if there are none yet. */
+char *procfs_read_command_line(int pid);
+
+struct mapped_range {
+	uint64_t start, end, file_offset;
+	uint64_t device, inode; /* The inode is 0 for memory without a file. */
+	bool executable;
+	const char *path;
+};
+
+/* Locks. */
+struct error *procfs_visit_mappings(int pid,
+				    void (*visit)(void *context, const struct mapped_range *range),
+				    void *context);

@@ -1,0 +1,402 @@
+#include "process/watcher.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/worker.h"
+#include "process/module_cache.h"
+#include "process/sideband.h"
+
+#define HOUSEKEEPING_PERIOD_NS NS_PER_S
+#define STOP_TIMEOUT_NS (100 * NS_PER_MS)
+
+struct target {
+	int pid;
+	struct hashmap threads; /* A set of ids. The process has ended when it is empty. */
+	bool needs_scan;
+	bool is_blind;
+	bool has_command_line;
+	bool seen_missing;
+};
+
+struct watcher {
+	struct watcher_options options;
+	int_vector root_pids;
+	struct sideband *sideband;
+	struct worker *worker;
+	struct module_cache modules;
+	struct hashmap targets;
+	atomic_size_t target_count;
+	atomic_int held_pid;
+	bool started, overflowed;
+	uint64_t previous_round_ns, housekeeping_due_ns;
+};
+
+static void report(const struct watcher *watcher, const struct target *target, struct change change)
+{
+	change.pid = target ? target->pid : 0;
+	change.harmless_delay = !watcher->started || (target && target->pid == watcher->held_pid);
+	watcher->options.on_change(watcher->options.context, &change);
+}
+
+static struct target *add_target(struct watcher *watcher, int pid, int parent_pid, uint64_t time_ns)
+{
+	struct target *target = NEW(struct target);
+	target->pid = pid;
+	hashmap_put(&watcher->targets, pid, target);
+	report(watcher, target,
+	       (struct change){
+		       .kind = CHANGE_START, .time_ns = time_ns, .parent_pid = parent_pid });
+	return target;
+}
+
+static void destroy_target(struct target *target)
+{
+	hashmap_deinit(&target->threads);
+	free(target);
+}
+
+static void remove_target(struct watcher *watcher, struct target *target, uint64_t time_ns)
+{
+	report(watcher, target, (struct change){ .kind = CHANGE_EXIT, .time_ns = time_ns });
+	destroy_target(hashmap_remove(&watcher->targets, target->pid));
+}
+
+static void report_blind(struct watcher *watcher, struct target *target, uint64_t time_ns,
+			 struct error *why)
+{
+	if (!target->is_blind)
+		report(watcher, target,
+		       (struct change){
+			       .kind = CHANGE_BLIND, .time_ns = time_ns, .text = why->message });
+	target->is_blind = true;
+	error_destroy(why);
+}
+
+static void report_command_line(struct watcher *watcher, struct target *target, uint64_t time_ns)
+{
+	AUTO_FREE char *line = procfs_read_command_line(target->pid);
+	target->has_command_line = line;
+	if (line)
+		report(watcher, target,
+		       (struct change){
+			       .kind = CHANGE_COMMAND_LINE, .time_ns = time_ns, .text = line });
+}
+
+/* Code that a JIT compiler keeps in shared memory looks like a deleted file. */
+static bool is_shared_memory(const char *path)
+{
+	return !strncmp(path, "/memfd:", strlen("/memfd:")) ||
+	       !strncmp(path, "/dev/", strlen("/dev/")) || !strncmp(path, "/SYSV", strlen("/SYSV"));
+}
+
+static void report_mapping(struct watcher *watcher, struct target *target, uint64_t time_ns,
+			   const struct mapped_range *range)
+{
+	struct module *module;
+	struct error *err = module_cache_open(&watcher->modules, target->pid, range, &module);
+	if (err && !is_shared_memory(range->path))
+		report_blind(watcher, target, time_ns, err);
+	else
+		error_destroy(err);
+
+	struct mapping mapping = { range->start, range->end, range->file_offset };
+	const struct segment *code =
+		module ? module_code_in(module, range->file_offset, range->end - range->start)
+		       : NULL;
+	if (code) {
+		mapping.module = module;
+		mapping.bias =
+			range->start - range->file_offset + code->file_offset - code->elf_address;
+	}
+	report(watcher, target,
+	       (struct change){ .kind = CHANGE_MAP, .time_ns = time_ns, .mapping = mapping });
+	module_release(module);
+}
+
+struct scan {
+	struct watcher *watcher;
+	struct target *target;
+	uint64_t time_ns;
+};
+
+static void scan_range(void *context, const struct mapped_range *range)
+{
+	const struct scan *scan = context;
+	if (range->executable && range->inode)
+		report_mapping(scan->watcher, scan->target, scan->time_ns, range);
+}
+
+static void scan_mappings(struct watcher *watcher, struct target *target)
+{
+	struct scan scan = { watcher, target, clock_now_ns() };
+	if (target->is_blind)
+		report(watcher, target,
+		       (struct change){ .kind = CHANGE_SIGHTED, .time_ns = scan.time_ns });
+	target->is_blind = target->needs_scan = false;
+
+	AUTO_FREE char *name = procfs_read_name(target->pid);
+	if (name)
+		report(watcher, target,
+		       (struct change){ .kind = CHANGE_RENAME,
+					.time_ns = scan.time_ns,
+					.tid = target->pid,
+					.text = name });
+	report_command_line(watcher, target, scan.time_ns);
+	struct error *err = procfs_visit_mappings(target->pid, scan_range, &scan);
+	if (err && err->code != ENOENT && err->code != ESRCH)
+		report_blind(watcher, target, scan.time_ns, err);
+	else
+		error_destroy(err);
+	if (!hashmap_get_number(&target->threads, target->pid))
+		report(watcher, target,
+		       (struct change){ .kind = CHANGE_THREAD_EXIT,
+					.time_ns = scan.time_ns,
+					.tid = target->pid });
+}
+
+static void scan_waiting_targets(struct watcher *watcher)
+{
+	int_vector wedged = { 0 };
+	bool asked = false;
+	hashmap_for_each(entry, &watcher->targets) {
+		struct target *target = entry->value;
+		if (!target->needs_scan)
+			continue;
+		if (!asked)
+			watcher->options.find_wedged(watcher->options.context, &wedged);
+		asked = true;
+		if (int_vector_has(&wedged, target->pid))
+			report_blind(watcher, target, clock_now_ns(),
+				     error_create("it is wedged with its memory lock held"));
+		else
+			scan_mappings(watcher, target);
+	}
+	vector_deinit(&wedged);
+}
+
+static struct hashmap live_threads(int pid)
+{
+	struct hashmap threads = { 0 };
+	int_vector tids = { 0 };
+	procfs_list_threads(pid, &tids);
+	vector_for_each(tid, &tids) {
+		/* Only a leader stays listed after its exit. */
+		if (*tid != pid || procfs_thread_is_alive(pid, pid))
+			hashmap_put_number(&threads, *tid, 1);
+	}
+	vector_deinit(&tids);
+	return threads;
+}
+
+static void adopt(struct watcher *watcher, int pid)
+{
+	struct hashmap threads = live_threads(pid);
+	if (!threads.count)
+		return;
+	struct target *target = hashmap_get(&watcher->targets, pid);
+	if (!target)
+		target = add_target(watcher, pid, 0, clock_now_ns());
+	hashmap_deinit(&target->threads);
+	target->threads = threads;
+	target->needs_scan = true;
+}
+
+/* Whether a child of `parent_pid` is a target. gpuobs and its helpers never are. */
+static bool inherits(const struct watcher *watcher, int pid, int parent_pid)
+{
+	if (pid <= 0 || pid == getpid() || parent_pid == getpid())
+		return false;
+	return !watcher->root_pids.count || hashmap_get(&watcher->targets, parent_pid);
+}
+
+/* Finds the targets in /proc. The side band is open already, and reports what happens meanwhile. */
+static void discover(struct watcher *watcher)
+{
+	if (!watcher->started) {
+		vector_for_each(pid, &watcher->root_pids)
+			adopt(watcher, *pid);
+	}
+
+	int_vector pids = { 0 }, parents = { 0 };
+	procfs_list_processes(&pids);
+	vector_for_each(pid, &pids) {
+		struct task_status status;
+		bool usable = procfs_read_status(*pid, *pid, &status) && !status.is_kernel_thread;
+		vector_push(&parents, usable ? status.parent_pid : -1);
+	}
+	/* A child's id may be lower than its parent's. */
+	for (bool grew = true; grew;) {
+		grew = false;
+		for (size_t i = 0; i < parents.count; i++) {
+			int pid = pids.items[i];
+			if (parents.items[i] >= 0 && (hashmap_get(&watcher->targets, pid) ||
+						      inherits(watcher, pid, parents.items[i]))) {
+				adopt(watcher, pid);
+				parents.items[i] = -1;
+				grew = true;
+			}
+		}
+	}
+	vector_deinit(&pids);
+	vector_deinit(&parents);
+	scan_waiting_targets(watcher);
+}
+
+static void handle_fork(struct watcher *watcher, const struct sideband_report *fork)
+{
+	struct target *target = hashmap_get(&watcher->targets, fork->pid);
+	if (!target && fork->pid == fork->tid && inherits(watcher, fork->pid, fork->parent_pid)) {
+		const struct target *parent = hashmap_get(&watcher->targets, fork->parent_pid);
+		target = add_target(watcher, fork->pid, parent ? parent->pid : 0, fork->time_ns);
+		target->has_command_line = parent && parent->has_command_line;
+		target->needs_scan = !parent || parent->needs_scan || parent->is_blind;
+		if (target->needs_scan)
+			watcher->housekeeping_due_ns = 0;
+	}
+	if (target)
+		hashmap_put_number(&target->threads, fork->tid, 1);
+}
+
+static void handle_report(void *context, const struct sideband_report *event)
+{
+	struct watcher *watcher = context;
+	if (event->kind == SIDEBAND_OVERFLOW)
+		watcher->overflowed = true;
+	if (event->kind == SIDEBAND_FORK)
+		handle_fork(watcher, event);
+	struct target *target = hashmap_get(&watcher->targets, event->pid);
+	if (!target)
+		return;
+
+	struct change change = { .time_ns = event->time_ns,
+				 .tid = event->tid,
+				 .text = event->name };
+	switch (event->kind) {
+	case SIDEBAND_EXEC:
+		hashmap_deinit(&target->threads);
+		*target = (struct target){ .pid = event->pid };
+		hashmap_put_number(&target->threads, event->pid, 1);
+		change.kind = CHANGE_EXEC;
+		report(watcher, target, change);
+		break;
+	case SIDEBAND_RENAME:
+		change.kind = CHANGE_RENAME;
+		report(watcher, target, change);
+		break;
+	case SIDEBAND_MAP:
+		report_mapping(watcher, target, event->time_ns, &event->range);
+		/* At the report of the exec itself, the arguments are not in place yet. */
+		if (!target->has_command_line)
+			report_command_line(watcher, target, event->time_ns);
+		break;
+	case SIDEBAND_EXIT:
+		hashmap_remove(&target->threads, event->tid);
+		change.kind = CHANGE_THREAD_EXIT;
+		report(watcher, target, change);
+		if (!target->threads.count)
+			remove_target(watcher, target, event->time_ns);
+		break;
+	default:
+		break;
+	}
+}
+
+/* An exit goes unreported if it was under way at the start, or was lost in an overflow. */
+static void drop_missing_targets(struct watcher *watcher)
+{
+	VECTOR(struct target *) missing = { 0 };
+	hashmap_for_each(entry, &watcher->targets) {
+		struct target *target = entry->value;
+		/* Not at first sight: its last reports may still be waiting. */
+		if (target->seen_missing)
+			vector_push(&missing, target);
+		target->seen_missing = kill(target->pid, 0) && errno == ESRCH;
+	}
+	vector_for_each(target, &missing)
+		remove_target(watcher, *target, clock_now_ns());
+	vector_deinit(&missing);
+}
+
+static void run_round(void *context)
+{
+	struct watcher *watcher = context;
+	uint64_t now_ns = clock_now_ns();
+	if (!watcher->started) {
+		discover(watcher);
+		watcher->housekeeping_due_ns = now_ns + HOUSEKEEPING_PERIOD_NS;
+	}
+	sideband_drain(watcher->sideband, handle_report, watcher);
+	watcher->started = true;
+
+	if (watcher->overflowed) {
+		watcher->overflowed = false;
+		report(watcher, NULL,
+		       (struct change){ .kind = CHANGE_OVERFLOW,
+					.time_ns = watcher->previous_round_ns });
+		discover(watcher);
+	}
+	if (now_ns >= watcher->housekeeping_due_ns) {
+		watcher->housekeeping_due_ns = now_ns + HOUSEKEEPING_PERIOD_NS;
+		drop_missing_targets(watcher);
+		scan_waiting_targets(watcher);
+	}
+	watcher->previous_round_ns = now_ns;
+	watcher->target_count = watcher->targets.count;
+	watcher->options.on_round_end(watcher->options.context);
+}
+
+struct error *watcher_create(const struct watcher_options *options, struct watcher **watcher_out)
+{
+	struct watcher *watcher = NEW(struct watcher);
+	watcher->options = *options;
+	watcher->previous_round_ns = clock_now_ns();
+	watcher->target_count = options->pid_count;
+	if (options->pid_count)
+		vector_append(&watcher->root_pids, options->pids, options->pid_count);
+
+	struct error *err = sideband_create(&watcher->sideband);
+	if (!err)
+		err = worker_create(&(struct worker_options){ "watcher", run_round, watcher,
+							      HOUSEKEEPING_PERIOD_NS,
+							      sideband_fd(watcher->sideband) },
+				    &watcher->worker);
+	if (err)
+		watcher_destroy(watcher);
+	*watcher_out = err ? NULL : watcher;
+	return err;
+}
+
+bool watcher_destroy(struct watcher *watcher)
+{
+	if (!watcher)
+		return true;
+	if (!worker_stop(watcher->worker, STOP_TIMEOUT_NS))
+		return false;
+	worker_destroy(watcher->worker);
+	hashmap_for_each(entry, &watcher->targets)
+		destroy_target(entry->value);
+	hashmap_deinit(&watcher->targets);
+	module_cache_deinit(&watcher->modules);
+	sideband_destroy(watcher->sideband);
+	vector_deinit(&watcher->root_pids);
+	free(watcher);
+	return true;
+}
+
+bool watcher_sync(struct watcher *watcher, uint64_t timeout_ns)
+{
+	return worker_sync(watcher->worker, timeout_ns);
+}
+
+size_t watcher_target_count(const struct watcher *watcher)
+{
+	return watcher->target_count;
+}
+
+void watcher_set_held(struct watcher *watcher, int pid)
+{
+	watcher->held_pid = pid;
+}
