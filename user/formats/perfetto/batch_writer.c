@@ -1,0 +1,115 @@
+#include "formats/perfetto/batch_writer.h"
+
+#include <errno.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "formats/perfetto/fields.h"
+
+enum {
+	ZSTD_LEVEL = 3,
+	DEFLATE_LEVEL = 2
+};
+
+void batch_writer_init(struct batch_writer *writer, struct output_file *file,
+		       enum compression compression, uint64_t max_file_bytes)
+{
+	*writer = (struct batch_writer){
+		.file = file,
+		.compression = compression,
+		.max_file_bytes = max_file_bytes,
+		.zstd = compression == COMPRESSION_ZSTD ? ZSTD_createCCtx() : NULL,
+	};
+}
+
+void batch_writer_deinit(struct batch_writer *writer)
+{
+	vector_deinit(&writer->packets);
+	vector_deinit(&writer->compressed);
+	vector_deinit(&writer->framed);
+	ZSTD_freeCCtx(writer->zstd);
+}
+
+static struct error *write_out(struct batch_writer *writer, byte_vector *bytes)
+{
+	size_t size = bytes->count;
+	bytes->count = 0;
+	if (output_file_size(writer->file) + size > writer->max_file_bytes)
+		return error_errno(ERANGE, "the trace has reached its size limit");
+	return output_file_append(writer->file, bytes->items, size);
+}
+
+struct error *batch_writer_put_notice(struct batch_writer *writer, uint64_t time_ns)
+{
+	if (writer->compression != COMPRESSION_ZSTD)
+		return NULL;
+	byte_vector *out = &writer->framed;
+
+	size_t packet = proto_begin(out, TRACE_PACKET);
+	proto_number(out, PACKET_SEQUENCE_ID, NOTICE_SEQUENCE_ID);
+	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
+	size_t track = proto_begin(out, PACKET_TRACK_DESCRIPTOR);
+	proto_number(out, TRACK_UUID, NOTICE_SEQUENCE_ID);
+	proto_string(out, TRACK_NAME, "Empty? This trace needs Perfetto v58");
+	proto_end(out, track);
+	proto_end(out, packet);
+
+	packet = proto_begin(out, TRACE_PACKET);
+	proto_number(out, PACKET_TIMESTAMP, time_ns);
+	proto_number(out, PACKET_SEQUENCE_ID, NOTICE_SEQUENCE_ID);
+	size_t event = proto_begin(out, PACKET_TRACK_EVENT);
+	proto_number(out, TRACK_EVENT_TYPE, TYPE_INSTANT);
+	proto_number(out, TRACK_EVENT_TRACK_UUID, NOTICE_SEQUENCE_ID);
+	proto_string(out, TRACK_EVENT_CATEGORY, "notice");
+	proto_string(
+		out, TRACK_EVENT_NAME,
+		"This trace is compressed with zstd and needs Perfetto v58 or later. For an older "
+		"viewer, run: gpuobs convert TRACE -o OUT.pftrace --compress deflate");
+	proto_end(out, event);
+	proto_end(out, packet);
+	return write_out(writer, out);
+}
+
+static struct error *compress_packets(struct batch_writer *writer)
+{
+	const byte_vector *packets = &writer->packets;
+	byte_vector *out = &writer->compressed;
+	out->count = 0;
+	if (writer->compression == COMPRESSION_ZSTD) {
+		vector_reserve(out, ZSTD_compressBound(packets->count));
+		if (!writer->zstd)
+			return error_errno(ENOMEM, "zstd");
+		size_t size = ZSTD_compressCCtx(writer->zstd, out->items, out->capacity,
+						packets->items, packets->count, ZSTD_LEVEL);
+		if (ZSTD_isError(size))
+			return error_create("zstd: %s", ZSTD_getErrorName(size));
+		out->count = size;
+		return NULL;
+	}
+	uLongf size = compressBound(packets->count);
+	vector_reserve(out, size);
+	int status = compress2((Bytef *)out->items, &size, (const Bytef *)packets->items,
+			       packets->count, DEFLATE_LEVEL);
+	out->count = size;
+	return status == Z_OK ? NULL : error_create("zlib: %s", zError(status));
+}
+
+struct error *batch_writer_flush(struct batch_writer *writer)
+{
+	if (!writer->packets.count)
+		return NULL;
+	if (writer->compression == COMPRESSION_NONE)
+		return write_out(writer, &writer->packets);
+
+	struct error *err = compress_packets(writer);
+	writer->packets.count = 0;
+	if (err)
+		return err;
+	size_t packet = proto_begin(&writer->framed, TRACE_PACKET);
+	proto_bytes(&writer->framed,
+		    writer->compression == COMPRESSION_ZSTD ? PACKET_ZSTD_BATCH
+							    : PACKET_DEFLATE_BATCH,
+		    writer->compressed.items, writer->compressed.count);
+	proto_end(&writer->framed, packet);
+	return write_out(writer, &writer->framed);
+}

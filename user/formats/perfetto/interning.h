@@ -1,0 +1,27 @@
+/*
+ * One sequence's interned data. Each function returns the id of its argument; the first time, it
+ * also appends the definition to `added`, which has to reach the trace before the id does.
+ */
+#pragma once
+
+#include "base/hashmap.h"
+#include "event/event.h"
+#include "formats/perfetto/fields.h"
+#include "formats/perfetto/proto.h"
+
+/* A zeroed one is empty. */
+struct interning {
+	struct hashmap ids;
+	byte_vector added; /* The content of an InternedData message. */
+};
+
+void interning_deinit(struct interning *interning);
+
+/* `table` is a field of InternedData. */
+uint64_t intern_text(struct interning *interning, unsigned int table, const char *text);
+/* Faster, for a text that `key` identifies: its hash, or the address of a constant. */
+uint64_t intern_keyed_text(struct interning *interning, unsigned int table, uint64_t key,
+			   const char *text);
+/* As the annotation string "x,y,z". */
+uint64_t intern_shape(struct interning *interning, const uint64_t sizes[3]);
+uint64_t intern_stack(struct interning *interning, const struct stack *stack);

@@ -1,0 +1,200 @@
+#include "formats/perfetto/thread_track.h"
+
+/* Past this the sequence starts afresh, which bounds memory whatever the program does. */
+enum {
+	MAX_INTERNED = 1 << 16
+};
+
+/* Apart from the uuids of thread tracks, which are 32-bit. */
+#define PROCESS_TRACK_UUID(pid) (1ULL << 32 | (uint32_t)(pid))
+
+static const struct {
+	const char *name;
+	unsigned int field;
+} number_annotations[NUMBER_KINDS] = {
+	[NUMBER_RESULT] = { "result", ANNOTATION_INT },
+	[NUMBER_STREAM] = { "stream", ANNOTATION_POINTER },
+	[NUMBER_BYTES] = { "bytes", ANNOTATION_INT },
+	[NUMBER_SHARED_BYTES] = { "shared_bytes", ANNOTATION_INT },
+	[NUMBER_ADDRESS] = { "address", ANNOTATION_POINTER },
+	[NUMBER_EVENT] = { "event", ANNOTATION_POINTER },
+	[NUMBER_GRAPH] = { "graph", ANNOTATION_POINTER },
+	[NUMBER_COUNT] = { "count", ANNOTATION_INT },
+	[NUMBER_BLOCKING] = { "blocking", ANNOTATION_INT },
+};
+
+static const char *const shape_names[SHAPE_KINDS] = { "grid", "block", "global_size" };
+
+void thread_track_deinit(struct thread_track *track)
+{
+	interning_deinit(&track->interning);
+}
+
+void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,
+			   byte_vector *out)
+{
+	size_t packet = proto_begin(out, TRACE_PACKET);
+	size_t descriptor = proto_begin(out, PACKET_TRACK_DESCRIPTOR);
+	proto_number(out, TRACK_UUID, PROCESS_TRACK_UUID(thread->pid));
+	size_t owner = proto_begin(out, TRACK_PROCESS);
+	proto_number(out, PROCESS_PID, thread->pid);
+	proto_string(out, PROCESS_NAME, thread->process_name);
+	if (thread->command_line)
+		proto_string(out, PROCESS_CMDLINE, thread->command_line);
+	proto_end(out, owner);
+	proto_end(out, descriptor);
+	proto_end(out, packet);
+
+	packet = proto_begin(out, TRACE_PACKET);
+	descriptor = proto_begin(out, PACKET_TRACK_DESCRIPTOR);
+	proto_number(out, TRACK_UUID, track->sequence_id);
+	owner = proto_begin(out, TRACK_THREAD);
+	proto_number(out, THREAD_PID, thread->pid);
+	proto_number(out, THREAD_TID, thread->tid);
+	proto_string(out, THREAD_NAME, thread->name);
+	proto_end(out, owner);
+	proto_end(out, descriptor);
+	proto_end(out, packet);
+}
+
+static void restart_sequence(struct thread_track *track, uint64_t time_ns, byte_vector *out)
+{
+	interning_deinit(&track->interning);
+	/* A sequence's snapshots must not go back. */
+	track->clock_ns = MAX(track->clock_ns, time_ns);
+
+	size_t packet = proto_begin(out, TRACE_PACKET);
+	proto_number(out, PACKET_SEQUENCE_ID, track->sequence_id);
+	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
+	size_t defaults = proto_begin(out, PACKET_DEFAULTS);
+	proto_number(out, DEFAULTS_CLOCK_ID, CLOCK_ID_OF_SEQUENCE);
+	size_t event_defaults = proto_begin(out, DEFAULTS_TRACK_EVENT);
+	proto_number(out, TRACK_EVENT_TRACK_UUID, track->sequence_id);
+	proto_end(out, event_defaults);
+	proto_end(out, defaults);
+
+	size_t snapshot = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
+	for (int is_own = 0; is_own < 2; is_own++) {
+		size_t clock = proto_begin(out, SNAPSHOT_CLOCK);
+		proto_number(out, CLOCK_ID, is_own ? CLOCK_ID_OF_SEQUENCE : CLOCK_ID_BOOTTIME);
+		proto_number(out, CLOCK_TIMESTAMP, track->clock_ns);
+		proto_number(out, CLOCK_IS_INCREMENTAL, is_own);
+		proto_end(out, clock);
+	}
+	proto_end(out, snapshot);
+	proto_end(out, packet);
+}
+
+/* Opens the packet and its TrackEvent. */
+struct open_event {
+	size_t packet, event;
+};
+
+static struct open_event begin_event(struct thread_track *track, uint64_t time_ns,
+				     unsigned int type, byte_vector *out)
+{
+	if (!track->clock_ns || track->interning.ids.count > MAX_INTERNED)
+		restart_sequence(track, time_ns, out);
+
+	struct open_event open = { .packet = proto_begin(out, TRACE_PACKET) };
+	if (time_ns >= track->clock_ns) {
+		proto_number(out, PACKET_TIMESTAMP, time_ns - track->clock_ns);
+		track->clock_ns = time_ns;
+	} else {
+		proto_number(out, PACKET_TIMESTAMP, time_ns);
+		proto_number(out, PACKET_CLOCK_ID, CLOCK_ID_BOOTTIME);
+	}
+	proto_number(out, PACKET_SEQUENCE_ID, track->sequence_id);
+	open.event = proto_begin(out, PACKET_TRACK_EVENT);
+	proto_number(out, TRACK_EVENT_TYPE, type);
+	return open;
+}
+
+static void end_event(struct thread_track *track, struct open_event open, byte_vector *out)
+{
+	proto_end(out, open.event);
+	byte_vector *added = &track->interning.added;
+	if (added->count)
+		proto_bytes(out, PACKET_INTERNED_DATA, added->items, added->count);
+	added->count = 0;
+	proto_end(out, open.packet);
+}
+
+static uint64_t intern_constant(struct thread_track *track, unsigned int table,
+				const char *constant)
+{
+	return intern_keyed_text(&track->interning, table, (uintptr_t)constant, constant);
+}
+
+static void annotate(struct thread_track *track, const char *name, unsigned int field,
+		     uint64_t value, byte_vector *out)
+{
+	size_t annotation = proto_begin(out, TRACK_EVENT_ANNOTATION);
+	proto_number(out, ANNOTATION_NAME_IID,
+		     intern_constant(track, INTERNED_ANNOTATION_NAMES, name));
+	proto_number(out, field, value);
+	proto_end(out, annotation);
+}
+
+static void annotate_constant(struct thread_track *track, const char *name, const char *constant,
+			      byte_vector *out)
+{
+	annotate(track, name, ANNOTATION_STRING_IID,
+		 intern_constant(track, INTERNED_ANNOTATION_STRINGS, constant), out);
+}
+
+static void annotate_args(struct thread_track *track, const struct call_args *args,
+			  byte_vector *out)
+{
+	for (int shape = 0; args->known_shapes >> shape; shape++) {
+		if (args->known_shapes >> shape & 1)
+			annotate(track, shape_names[shape], ANNOTATION_STRING_IID,
+				 intern_shape(&track->interning, args->shapes[shape]), out);
+	}
+	if (args->direction != DIRECTION_UNKNOWN)
+		annotate_constant(track, "direction", direction_name(args->direction), out);
+	if (args->incomplete)
+		annotate_constant(track, "incomplete", args->incomplete, out);
+	for (int number = 0; args->known_numbers >> number; number++) {
+		if (args_have(args, number))
+			annotate(track, number_annotations[number].name,
+				 number_annotations[number].field, args->numbers[number], out);
+	}
+}
+
+void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,
+			   byte_vector *out)
+{
+	struct open_event open = begin_event(track, call->start_ns,
+					     is_instant ? TYPE_INSTANT : TYPE_SLICE_BEGIN, out);
+	struct interning *interning = &track->interning;
+	const struct kernel *kernel = call->kernel;
+
+	proto_number(out, TRACK_EVENT_CATEGORY_IID,
+		     intern_constant(track, INTERNED_CATEGORIES, category_name(call->category)));
+	proto_number(out, TRACK_EVENT_NAME_IID,
+		     kernel ? intern_keyed_text(interning, INTERNED_EVENT_NAMES, kernel->hash,
+						kernel->short_name)
+			    : intern_constant(track, INTERNED_EVENT_NAMES, call->function));
+	if (call->stack)
+		proto_number(out, TRACK_EVENT_CALLSTACK_IID, intern_stack(interning, call->stack));
+	annotate_constant(track, "call", call->function, out);
+	annotate_constant(track, "api", call->api, out);
+	if (kernel) {
+		annotate(track, "kernel", ANNOTATION_STRING_IID,
+			 intern_keyed_text(interning, INTERNED_ANNOTATION_STRINGS, kernel->hash,
+					   kernel->full_name),
+			 out);
+		annotate_constant(track, "name_source", name_source_name(kernel->source), out);
+	}
+	annotate_args(track, &call->args, out);
+	end_event(track, open, out);
+}
+
+void thread_track_put_end(struct thread_track *track, uint64_t time_ns,
+			  const struct call_args *args, byte_vector *out)
+{
+	struct open_event open = begin_event(track, time_ns, TYPE_SLICE_END, out);
+	annotate_args(track, args, out);
+	end_event(track, open, out);
+}

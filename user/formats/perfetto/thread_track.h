@@ -1,0 +1,23 @@
+/*
+ * One thread's calls as TrackEvents. Each thread has a packet sequence of its own, so that its
+ * track is the default and its timestamps are small positive deltas.
+ */
+#pragma once
+
+#include "formats/perfetto/interning.h"
+
+struct thread_track {
+	uint32_t sequence_id; /* Also the track's uuid. */
+	uint64_t clock_ns;    /* Where the sequence's clock stands; 0 before the first call. */
+	struct interning interning;
+};
+
+void thread_track_deinit(struct thread_track *track);
+
+/* Each appends whole packets to `out`. */
+void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,
+			   byte_vector *out);
+void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,
+			   byte_vector *out);
+void thread_track_put_end(struct thread_track *track, uint64_t time_ns,
+			  const struct call_args *args, byte_vector *out);

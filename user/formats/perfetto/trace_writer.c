@@ -1,0 +1,208 @@
+#include "formats/perfetto/trace_writer.h"
+
+#include <errno.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "formats/perfetto/gap_tracks.h"
+#include "formats/perfetto/thread_track.h"
+
+enum {
+	FORMAT_VERSION = 1,
+	/* Kept free under the size limit for calls that are still open, gaps and losses. */
+	CLOSING_BYTES = 2 << 10,
+	CLOSING_BYTES_PER_THREAD = 256,
+};
+
+struct trace_writer {
+	struct batch_writer batches;
+	struct hashmap threads;
+	struct gap_tracks gaps;
+	uint32_t last_sequence_id;
+	size_t flush_at_bytes;
+	uint64_t batched_calls, unwritten_calls;
+	bool is_full;
+	/* Later packets would refer to definitions in the batch that was lost. */
+	struct error *failure;
+};
+
+static void put_clock(byte_vector *out, unsigned int id, uint64_t time_ns)
+{
+	size_t clock = proto_begin(out, SNAPSHOT_CLOCK);
+	proto_number(out, CLOCK_ID, id);
+	proto_number(out, CLOCK_TIMESTAMP, time_ns);
+	proto_end(out, clock);
+}
+
+static void put_clocks(byte_vector *out)
+{
+	size_t packet = proto_begin(out, TRACE_PACKET);
+	proto_number(out, PACKET_SEQUENCE_ID, PLAIN_SEQUENCE_ID);
+	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
+	size_t snapshot = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
+	put_clock(out, CLOCK_ID_BOOTTIME, clock_now_ns());
+	put_clock(out, CLOCK_ID_MONOTONIC, clock_read_ns(CLOCK_MONOTONIC));
+	put_clock(out, CLOCK_ID_REALTIME, clock_read_ns(CLOCK_REALTIME));
+	proto_end(out, snapshot);
+	proto_end(out, packet);
+}
+
+static void put_versions(byte_vector *out)
+{
+	struct utsname system;
+	uname(&system);
+	size_t packet = proto_begin(out, TRACE_PACKET);
+	size_t message = proto_begin(out, PACKET_SYSTEM_INFO);
+	size_t part = proto_begin(out, SYSTEM_UTSNAME);
+	proto_string(out, UTSNAME_SYSNAME, system.sysname);
+	proto_string(out, UTSNAME_VERSION, system.version);
+	proto_string(out, UTSNAME_RELEASE, system.release);
+	proto_string(out, UTSNAME_MACHINE, system.machine);
+	proto_end(out, part);
+	proto_string(out, SYSTEM_TRACER_VERSION, "gpuobs " GPUOBS_VERSION);
+	proto_end(out, message);
+	proto_end(out, packet);
+
+	packet = proto_begin(out, TRACE_PACKET);
+	message = proto_begin(out, PACKET_TRACE_ATTRIBUTES);
+	part = proto_begin(out, ATTRIBUTES_ATTRIBUTE);
+	proto_string(out, ATTRIBUTE_KEY, "gpuobs.format");
+	proto_number(out, ATTRIBUTE_LONG, FORMAT_VERSION);
+	proto_end(out, part);
+	proto_end(out, message);
+	proto_end(out, packet);
+}
+
+static void put_losses(byte_vector *out, const struct losses *losses)
+{
+	size_t packet = proto_begin(out, TRACE_PACKET);
+	size_t stats = proto_begin(out, PACKET_TRACE_STATS);
+	const uint64_t by_buffer[] = { losses->calls, losses->details };
+	for (size_t i = 0; i < ARRAY_SIZE(by_buffer); i++) {
+		size_t buffer = proto_begin(out, STATS_BUFFER);
+		proto_number(out, BUFFER_PACKETS_LOST, by_buffer[i]);
+		proto_end(out, buffer);
+	}
+	proto_end(out, stats);
+	proto_end(out, packet);
+}
+
+void trace_writer_flush(struct trace_writer *writer)
+{
+	if (!writer->failure)
+		writer->failure = batch_writer_flush(&writer->batches);
+	writer->batches.packets.count = 0;
+	if (writer->failure)
+		writer->unwritten_calls += writer->batched_calls;
+	writer->batched_calls = 0;
+
+	/* Near the limit, batches shrink so that they fit even if they do not compress at all. */
+	uint64_t room = writer->batches.max_file_bytes - output_file_size(writer->batches.file);
+	uint64_t closing = CLOSING_BYTES + CLOSING_BYTES_PER_THREAD * writer->threads.count;
+	writer->is_full = writer->is_full || room < 2 * closing;
+	writer->flush_at_bytes =
+		writer->is_full ? BATCH_BYTES : MIN(BATCH_BYTES, (room - closing) / 2);
+}
+
+struct error *trace_writer_create(struct output_file *file, enum compression compression,
+				  uint64_t max_bytes, struct trace_writer **writer_out)
+{
+	struct trace_writer *writer = NEW(struct trace_writer);
+	batch_writer_init(&writer->batches, file, compression, max_bytes);
+	writer->last_sequence_id = PLAIN_SEQUENCE_ID;
+	writer->failure = batch_writer_put_notice(&writer->batches, clock_now_ns());
+	put_clocks(&writer->batches.packets);
+	put_versions(&writer->batches.packets);
+	trace_writer_flush(writer);
+
+	struct error *err = writer->failure;
+	writer->failure = NULL;
+	if (err)
+		trace_writer_destroy(writer);
+	*writer_out = err ? NULL : writer;
+	return err;
+}
+
+static void destroy_track(struct thread_track *track)
+{
+	if (track)
+		thread_track_deinit(track);
+	free(track);
+}
+
+void trace_writer_destroy(struct trace_writer *writer)
+{
+	if (!writer)
+		return;
+	hashmap_for_each(entry, &writer->threads)
+		destroy_track(entry->value);
+	hashmap_deinit(&writer->threads);
+	gap_tracks_deinit(&writer->gaps);
+	batch_writer_deinit(&writer->batches);
+	error_destroy(writer->failure);
+	free(writer);
+}
+
+static struct thread_track *track_of(struct trace_writer *writer, int tid)
+{
+	struct thread_track *track = hashmap_get(&writer->threads, tid);
+	if (!track) {
+		track = NEW(struct thread_track);
+		track->sequence_id = ++writer->last_sequence_id;
+		hashmap_put(&writer->threads, tid, track);
+	}
+	return track;
+}
+
+void trace_writer_add(struct trace_writer *writer, const struct event *event)
+{
+	byte_vector *out = &writer->batches.packets;
+	switch (event->kind) {
+	case EVENT_CALL_BEGIN:
+	case EVENT_CALL_INSTANT:
+		thread_track_put_call(track_of(writer, event->call->tid), event->call,
+				      event->kind == EVENT_CALL_INSTANT, out);
+		writer->batched_calls++;
+		/* Its end mostly follows at once, and should not be cut off from it. */
+		if (event->kind == EVENT_CALL_BEGIN)
+			return;
+		break;
+	case EVENT_CALL_END:
+		thread_track_put_end(track_of(writer, event->call_end->tid), event->time_ns,
+				     &event->call_end->args, out);
+		break;
+	case EVENT_THREAD:
+		thread_track_describe(track_of(writer, event->thread->tid), event->thread, out);
+		break;
+	case EVENT_THREAD_END:
+		destroy_track(hashmap_remove(&writer->threads, event->thread->tid));
+		break;
+	case EVENT_GAP_BEGIN:
+		gap_tracks_put_begin(&writer->gaps, event->time_ns, event->gap, out);
+		break;
+	case EVENT_GAP_END:
+		gap_tracks_put_end(&writer->gaps, event->time_ns, event->gap->id, out);
+		break;
+	case EVENT_LOSSES:
+		put_losses(out, event->losses);
+		break;
+	}
+	if (out->count >= writer->flush_at_bytes)
+		trace_writer_flush(writer);
+}
+
+bool trace_writer_is_done(const struct trace_writer *writer)
+{
+	return writer->is_full || writer->failure;
+}
+
+struct error *trace_writer_finish(struct trace_writer *writer, uint64_t *unwritten_calls_out)
+{
+	trace_writer_flush(writer);
+	*unwritten_calls_out = writer->unwritten_calls;
+	if (!writer->failure || writer->failure->code == ERANGE)
+		return NULL;
+	struct error *err = writer->failure;
+	writer->failure = NULL;
+	return err;
+}

@@ -1,0 +1,24 @@
+/* The sink that writes a Perfetto trace. docs/trace-format.md describes what it writes. */
+#pragma once
+
+#include "event/event.h"
+#include "formats/perfetto/batch_writer.h"
+
+enum {
+	MIN_TRACE_BYTES = 8 << 10
+};
+
+struct trace_writer;
+
+/* Writes the head of the trace at once. The file must outlive the writer. */
+struct error *trace_writer_create(struct output_file *file, enum compression compression,
+				  uint64_t max_bytes, struct trace_writer **writer_out);
+void trace_writer_destroy(struct trace_writer *writer);
+
+void trace_writer_add(struct trace_writer *writer, const struct event *event);
+void trace_writer_flush(struct trace_writer *writer);
+
+/* True once a write has failed, or there is only room left to finish the trace. */
+bool trace_writer_is_done(const struct trace_writer *writer);
+/* Flushes, and returns the first write that failed. Calls that missed the file are counted. */
+struct error *trace_writer_finish(struct trace_writer *writer, uint64_t *unwritten_calls_out);
