@@ -1,0 +1,93 @@
+#include "analysis/summary.h"
+
+#include "base/vector.h"
+
+/* Later kernels are still in the trace, but not in the ranking. */
+enum {
+	MAX_KERNELS = 1 << 16
+};
+
+void summary_deinit(struct summary *summary)
+{
+	hashmap_for_each(entry, &summary->kernels) {
+		kernel_release(((struct kernel_count *)entry->value)->kernel);
+		free(entry->value);
+	}
+	hashmap_deinit(&summary->kernels);
+	hashmap_deinit(&summary->gap_starts);
+}
+
+static void add_call(struct summary *summary, const struct call *call)
+{
+	summary->calls++;
+	summary->by_category[call->category]++;
+	if (!call->kernel) {
+		summary->unnamed_launches +=
+			call->category == CATEGORY_LAUNCH && !args_have(&call->args, NUMBER_GRAPH);
+		return;
+	}
+	struct kernel_count *count = hashmap_get(&summary->kernels, call->kernel->hash);
+	if (!count && summary->kernels.count < MAX_KERNELS) {
+		count = NEW(struct kernel_count);
+		count->kernel = kernel_retain(call->kernel);
+		hashmap_put(&summary->kernels, call->kernel->hash, count);
+	}
+	if (count)
+		count->launches++;
+}
+
+static void end_gap(struct summary *summary, uint64_t id, uint64_t end_ns)
+{
+	uint64_t start_ns = hashmap_get_number(&summary->gap_starts, id);
+	hashmap_remove(&summary->gap_starts, id);
+	if (end_ns > start_ns) {
+		summary->gaps++;
+		summary->gap_ns += end_ns - start_ns;
+	}
+}
+
+void summary_add(struct summary *summary, const struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_CALL_BEGIN:
+	case EVENT_CALL_INSTANT:
+		add_call(summary, event->call);
+		break;
+	case EVENT_CALL_END:
+		summary->failed_calls += args_have(&event->call_end->args, NUMBER_RESULT) &&
+					 event->call_end->args.numbers[NUMBER_RESULT];
+		break;
+	case EVENT_GAP_BEGIN:
+		hashmap_put_number(&summary->gap_starts, event->gap->id, event->time_ns);
+		break;
+	case EVENT_GAP_END:
+		end_gap(summary, event->gap->id, event->time_ns);
+		break;
+	case EVENT_LOSSES:
+		summary->losses = *event->losses;
+		break;
+	default:
+		break;
+	}
+}
+
+static int compare_counts(const void *left, const void *right)
+{
+	const struct kernel_count *a = left, *b = right;
+	return a->launches != b->launches ? COMPARE(b->launches, a->launches)
+					  : strcmp(a->kernel->full_name, b->kernel->full_name);
+}
+
+size_t summary_top_kernels(const struct summary *summary, struct kernel_count *top, size_t capacity)
+{
+	size_t count = 0;
+	hashmap_for_each(entry, &summary->kernels) {
+		if (count < capacity)
+			count++;
+		else if (compare_counts(entry->value, &top[count - 1]) > 0)
+			continue;
+		top[count - 1] = *(struct kernel_count *)entry->value;
+		qsort(top, count, sizeof(*top), compare_counts);
+	}
+	return count;
+}

@@ -1,0 +1,29 @@
+/* A sink that counts calls and kernels, for the progress line and the closing summary. */
+#pragma once
+
+#include "base/hashmap.h"
+#include "event/event.h"
+
+struct kernel_count {
+	struct kernel *kernel;
+	uint64_t launches;
+};
+
+/* A zeroed one is empty. */
+struct summary {
+	uint64_t calls;
+	uint64_t by_category[CATEGORY_COUNT];
+	uint64_t failed_calls;
+	uint64_t unnamed_launches;
+	struct losses losses;
+	uint64_t gaps, gap_ns; /* Gaps may overlap, and then count twice. */
+	struct hashmap kernels;
+	struct hashmap gap_starts;
+};
+
+void summary_deinit(struct summary *summary);
+void summary_add(struct summary *summary, const struct event *event);
+
+/* Fills `top`, most launched first, and returns how many there are. */
+size_t summary_top_kernels(const struct summary *summary, struct kernel_count *top,
+			   size_t capacity);

@@ -1,0 +1,186 @@
+#include "capture/correlator.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "capture/thread_calls.h"
+
+struct thread {
+	struct thread_calls calls;
+	struct thread_overhead overhead;
+	char *name;
+};
+
+struct correlator {
+	const struct sink *sink;
+	const struct proven_programs *proven;
+	struct hashmap processes, threads;
+	uint64_t bookkeeping_lost;
+
+	struct busiest_thread busiest_ended;
+	uint64_t start_ns;
+};
+
+struct correlator *correlator_create(const struct sink *sink, const struct proven_programs *proven)
+{
+	struct correlator *correlator = NEW(struct correlator);
+	correlator->sink = sink;
+	correlator->proven = proven;
+	correlator->start_ns = clock_now_ns();
+	return correlator;
+}
+
+static void destroy_thread(struct thread *thread, uint64_t time_ns, const char *why)
+{
+	thread_calls_close(&thread->calls, time_ns, why);
+	free(thread->name);
+	free(thread);
+}
+
+void correlator_destroy(struct correlator *correlator)
+{
+	if (!correlator)
+		return;
+	hashmap_for_each(entry, &correlator->threads)
+		destroy_thread(entry->value, 0, NULL);
+	hashmap_for_each(entry, &correlator->processes)
+		traced_process_destroy(entry->value);
+	hashmap_deinit(&correlator->threads);
+	hashmap_deinit(&correlator->processes);
+	free(correlator);
+}
+
+static void emit_thread(const struct correlator *correlator, const struct thread_calls *calls,
+			const char *name, enum event_kind kind, uint64_t time_ns)
+{
+	const struct traced_process *process = calls->process;
+	struct thread_info info = { calls->pid, calls->tid, name,
+				    process->name ? process->name : name, process->command_line };
+	sink_emit(correlator->sink, (struct event){ kind, time_ns, .thread = &info });
+}
+
+static void name_thread(const struct correlator *correlator, struct thread *thread,
+			const char *name, uint64_t time_ns)
+{
+	free(thread->name);
+	thread->name = text_valid_utf8(name);
+	emit_thread(correlator, &thread->calls, thread->name, EVENT_THREAD, time_ns);
+}
+
+static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
+{
+	struct thread *thread = hashmap_remove(&correlator->threads, tid);
+	if (!thread)
+		return;
+	thread_calls_close(&thread->calls, time_ns, "its thread ended first");
+	emit_thread(correlator, &thread->calls, thread->name, EVENT_THREAD_END, time_ns);
+	overhead_compare(&thread->overhead, tid, time_ns - correlator->start_ns,
+			 &correlator->busiest_ended);
+	destroy_thread(thread, time_ns, NULL);
+}
+
+static void end_threads_of(struct correlator *correlator, int pid, uint64_t time_ns)
+{
+	int_vector tids = { 0 };
+	hashmap_for_each(entry, &correlator->threads) {
+		if (((struct thread *)entry->value)->calls.pid == pid)
+			vector_push(&tids, (int)entry->key);
+	}
+	vector_for_each(tid, &tids)
+		end_thread(correlator, *tid, time_ns);
+	vector_deinit(&tids);
+}
+
+static struct traced_process *process_of(struct correlator *correlator, int pid, int parent_pid)
+{
+	struct traced_process *process = hashmap_get(&correlator->processes, pid);
+	if (!process) {
+		process = traced_process_create(hashmap_get(&correlator->processes, parent_pid));
+		hashmap_put(&correlator->processes, pid, process);
+	}
+	return process;
+}
+
+void correlator_add_change(struct correlator *correlator, const struct change *change)
+{
+	if (!change->pid)
+		return;
+	if (change->kind == CHANGE_EXEC || change->kind == CHANGE_EXIT)
+		end_threads_of(correlator, change->pid, change->time_ns);
+	if (change->kind == CHANGE_EXIT) {
+		traced_process_destroy(hashmap_remove(&correlator->processes, change->pid));
+		return;
+	}
+	traced_process_apply(process_of(correlator, change->pid, change->parent_pid), change);
+
+	struct thread *thread = hashmap_get(&correlator->threads, change->tid);
+	if (thread && change->kind == CHANGE_RENAME)
+		name_thread(correlator, thread, change->text, change->time_ns);
+	if (change->kind == CHANGE_THREAD_EXIT)
+		end_thread(correlator, change->tid, change->time_ns);
+}
+
+static struct thread *thread_of(struct correlator *correlator, const struct record_header *record)
+{
+	struct thread *thread = hashmap_get(&correlator->threads, record->tid);
+	if (thread && thread->calls.pid == (int)record->pid)
+		return thread;
+	/* The id was used before, by a thread whose exit was not reported. */
+	end_thread(correlator, (int)record->tid, record->time_ns);
+
+	thread = NEW(struct thread);
+	thread->calls.pid = (int)record->pid;
+	thread->calls.tid = (int)record->tid;
+	thread->calls.sink = correlator->sink;
+	thread->calls.process = process_of(correlator, thread->calls.pid, 0);
+	hashmap_put(&correlator->threads, record->tid, thread);
+	/* After an exec, the programs do not send the name again. */
+	const char *name = thread->calls.process->name;
+	if (record->type != RECORD_THREAD_NAME)
+		name_thread(correlator, thread, name && record->tid == record->pid ? name : "",
+			    record->time_ns);
+	return thread;
+}
+
+/* The record that was lost may have given a known handle to another kernel. */
+static void distrust_names(struct correlator *correlator, uint64_t bookkeeping_lost)
+{
+	if (bookkeeping_lost <= correlator->bookkeeping_lost)
+		return;
+	correlator->bookkeeping_lost = bookkeeping_lost;
+	hashmap_for_each(entry, &correlator->processes)
+		kernel_names_deinit(&((struct traced_process *)entry->value)->kernel_names);
+}
+
+void correlator_add_record(struct correlator *correlator, const struct record_header *record,
+			   size_t size)
+{
+	struct thread *thread = thread_of(correlator, record);
+	if (record->type == RECORD_THREAD_NAME) {
+		name_thread(correlator, thread, ((const struct payload_record *)record)->bytes,
+			    record->time_ns);
+		return;
+	}
+	if (record->type == RECORD_ENTRY || record->type == RECORD_LAYER) {
+		distrust_names(correlator, ((const struct entry_record *)record)->bookkeeping_lost);
+		overhead_charge(&thread->overhead, record, &correlator->proven->costs,
+				correlator->proven->programs->method == ATTACH_SESSION);
+	}
+	thread_calls_add(&thread->calls, record, size);
+}
+
+size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns)
+{
+	size_t open = 0;
+	hashmap_for_each(entry, &correlator->threads)
+		open += thread_calls_report(&((struct thread *)entry->value)->calls, before_ns);
+	return open;
+}
+
+struct busiest_thread correlator_busiest(const struct correlator *correlator, uint64_t recorded_ns)
+{
+	struct busiest_thread busiest = correlator->busiest_ended;
+	hashmap_for_each(entry, &correlator->threads)
+		overhead_compare(&((struct thread *)entry->value)->overhead, (int)entry->key,
+				 recorded_ns, &busiest);
+	return busiest;
+}

@@ -1,0 +1,25 @@
+/*
+ * Joins the ring's records with the watcher's changes, and makes events of them.
+ *
+ * The caller feeds both in order of time, so an address is always looked up in the mappings that
+ * the process had at that moment, even if it has exited since.
+ */
+#pragma once
+
+#include "capture/overhead.h"
+#include "event/event.h"
+#include "process/change.h"
+
+struct correlator;
+
+/* Both arguments must outlive it. */
+struct correlator *correlator_create(const struct sink *sink, const struct proven_programs *proven);
+void correlator_destroy(struct correlator *correlator);
+
+void correlator_add_change(struct correlator *correlator, const struct change *change);
+void correlator_add_record(struct correlator *correlator, const struct record_header *record,
+			   size_t size);
+/* Reports the calls that have been held back since before that time. Returns how many are open. */
+size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns);
+
+struct busiest_thread correlator_busiest(const struct correlator *correlator, uint64_t recorded_ns);

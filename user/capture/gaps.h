@@ -1,0 +1,32 @@
+/* Carries unobserved intervals from whichever thread finds them to the one that owns the sink. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/mailbox.h"
+#include "event/event.h"
+
+struct gap_note {
+	uint64_t id, time_ns;
+	int pid;
+	char *reason; /* NULL at an end. */
+	char *library;
+};
+
+/* A zeroed one is ready. */
+struct gaps {
+	atomic_uint_fast64_t last_id;
+	MAILBOX(struct gap_note) mailbox;
+};
+
+void gaps_deinit(struct gaps *gaps);
+
+/* Returns the gap's id. `library` may be NULL. */
+uint64_t gaps_begin(struct gaps *gaps, uint64_t time_ns, int pid, const char *reason,
+		    const char *library);
+/* Ends the gap in *id, if there is one, and sets that to 0. */
+void gaps_end(struct gaps *gaps, uint64_t *id, uint64_t time_ns);
+void gaps_add(struct gaps *gaps, uint64_t start_ns, uint64_t end_ns, const char *reason);
+
+/* Times are cut to the recording's own. */
+void gaps_emit(struct gaps *gaps, const struct sink *sink, uint64_t start_ns, uint64_t end_ns);

@@ -1,0 +1,19 @@
+/* Removes probes on a thread of its own, since that is slow, and only while it is safe. */
+#pragma once
+
+#include "capture/memory_locks.h"
+
+struct link_closer;
+
+struct error *link_closer_create(struct memory_locks *locks, struct link_closer **closer_out);
+/*
+ * Closes what is left, and `harmless_fds` along with it. Links that a wedged process makes unsafe
+ * to close pass to a background process, which closes them when the wedge ends: exiting with them
+ * would close them at once.
+ */
+void link_closer_finish(struct link_closer *closer, int_vector *harmless_fds);
+/* Only after link_closer_finish. */
+void link_closer_destroy(struct link_closer *closer);
+
+/* Takes over the links, and leaves the vector empty. Any thread may call this. */
+void link_closer_add(struct link_closer *closer, struct module *module, int_vector *link_fds);

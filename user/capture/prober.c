@@ -1,0 +1,353 @@
+#include "capture/prober.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/hashmap.h"
+#include "base/log.h"
+#include "base/worker.h"
+#include "capture/probe_plan.h"
+#include "process/procfs.h"
+#include "runtimes/catalog.h"
+
+#define RETRY_PERIOD_NS (500 * NS_PER_MS)
+#define STOP_TIMEOUT_NS (5 * NS_PER_S)
+
+enum {
+	MAX_WARNINGS = 10
+};
+
+enum library_state {
+	LIBRARY_WANTED,
+	LIBRARY_SKIPPED, /* For a wedged process. It is tried again. */
+	LIBRARY_FAILED,
+	LIBRARY_PROBED,
+};
+
+struct library {
+	struct module *module;
+	enum library_state state;
+	bool is_mapped; /* A link outlives an exec, and serves again if the file comes back. */
+	int_vector link_fds;
+	uint64_t gap_id;
+};
+
+struct process {
+	int pid;
+	VECTOR(struct library) libraries;
+	uint64_t blind_gap_id;
+	uint64_t leader_exit_ns; /* Links filter by the main thread, and fail with it. */
+	bool was_probed;
+};
+
+struct prober {
+	struct prober_options options;
+	struct worker *worker;
+	change_mailbox mailbox;
+	struct hashmap processes; /* Only those with a runtime or a problem. */
+	uint64_t retry_due_ns;
+	atomic_bool has_mail;
+	atomic_uint probed_apis, probed_processes, problems;
+};
+
+PRINTF_LIKE(2) static void warn(struct prober *prober, const char *format, ...);
+static void warn(struct prober *prober, const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	unsigned int count = ++prober->problems;
+	if (count <= MAX_WARNINGS)
+		log_warning("%s%s", text,
+			    count == MAX_WARNINGS ? " (further ones are only in the trace)" : "");
+}
+
+static struct process *process_of(struct prober *prober, int pid)
+{
+	struct process *process = hashmap_get(&prober->processes, pid);
+	if (!process) {
+		process = NEW(struct process);
+		process->pid = pid;
+		hashmap_put(&prober->processes, pid, process);
+	}
+	return process;
+}
+
+static void restart_gap(struct prober *prober, int pid, struct library *library, uint64_t time_ns,
+			const char *reason)
+{
+	gaps_end(prober->options.gaps, &library->gap_id, time_ns);
+	library->gap_id =
+		gaps_begin(prober->options.gaps, time_ns, pid, reason, library->module->path);
+}
+
+static void want_library(struct prober *prober, const struct change *change, struct module *module)
+{
+	struct process *process = process_of(prober, change->pid);
+	vector_for_each(known, &process->libraries) {
+		if (known->module == module) {
+			known->is_mapped = true;
+			return;
+		}
+	}
+	struct library library = { .module = module_retain(module), .is_mapped = true };
+	if (!change->harmless_delay)
+		restart_gap(prober, change->pid, &library, change->time_ns,
+			    change->kind == CHANGE_START ? "attaching to a new process"
+							 : "attaching to a new library");
+	vector_push(&process->libraries, library);
+}
+
+static void go_blind(struct prober *prober, int pid, uint64_t time_ns, const char *reason)
+{
+	struct process *process = process_of(prober, pid);
+	if (process->blind_gap_id)
+		return;
+	process->blind_gap_id = gaps_begin(prober->options.gaps, time_ns, pid, reason, NULL);
+	warn(prober, "calls of pid %d may go unrecorded: %s", pid, reason);
+}
+
+static void handle_mapping(struct prober *prober, const struct change *change)
+{
+	const struct probe_plan *plan = probe_plan_of(change->mapping.module);
+	if (plan->unreadable)
+		go_blind(prober, change->pid, change->time_ns, plan->unreadable->message);
+	site_vector sites;
+	probe_plan_select(plan, prober->options.apis, prober->options.entry_only, &sites);
+	if (sites.count)
+		want_library(prober, change, change->mapping.module);
+	vector_deinit(&sites);
+}
+
+static void drop_library(struct prober *prober, struct process *process, size_t index,
+			 uint64_t time_ns)
+{
+	struct library *library = &process->libraries.items[index];
+	gaps_end(prober->options.gaps, &library->gap_id, time_ns);
+	link_closer_add(prober->options.closer, library->module, &library->link_fds);
+	module_release(library->module);
+	vector_erase(&process->libraries, index, 1);
+}
+
+static void handle_exec(struct prober *prober, struct process *process, uint64_t time_ns)
+{
+	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
+	for (size_t i = process->libraries.count; i--;) {
+		struct library *library = &process->libraries.items[i];
+		library->is_mapped = false;
+		/* Left to the closer, the old links would fire beside the new ones for a while. */
+		if (process->leader_exit_ns) {
+			struct error *unsafe =
+				memory_locks_check(prober->options.locks, library->module);
+			if (!unsafe)
+				links_close(&library->link_fds);
+			error_destroy(unsafe);
+		}
+		if (process->leader_exit_ns || library->state != LIBRARY_PROBED)
+			drop_library(prober, process, i, time_ns);
+	}
+	process->leader_exit_ns = 0;
+}
+
+static void destroy_process(struct prober *prober, struct process *process, uint64_t time_ns)
+{
+	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
+	while (process->libraries.count)
+		drop_library(prober, process, process->libraries.count - 1, time_ns);
+	vector_deinit(&process->libraries);
+	free(process);
+}
+
+static void inherit_libraries(struct prober *prober, const struct change *change)
+{
+	const struct process *parent = hashmap_get(&prober->processes, change->parent_pid);
+	if (!parent)
+		return;
+	vector_for_each(library, &parent->libraries) {
+		if (library->is_mapped)
+			want_library(prober, change, library->module);
+	}
+}
+
+static void apply_change(struct prober *prober, const struct change *change)
+{
+	struct process *process = hashmap_get(&prober->processes, change->pid);
+	if (change->kind == CHANGE_START)
+		inherit_libraries(prober, change);
+	else if (change->kind == CHANGE_MAP)
+		handle_mapping(prober, change);
+	else if (change->kind == CHANGE_BLIND)
+		go_blind(prober, change->pid, change->time_ns, change->text);
+	else if (change->kind == CHANGE_THREAD_EXIT)
+		process_of(prober, change->pid)->leader_exit_ns = change->time_ns;
+	else if (change->kind == CHANGE_OVERFLOW)
+		gaps_add(prober->options.gaps, change->time_ns, clock_now_ns(),
+			 "reports of new processes and libraries were lost");
+	else if (process && change->kind == CHANGE_SIGHTED)
+		gaps_end(prober->options.gaps, &process->blind_gap_id, change->time_ns);
+	else if (process && change->kind == CHANGE_EXEC)
+		handle_exec(prober, process, change->time_ns);
+	else if (process && change->kind == CHANGE_EXIT)
+		destroy_process(prober, hashmap_remove(&prober->processes, change->pid),
+				change->time_ns);
+}
+
+static bool must_avoid_returns(struct prober *prober, int pid)
+{
+	if (prober->options.entry_only)
+		return true;
+	if (prober->options.proven->returns_survive_seccomp || !procfs_has_seccomp_filter(pid))
+		return false;
+	warn(prober,
+	     "pid %d gets no durations: on this kernel, its seccomp filter could kill it at a "
+	     "return probe; a newer kernel cures that",
+	     pid);
+	return true;
+}
+
+static struct error *attach(struct prober *prober, struct process *process, struct library *library)
+{
+	site_vector sites;
+	probe_plan_select(probe_plan_of(library->module), prober->options.apis,
+			  must_avoid_returns(prober, process->pid), &sites);
+	struct error *err = links_attach(prober->options.proven->programs, process->pid,
+					 library->module->fd, &sites, &library->link_fds);
+	if (!err) {
+		vector_for_each(site, &sites)
+			prober->probed_apis |= 1U << catalog_probe(site->probe)->runtime->api;
+		prober->probed_processes += !process->was_probed;
+		process->was_probed = true;
+	}
+	vector_deinit(&sites);
+	return err;
+}
+
+static void probe_library(struct prober *prober, struct process *process, struct library *library)
+{
+	uint64_t start_ns = clock_now_ns();
+	struct error *err = memory_locks_check(prober->options.locks, library->module);
+	enum library_state state = LIBRARY_SKIPPED;
+	if (!err) {
+		err = attach(prober, process, library);
+		state = err ? LIBRARY_FAILED : LIBRARY_PROBED;
+	}
+
+	if (!err) {
+		gaps_end(prober->options.gaps, &library->gap_id, clock_now_ns());
+	} else if (state != library->state && err->code != ESRCH) {
+		restart_gap(prober, process->pid, library, start_ns, err->message);
+		warn(prober, "skipping %s in pid %d: %s; %s", library->module->path, process->pid,
+		     err->message,
+		     state == LIBRARY_SKIPPED ? "probing it would stall every fork, so that waits"
+					      : "see `gpuobs doctor`");
+	}
+	if (state == LIBRARY_FAILED)
+		link_closer_add(prober->options.closer, library->module, &library->link_fds);
+	library->state = state;
+	error_destroy(err);
+}
+
+static void probe_process(struct prober *prober, struct process *process, bool is_retry)
+{
+	if (process->leader_exit_ns) {
+		/* Mostly the other threads follow at once, or one of them is calling exec. */
+		if (is_retry && clock_now_ns() - process->leader_exit_ns > RETRY_PERIOD_NS &&
+		    procfs_is_alive(process->pid))
+			go_blind(prober, process->pid, process->leader_exit_ns,
+				 "its main thread has exited, and probes are tied to that");
+		return;
+	}
+	vector_for_each(library, &process->libraries) {
+		if (library->state == LIBRARY_WANTED ||
+		    (is_retry && library->state == LIBRARY_SKIPPED))
+			probe_library(prober, process, library);
+	}
+}
+
+static void apply_changes(struct prober *prober)
+{
+	change_vector changes = { 0 };
+	mailbox_collect(&prober->mailbox, &changes);
+	vector_for_each(change, &changes) {
+		apply_change(prober, change);
+		change_deinit(change);
+	}
+	vector_deinit(&changes);
+}
+
+static void run_round(void *context)
+{
+	struct prober *prober = context;
+	/* All changes first, so that nothing is attached to what has gone already. */
+	apply_changes(prober);
+	bool is_retry = clock_now_ns() >= prober->retry_due_ns;
+	hashmap_for_each(entry, &prober->processes)
+		probe_process(prober, entry->value, is_retry);
+	if (is_retry)
+		prober->retry_due_ns = clock_now_ns() + RETRY_PERIOD_NS;
+}
+
+struct error *prober_create(const struct prober_options *options, struct prober **prober_out)
+{
+	struct prober *prober = NEW(struct prober);
+	prober->options = *options;
+	struct error *err = worker_create(
+		&(struct worker_options){ "prober", run_round, prober, RETRY_PERIOD_NS, -1 },
+		&prober->worker);
+	if (err)
+		free(prober);
+	*prober_out = err ? NULL : prober;
+	return err;
+}
+
+bool prober_stop(struct prober *prober)
+{
+	if (!worker_stop(prober->worker, STOP_TIMEOUT_NS))
+		return false;
+	/* The last changes may still open or close a gap. */
+	apply_changes(prober);
+	hashmap_for_each(entry, &prober->processes)
+		destroy_process(prober, entry->value, clock_now_ns());
+	hashmap_deinit(&prober->processes);
+	return true;
+}
+
+void prober_destroy(struct prober *prober)
+{
+	if (!prober)
+		return;
+	worker_destroy(prober->worker);
+	change_mailbox_deinit(&prober->mailbox);
+	free(prober);
+}
+
+void prober_post(struct prober *prober, const struct change *change)
+{
+	if (change->kind == CHANGE_COMMAND_LINE || change->kind == CHANGE_RENAME ||
+	    (change->kind == CHANGE_MAP && !change->mapping.module) ||
+	    (change->kind == CHANGE_THREAD_EXIT && change->tid != change->pid))
+		return;
+	change_post_copy(&prober->mailbox, change);
+	prober->has_mail = true;
+}
+
+void prober_wake(struct prober *prober)
+{
+	if (atomic_exchange(&prober->has_mail, false))
+		worker_wake(prober->worker);
+}
+
+bool prober_sync(struct prober *prober, uint64_t timeout_ns)
+{
+	return worker_sync(prober->worker, timeout_ns);
+}
+
+struct probing_status prober_status(const struct prober *prober)
+{
+	return (struct probing_status){ prober->probed_apis, prober->probed_processes,
+					prober->problems };
+}

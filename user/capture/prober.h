@@ -1,0 +1,42 @@
+/*
+ * Keeps every runtime of every target probed, on a thread of its own, and marks each interval in
+ * which one was not.
+ */
+#pragma once
+
+#include "capture/experiment.h"
+#include "capture/gaps.h"
+#include "capture/link_closer.h"
+#include "process/change.h"
+
+struct prober;
+
+/* Everything here must outlive the prober. */
+struct prober_options {
+	const struct proven_programs *proven;
+	struct memory_locks *locks;
+	struct link_closer *closer;
+	struct gaps *gaps;
+	unsigned int apis;
+	bool entry_only;
+};
+
+struct error *prober_create(const struct prober_options *options, struct prober **prober_out);
+/* Ends its gaps and hands its links to the closer. Returns false if its thread is stuck. */
+bool prober_stop(struct prober *prober);
+/* Only after a successful prober_stop. */
+void prober_destroy(struct prober *prober);
+
+/* Any thread may call the rest. */
+void prober_post(struct prober *prober, const struct change *change);
+/* Has it act on what was posted. */
+void prober_wake(struct prober *prober);
+/* Returns true once it has acted on everything that was posted before this call. */
+bool prober_sync(struct prober *prober, uint64_t timeout_ns);
+
+struct probing_status {
+	unsigned int apis;	/* Those that have been probed in some process. */
+	unsigned int processes; /* How many have been probed. */
+	unsigned int problems;	/* How often something could not be. */
+};
+struct probing_status prober_status(const struct prober *prober);

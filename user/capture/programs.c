@@ -1,0 +1,136 @@
+#include "capture/programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtimes/catalog.h"
+
+#include "gpuobs.skel.h"
+
+const char *attach_method_name(enum attach_method method)
+{
+	static const char *const names[ATTACH_METHODS] = { "session", "multi", "single" };
+	return names[method];
+}
+
+static bool has_capability(int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	return !syscall(SYS_capget, &header, sets) &&
+	       sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+struct error *programs_check_privilege(void)
+{
+	if (has_capability(CAP_SYS_ADMIN) ||
+	    (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+		return NULL;
+	return error_create("no privilege to load BPF programs; run gpuobs with sudo%s",
+			    geteuid() ? "" : ", or in a privileged container");
+}
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+	__attribute__((format(printf, 2, 0)));
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level <= LIBBPF_INFO && getenv("GPUOBS_DEBUG") ? vfprintf(stderr, format, args) : 0;
+}
+
+struct error *programs_check_btf(void)
+{
+	libbpf_set_print(print_libbpf);
+	if (!access("/sys/kernel/btf/vmlinux", R_OK))
+		return NULL;
+	/* libbpf also knows where debug packages put it. */
+	struct btf *btf = btf__load_vmlinux_btf();
+	btf__free(btf);
+	return btf ? NULL
+		   : error_create("no BTF in /sys/kernel/btf/vmlinux; mount /sys, or boot a kernel "
+				  "built with CONFIG_DEBUG_INFO_BTF=y");
+}
+
+static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
+		      const struct program_options *options)
+{
+	for (size_t id = 0; id < catalog_size(); id++)
+		skeleton->rodata->specs[id] = catalog_probe(id)->spec;
+	skeleton->rodata->with_stacks = options->with_stacks;
+	skeleton->rodata->wake_above_bytes = options->ring_bytes / 8;
+	skeleton->rodata->drop_above_bytes = options->ring_bytes - options->ring_bytes / 16;
+	bpf_map__set_max_entries(skeleton->maps.ring, options->ring_bytes);
+
+	bpf_program__set_autoload(skeleton->progs.on_session, method == ATTACH_SESSION);
+	bpf_program__set_autoload(skeleton->progs.on_return, method != ATTACH_SESSION);
+	if (method == ATTACH_SINGLE)
+		return;
+	bpf_program__set_expected_attach_type(skeleton->progs.on_session,
+					      (enum bpf_attach_type)ATTACH_TYPE_UPROBE_SESSION);
+	bpf_program__set_expected_attach_type(skeleton->progs.on_entry,
+					      (enum bpf_attach_type)ATTACH_TYPE_UPROBE_MULTI);
+	bpf_program__set_expected_attach_type(skeleton->progs.on_return,
+					      (enum bpf_attach_type)ATTACH_TYPE_UPROBE_MULTI);
+}
+
+bool programs_run(int program_fd)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	return !bpf_prog_test_run_opts(program_fd, &run);
+}
+
+struct error *programs_create(enum attach_method method, const struct program_options *options,
+			      struct programs **programs_out)
+{
+	libbpf_set_print(print_libbpf);
+	struct gpuobs_bpf *skeleton = gpuobs_bpf__open();
+	if (skeleton)
+		configure(skeleton, method, options);
+	if (!skeleton || gpuobs_bpf__load(skeleton) ||
+	    !programs_run(bpf_program__fd(skeleton->progs.find_own_namespace))) {
+		struct error *err = error_errno(errno, "the kernel refused the BPF programs");
+		gpuobs_bpf__destroy(skeleton);
+		return err;
+	}
+
+	struct programs *programs = NEW(struct programs);
+	*programs = (struct programs){
+		.method = method,
+		.session_fd = bpf_program__fd(skeleton->progs.on_session),
+		.entry_fd = bpf_program__fd(skeleton->progs.on_entry),
+		.return_fd = bpf_program__fd(skeleton->progs.on_return),
+		.lock_walk_fd = bpf_program__fd(skeleton->progs.find_lock_holders),
+		.ring_fd = bpf_map__fd(skeleton->maps.ring),
+		.ring_bytes = options->ring_bytes,
+		.recording = &skeleton->bss->recording,
+		.wake_sent = &skeleton->bss->wake_sent,
+		.losses = &skeleton->bss->losses,
+		.lock_walk = &skeleton->bss->lock_walk,
+		.skeleton = skeleton,
+	};
+	*programs_out = programs;
+	return NULL;
+}
+
+void programs_destroy(struct programs *programs)
+{
+	if (programs)
+		gpuobs_bpf__destroy(programs->skeleton);
+	free(programs);
+}
+
+__u64 programs_count_skipped_runs(const struct programs *programs)
+{
+	const int fds[] = { programs->session_fd, programs->entry_fd, programs->return_fd };
+	__u64 skipped = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+		struct bpf_prog_info info = { 0 };
+		__u32 size = sizeof(info);
+		if (fds[i] >= 0 && !bpf_obj_get_info_by_fd(fds[i], &info, &size))
+			skipped += info.recursion_misses;
+	}
+	return skipped;
+}

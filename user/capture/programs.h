@@ -1,0 +1,53 @@
+/* The BPF programs and their maps, loaded for one way of attaching. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "bpf/calls.h"
+#include "bpf/processes.h"
+
+/* Best first. */
+enum attach_method {
+	ATTACH_SESSION, /* One link for a file. A lower layer can decline its return probe. */
+	ATTACH_MULTI,	/* Two links for a file. */
+	ATTACH_SINGLE,	/* Two links for every function, each slow to remove. */
+	ATTACH_METHODS,
+};
+
+const char *attach_method_name(enum attach_method method);
+
+/* Attach types that the headers of older distributions lack. */
+enum {
+	ATTACH_TYPE_UPROBE_MULTI = 48,
+	ATTACH_TYPE_UPROBE_SESSION = 57
+};
+
+struct program_options {
+	bool with_stacks;
+	size_t ring_bytes; /* A power of two. */
+};
+
+struct programs {
+	enum attach_method method;
+	int session_fd, entry_fd, return_fd, lock_walk_fd, ring_fd;
+	size_t ring_bytes;
+	/* These point into memory that is shared with the programs. */
+	volatile __u32 *recording, *wake_sent;
+	volatile struct ring_losses *losses;
+	struct lock_walk *lock_walk;
+	struct gpuobs_bpf *skeleton;
+};
+
+/* Says what is missing, and what to do about it, if no program could be loaded at all. */
+struct error *programs_check_privilege(void);
+struct error *programs_check_btf(void);
+
+struct error *programs_create(enum attach_method method, const struct program_options *options,
+			      struct programs **programs_out);
+void programs_destroy(struct programs *programs);
+
+/* Runs one of the programs of processes.bpf.c. Returns false with errno set. */
+bool programs_run(int program_fd);
+/* How often the kernel did not run a probe's program, because it was already running. */
+__u64 programs_count_skipped_runs(const struct programs *programs);

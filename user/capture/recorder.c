@@ -1,0 +1,306 @@
+#include "capture/recorder.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "capture/correlator.h"
+#include "process/startup_hold.h"
+#include "process/watcher.h"
+
+#define CHANGES_TIMEOUT_NS (20 * NS_PER_MS)
+#define HOLD_TIMEOUT_NS (10 * NS_PER_S)
+#define HELD_CALL_NS (250 * NS_PER_MS)
+/* For a program that was running when the probes were switched off. */
+#define LAST_RECORDS_NS (2 * NS_PER_MS)
+
+struct recorder {
+	struct recorder_options options;
+	struct proven_programs proven;
+	struct memory_locks *locks;
+	struct link_closer *closer;
+	struct prober *prober;
+	struct watcher *watcher;
+	struct startup_hold *hold;
+	struct correlator *correlator;
+	struct gaps gaps;
+
+	change_mailbox change_mail;
+	change_vector changes;
+	size_t changes_applied;
+	uint64_t drain_until_ns;
+
+	uint64_t start_ns, end_ns; /* The end is 0 while it records. */
+	atomic_bool is_synced;	   /* At least once. */
+	uint64_t start_gap_id;
+	struct losses losses;
+	struct recorder_status final_status;
+	/* A stuck thread may yet come back, so whatever it can reach has to stay. */
+	bool has_stuck_thread;
+};
+
+static void on_change(void *context, const struct change *change)
+{
+	struct recorder *recorder = context;
+	prober_post(recorder->prober, change);
+	change_post_copy(&recorder->change_mail, change);
+}
+
+static void on_round_end(void *context)
+{
+	prober_wake(((struct recorder *)context)->prober);
+}
+
+static void find_wedged(void *context, int_vector *pids)
+{
+	memory_locks_list_wedged(((struct recorder *)context)->locks, pids);
+}
+
+bool recorder_sync(struct recorder *recorder, uint64_t timeout_ns)
+{
+	bool synced = watcher_sync(recorder->watcher, timeout_ns) &&
+		      prober_sync(recorder->prober, timeout_ns);
+	if (synced)
+		recorder->is_synced = true;
+	return synced;
+}
+
+static bool probe_held_command(void *context)
+{
+	struct recorder *recorder = context;
+	if (!recorder_sync(recorder, HOLD_TIMEOUT_NS))
+		gaps_add(&recorder->gaps, clock_now_ns(), clock_now_ns(),
+			 "the command was let go before its libraries were probed");
+	return prober_status(recorder->prober).processes;
+}
+
+static void on_command_released(void *context)
+{
+	watcher_set_held(((struct recorder *)context)->watcher, 0);
+}
+
+static void hold_command(struct recorder *recorder, int pid)
+{
+	watcher_set_held(recorder->watcher, pid);
+	struct error *err =
+		startup_hold_create(&(struct startup_hold_options){ pid, probe_held_command,
+								    on_command_released, recorder },
+				    &recorder->hold);
+	if (!err)
+		return;
+	on_command_released(recorder);
+	log_warning("the command cannot be held, so its first calls may be missed: %s",
+		    err->message);
+	error_destroy(err);
+}
+
+static struct error *start_threads(struct recorder *recorder)
+{
+	const struct recorder_options *options = &recorder->options;
+	recorder->locks = memory_locks_create(recorder->proven.programs);
+	struct error *err = link_closer_create(recorder->locks, &recorder->closer);
+	if (!err)
+		err = prober_create(&(struct prober_options){ &recorder->proven, recorder->locks,
+							      recorder->closer, &recorder->gaps,
+							      options->apis, options->entry_only },
+				    &recorder->prober);
+	if (!err)
+		err = watcher_create(&(struct watcher_options){ options->pids, options->pid_count,
+								on_change, on_round_end,
+								find_wedged, recorder },
+				     &recorder->watcher);
+	if (!err && options->holds_first_pid)
+		hold_command(recorder, options->pids[0]);
+	return err;
+}
+
+struct error *recorder_create(const struct recorder_options *options,
+			      struct recorder **recorder_out)
+{
+	struct recorder *recorder = NEW(struct recorder);
+	recorder->options = *options;
+	struct error *err =
+		experiment_choose(options->method, &options->programs, &recorder->proven);
+	if (!err)
+		err = start_threads(recorder);
+	if (err)
+		recorder_destroy(recorder);
+	*recorder_out = err ? NULL : recorder;
+	return err;
+}
+
+static void stop_probing(struct recorder *recorder)
+{
+	startup_hold_destroy(recorder->hold);
+	recorder->hold = NULL;
+	bool watcher_ended = watcher_destroy(recorder->watcher);
+	recorder->watcher = NULL;
+	if (recorder->prober && !prober_stop(recorder->prober))
+		recorder->has_stuck_thread = true;
+	recorder->has_stuck_thread = recorder->has_stuck_thread || !watcher_ended;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	stop_probing(recorder);
+	link_closer_finish(recorder->closer, &recorder->proven.link_fds);
+	if (recorder->has_stuck_thread)
+		return;
+
+	prober_destroy(recorder->prober);
+	link_closer_destroy(recorder->closer);
+	memory_locks_destroy(recorder->locks);
+	proven_programs_deinit(&recorder->proven);
+	gaps_deinit(&recorder->gaps);
+	vector_for_each(change, &recorder->changes)
+		change_deinit(change);
+	vector_deinit(&recorder->changes);
+	change_mailbox_deinit(&recorder->change_mail);
+	free(recorder);
+}
+
+void recorder_start(struct recorder *recorder)
+{
+	recorder->correlator = correlator_create(&recorder->options.sink, &recorder->proven);
+	recorder->start_ns = clock_now_ns();
+	*recorder->proven.programs->recording = true;
+	/* A dead file system can hold up the first attach for good. The rest is recorded anyway. */
+	if (!recorder->is_synced)
+		recorder->start_gap_id = gaps_begin(&recorder->gaps, recorder->start_ns, 0,
+						    "still attaching to the first libraries", NULL);
+}
+
+void recorder_release_command(struct recorder *recorder)
+{
+	startup_hold_proceed(recorder->hold);
+}
+
+int recorder_fd(const struct recorder *recorder)
+{
+	return ring_fd(recorder->proven.ring);
+}
+
+static bool sink_is_done(const struct recorder *recorder)
+{
+	return recorder->options.sink_is_done(recorder->options.sink.state);
+}
+
+static void apply_changes(struct recorder *recorder, uint64_t until_ns)
+{
+	for (; recorder->changes_applied < recorder->changes.count; recorder->changes_applied++) {
+		struct change *change = &recorder->changes.items[recorder->changes_applied];
+		if (change->time_ns > until_ns)
+			break;
+		correlator_add_change(recorder->correlator, change);
+		change_deinit(change);
+	}
+}
+
+static bool take_record(void *context, const struct record_header *record, size_t size)
+{
+	struct recorder *recorder = context;
+	if (sink_is_done(recorder)) {
+		/* What is still in the ring lies after the end. */
+		recorder->end_ns =
+			recorder->end_ns ? MIN(recorder->end_ns, record->time_ns) : record->time_ns;
+		return false;
+	}
+	if (record->time_ns > recorder->drain_until_ns)
+		return false;
+	apply_changes(recorder, record->time_ns);
+	correlator_add_record(recorder->correlator, record, size);
+	return true;
+}
+
+static void emit_gaps(struct recorder *recorder)
+{
+	gaps_emit(&recorder->gaps, &recorder->options.sink, recorder->start_ns,
+		  recorder->end_ns ? recorder->end_ns : UINT64_MAX);
+}
+
+void recorder_drain(struct recorder *recorder)
+{
+	/* Records up to this time are taken, once the changes up to it are known. */
+	recorder->drain_until_ns = clock_now_ns();
+	bool has_records = !ring_is_empty(recorder->proven.ring);
+	if (has_records)
+		watcher_sync(recorder->watcher, CHANGES_TIMEOUT_NS);
+	mailbox_collect(&recorder->change_mail, &recorder->changes);
+
+	bool caught_up = !has_records || ring_drain(recorder->proven.ring, take_record, recorder);
+	if (caught_up && !sink_is_done(recorder))
+		apply_changes(recorder, recorder->drain_until_ns);
+	vector_erase(&recorder->changes, 0, recorder->changes_applied);
+	recorder->changes_applied = 0;
+	emit_gaps(recorder);
+}
+
+static void report_losses(struct recorder *recorder)
+{
+	const struct programs *programs = recorder->proven.programs;
+	volatile struct ring_losses *lost = programs->losses;
+	uint64_t first_ns = __atomic_exchange_n(&lost->first_ns, 0, __ATOMIC_SEQ_CST);
+	if (first_ns)
+		gaps_add(&recorder->gaps, first_ns, lost->last_ns, "the ring was full");
+
+	struct losses losses = { lost->calls + programs_count_skipped_runs(programs),
+				 lost->details + lost->bookkeeping };
+	if (losses.calls != recorder->losses.calls || losses.details != recorder->losses.details)
+		sink_emit(&recorder->options.sink,
+			  (struct event){ EVENT_LOSSES, clock_now_ns(), .losses = &losses });
+	recorder->losses = losses;
+}
+
+void recorder_checkpoint(struct recorder *recorder)
+{
+	if (recorder->start_gap_id && recorder_sync(recorder, CHANGES_TIMEOUT_NS))
+		gaps_end(&recorder->gaps, &recorder->start_gap_id, clock_now_ns());
+	correlator_report_held(recorder->correlator, recorder->drain_until_ns - HELD_CALL_NS);
+	report_losses(recorder);
+	emit_gaps(recorder);
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+	*recorder->proven.programs->recording = false;
+	if (!recorder->end_ns)
+		recorder->end_ns = clock_now_ns();
+	clock_sleep(LAST_RECORDS_NS);
+	recorder_drain(recorder);
+
+	recorder->final_status = recorder_status(recorder);
+	recorder->final_status.open_calls =
+		correlator_report_held(recorder->correlator, UINT64_MAX);
+	/* Without a later event, the viewer's timeline would end where a hung call began. */
+	if (recorder->final_status.open_calls)
+		gaps_add(&recorder->gaps, recorder->end_ns, recorder->end_ns,
+			 "the recording has ended");
+	correlator_destroy(recorder->correlator);
+	recorder->correlator = NULL;
+
+	report_losses(recorder);
+	gaps_end(&recorder->gaps, &recorder->start_gap_id, recorder->end_ns);
+	stop_probing(recorder);
+	emit_gaps(recorder);
+}
+
+size_t recorder_target_count(const struct recorder *recorder)
+{
+	return watcher_target_count(recorder->watcher);
+}
+
+struct recorder_status recorder_status(const struct recorder *recorder)
+{
+	if (!recorder->watcher)
+		return recorder->final_status;
+	struct recorder_status status = {
+		.method = recorder->proven.programs->method,
+		.probing = prober_status(recorder->prober),
+	};
+	if (recorder->correlator) {
+		status.recorded_ns =
+			(recorder->end_ns ? recorder->end_ns : clock_now_ns()) - recorder->start_ns;
+		status.busiest = correlator_busiest(recorder->correlator, status.recorded_ns);
+	}
+	return status;
+}

@@ -1,0 +1,62 @@
+/*
+ * The source of live events: it ties the parts of a recording together.
+ *
+ *   kernel reports -> watcher -> prober -> links
+ *                        |          | gaps
+ *                        v          v
+ *   ring ----------> correlator -> sink
+ *
+ * The watcher, the prober and the link closer have a thread each. Events reach the sink on the
+ * thread that calls recorder_drain, which never waits long for any of them.
+ */
+#pragma once
+
+#include "capture/overhead.h"
+#include "capture/prober.h"
+
+struct recorder;
+
+struct recorder_options {
+	const int *pids; /* None means every process. */
+	size_t pid_count;
+	bool holds_first_pid; /* It is a command that has not called exec yet. */
+	unsigned int apis;
+	bool entry_only;
+	enum attach_method method; /* Or ATTACH_METHODS, for the best one. */
+	struct program_options programs;
+	struct sink sink;
+	/* Once this returns true, the sink gets only what closes the recording. */
+	bool (*sink_is_done)(void *sink_state);
+};
+
+/* Call this while the process has one thread. Probing starts at once, with the probes switched off.
+ */
+struct error *recorder_create(const struct recorder_options *options,
+			      struct recorder **recorder_out);
+/* Removes the probes, which can take long with single links. */
+void recorder_destroy(struct recorder *recorder);
+
+/* Returns true once what the targets have mapped so far is probed. */
+bool recorder_sync(struct recorder *recorder, uint64_t timeout_ns);
+/* Switches the probes on. */
+void recorder_start(struct recorder *recorder);
+/* A held command stays at the end of its exec until this is called. */
+void recorder_release_command(struct recorder *recorder);
+/* Readable when recorder_drain should not wait for its next turn. */
+int recorder_fd(const struct recorder *recorder);
+void recorder_drain(struct recorder *recorder);
+/* Also reports the losses, and the calls that have been open for a while. */
+void recorder_checkpoint(struct recorder *recorder);
+/* Switches the probes off. The sink gets nothing after this. */
+void recorder_stop(struct recorder *recorder);
+
+size_t recorder_target_count(const struct recorder *recorder);
+
+struct recorder_status {
+	enum attach_method method;
+	struct probing_status probing;
+	uint64_t recorded_ns;
+	size_t open_calls;
+	struct busiest_thread busiest;
+};
+struct recorder_status recorder_status(const struct recorder *recorder);

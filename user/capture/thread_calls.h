@@ -1,0 +1,33 @@
+/*
+ * Assembles one thread's records into calls.
+ *
+ * A call is held back until it returns, because a lower layer may still add its kernel's name. One
+ * that stays open is reported after a moment all the same, so that a hang reaches the file.
+ */
+#pragma once
+
+#include "capture/traced_process.h"
+
+struct held_call {
+	const struct probe *probe; /* NULL for no call. */
+	bool is_reported;	   /* Its begin has gone to the sink. */
+	struct call call;
+	struct stack_cache *stack_owner;
+	struct field_values fields;
+	struct payload payload;
+};
+
+struct thread_calls {
+	int pid, tid;
+	const struct sink *sink;
+	struct traced_process *process;
+	unsigned int open_depth; /* No timed call is held at or past this. */
+	struct held_call held[MAX_OPEN_CALLS + 1];
+};
+
+/* Takes any record but a thread's name. */
+void thread_calls_add(struct thread_calls *thread, const struct record_header *record, size_t size);
+/* Reports what has been held since before that time. Returns how many calls are open. */
+size_t thread_calls_report(struct thread_calls *thread, uint64_t before_ns);
+/* Ends the open calls without a result. `why` is a constant; NULL leaves them open in the trace. */
+void thread_calls_close(struct thread_calls *thread, uint64_t time_ns, const char *why);

@@ -1,0 +1,70 @@
+#include "capture/traced_process.h"
+
+#include "base/text.h"
+
+static void set_text(char **text, const char *bytes)
+{
+	free(*text);
+	*text = bytes ? text_valid_utf8(bytes) : NULL;
+}
+
+struct traced_process *traced_process_create(const struct traced_process *parent)
+{
+	struct traced_process *process = NEW(struct traced_process);
+	if (parent) {
+		set_text(&process->name, parent->name);
+		set_text(&process->command_line, parent->command_line);
+		address_space_copy(&process->space, &parent->space);
+		kernel_names_copy(&process->kernel_names, &parent->kernel_names);
+	}
+	return process;
+}
+
+static void forget_stacks(struct traced_process *process)
+{
+	stack_cache_release(process->stacks);
+	process->stacks = NULL;
+}
+
+static void forget_program(struct traced_process *process)
+{
+	set_text(&process->name, NULL);
+	set_text(&process->command_line, NULL);
+	address_space_deinit(&process->space);
+	kernel_names_deinit(&process->kernel_names);
+	forget_stacks(process);
+}
+
+void traced_process_destroy(struct traced_process *process)
+{
+	if (process)
+		forget_program(process);
+	free(process);
+}
+
+void traced_process_apply(struct traced_process *process, const struct change *change)
+{
+	if (change->kind == CHANGE_EXEC)
+		forget_program(process);
+	if (change->kind == CHANGE_EXEC ||
+	    (change->kind == CHANGE_RENAME && change->tid == change->pid))
+		set_text(&process->name, change->text);
+	if (change->kind == CHANGE_COMMAND_LINE)
+		set_text(&process->command_line, change->text);
+	if (change->kind == CHANGE_MAP && address_space_add(&process->space, &change->mapping)) {
+		kernel_names_note_mapping(&process->kernel_names, &change->mapping);
+		forget_stacks(process);
+	}
+}
+
+const struct stack *traced_process_stack(struct traced_process *process,
+					 const uint64_t *return_addresses, size_t count)
+{
+	if (!count)
+		return NULL;
+	if (process->stacks && stack_cache_is_full(process->stacks))
+		forget_stacks(process);
+	if (!process->stacks)
+		process->stacks = stack_cache_create();
+	return stack_cache_get(process->stacks, &process->space, return_addresses, count);
+}

@@ -1,0 +1,22 @@
+/* What the event thread knows of each target, as of the record that it is looking at. */
+#pragma once
+
+#include "process/change.h"
+#include "runtimes/kernel_names.h"
+#include "stacks/stack_cache.h"
+
+struct traced_process {
+	char *name, *command_line; /* Either may be NULL. */
+	struct address_space space;
+	struct kernel_names kernel_names;
+	struct stack_cache *stacks;
+};
+
+/* `parent` may be NULL. */
+struct traced_process *traced_process_create(const struct traced_process *parent);
+void traced_process_destroy(struct traced_process *process);
+
+void traced_process_apply(struct traced_process *process, const struct change *change);
+/* The result lives as long as process->stacks, as that is after this call. */
+const struct stack *traced_process_stack(struct traced_process *process,
+					 const uint64_t *return_addresses, size_t count);

@@ -1,0 +1,6 @@
+/* Each takes the words after the command's name, and returns the exit status. */
+#pragma once
+
+int record_main(char **argv);
+int convert_main(char **argv);
+int doctor_main(char **argv);

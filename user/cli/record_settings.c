@@ -1,0 +1,251 @@
+#include "cli/record_settings.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "formats/perfetto/trace_writer.h"
+#include "runtimes/catalog.h"
+
+#define DEFAULT_RING_MIB 32
+#define TEXT_OF(number) #number
+#define TEXT_OF_MACRO(macro) TEXT_OF(macro)
+
+enum {
+	MIN_RING_BYTES = 256 << 10,
+	MAX_RING_BYTES = 1 << 30
+};
+
+static struct error *apply_to_list(struct record_settings *settings, const char *list,
+				   struct error *(*apply)(struct record_settings *, const char *))
+{
+	AUTO_FREE char *copy = must_strdup(list);
+	struct error *err = NULL;
+	size_t items = 0;
+	/* White space too, for "$(pgrep python)". */
+	for (char *rest = copy, *item; !err && (item = strsep(&rest, ", \t\r\n"));) {
+		items += *item != '\0';
+		err = *item ? apply(settings, item) : NULL;
+	}
+	return err || items ? err : error_create("the list is empty");
+}
+
+static struct error *add_pid(struct record_settings *settings, const char *text)
+{
+	char *end;
+	long pid = strtol(text, &end, 10);
+	if (*end || pid <= 0 || pid > INT_MAX)
+		return error_create("'%s' is not a process id", text);
+	vector_push(&settings->pids, (int)pid);
+	return NULL;
+}
+
+static struct error *add_api(struct record_settings *settings, const char *text)
+{
+	const char *names[API_COUNT];
+	for (int api = 0; api < API_COUNT; api++)
+		names[api] = api_name(api);
+	int api = 0;
+	struct error *err = options_choose(text, names, API_COUNT, &api);
+	settings->recorder.apis |= 1U << api;
+	return err;
+}
+
+static struct error *set_pids(void *settings, const char *value)
+{
+	return apply_to_list(settings, value, add_pid);
+}
+
+static struct error *set_apis(void *settings, const char *value)
+{
+	return apply_to_list(settings, value, add_api);
+}
+
+static struct error *set_all(void *settings, const char *value)
+{
+	(void)value;
+	((struct record_settings *)settings)->all = true;
+	return NULL;
+}
+
+static struct error *set_entry_only(void *settings, const char *value)
+{
+	(void)value;
+	((struct record_settings *)settings)->recorder.entry_only = true;
+	return NULL;
+}
+
+static struct error *set_output(void *context, const char *value)
+{
+	struct record_settings *settings = context;
+	if (!strcmp(value, "-"))
+		return error_create("a recording goes to a file, not to standard output");
+	free(settings->output_path);
+	settings->output_path = must_strdup(value);
+	return NULL;
+}
+
+static struct error *set_duration(void *settings, const char *value)
+{
+	return units_parse_duration(value, &((struct record_settings *)settings)->duration_ns);
+}
+
+static struct error *set_max_size(void *context, const char *value)
+{
+	struct record_settings *settings = context;
+	struct error *err = units_parse_size(value, &settings->max_bytes);
+	if (!err && settings->max_bytes < MIN_TRACE_BYTES)
+		return error_create("a trace needs at least %dK", MIN_TRACE_BYTES >> 10);
+	return err;
+}
+
+static struct error *set_compression(void *settings, const char *value)
+{
+	return options_parse_compression(value, &((struct record_settings *)settings)->compression);
+}
+
+static struct error *set_stacks(void *settings, const char *value)
+{
+	int index = 0;
+	struct error *err =
+		options_choose(value, (const char *const[]){ "all", "none" }, 2, &index);
+	((struct record_settings *)settings)->recorder.programs.with_stacks = index == 0;
+	return err;
+}
+
+static struct error *set_attach(void *settings, const char *value)
+{
+	const char *names[ATTACH_METHODS + 1] = { [ATTACH_METHODS] = "auto" };
+	for (int method = 0; method < ATTACH_METHODS; method++)
+		names[method] = attach_method_name(method);
+	int index = ATTACH_METHODS;
+	struct error *err = options_choose(value, names, ARRAY_SIZE(names), &index);
+	((struct record_settings *)settings)->recorder.method = index;
+	return err;
+}
+
+static struct error *set_ring_size(void *settings, const char *value)
+{
+	uint64_t wanted;
+	struct error *err = units_parse_size(value, &wanted);
+	if (err)
+		return err;
+	if (wanted < MIN_RING_BYTES || wanted > MAX_RING_BYTES)
+		return error_create("'%s' is not between %dK and %dG", value, MIN_RING_BYTES >> 10,
+				    MAX_RING_BYTES >> 30);
+	size_t bytes = MIN_RING_BYTES;
+	while (bytes < wanted)
+		bytes *= 2;
+	((struct record_settings *)settings)->recorder.programs.ring_bytes = bytes;
+	return NULL;
+}
+
+static const struct option_spec options[] = {
+	{ .help = "Target (one of these, or -- COMMAND; descendants are included):" },
+	{ "pid", 'p', "N[,N...]", "running processes", set_pids },
+	{ "all", 0, NULL, "every process", set_all },
+	{ .help = "Output:" },
+	{ "output", 'o', "FILE", "default: gpuobs-HOST-TIME.pftrace", set_output },
+	{ "duration", 'd', "TIME",
+	  "such as 30s or 1.5m\ndefault: until Ctrl-C or the target's exit", set_duration },
+	{ "max-size", 0, "SIZE", "stop before the file is larger, such as 512M", set_max_size },
+	{ "compress", 0, "KIND", COMPRESSION_HELP, set_compression },
+	{ .help = "What to record:" },
+	{ "apis", 0, "LIST", "of cuda, hip, opencl; default: all", set_apis },
+	{ "stacks", 0, "all|none", "default: all", set_stacks },
+	{ "entry-only", 0, NULL,
+	  "no return probes: cheaper and safest, but no\ndurations or results, and fewer kernel "
+	  "names",
+	  set_entry_only },
+	{ .help = "Tuning:" },
+	{ "ring-size", 0, "SIZE",
+	  "room for calls on their way to the file\ndefault: " TEXT_OF_MACRO(DEFAULT_RING_MIB) "M",
+	  set_ring_size },
+	{ "attach", 0, "METHOD",
+	  "session, multi or single links\ndefault: auto, the best that works", set_attach },
+};
+
+static const struct command_spec spec = {
+	"gpuobs --help",
+	"gpuobs records the GPU calls of a running program as a Perfetto trace.\n"
+	"\n"
+	"  sudo gpuobs --pid 4242             until Ctrl-C; the process is not stopped\n"
+	"  sudo gpuobs --pid 4242 -d 10s -o job.pftrace\n"
+	"  sudo gpuobs -- ./train --epochs 1  start a command and record it\n"
+	"  sudo gpuobs --all -d 30s           every process on the machine\n"
+	"\n"
+	"Usage:\n"
+	"  gpuobs [record] TARGET [OPTIONS]   record a trace\n"
+	"  gpuobs convert TRACE -o OUTPUT     change a trace's compression\n"
+	"  gpuobs doctor                      check what works on this machine\n",
+	options,
+	ARRAY_SIZE(options),
+};
+
+static char *default_output_path(void)
+{
+	char host[HOST_NAME_MAX + 1] = "", stamp[32];
+	gethostname(host, sizeof(host) - 1);
+	for (char *at = host; *at; at++)
+		*at = isalnum((unsigned char)*at) || *at == '.' ? *at : '-';
+	time_t now = time(NULL);
+	strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime_r(&now, &(struct tm){ 0 }));
+
+	char *path = must_format("gpuobs-%s-%s.pftrace", host, stamp);
+	for (int number = 2; !access(path, F_OK); number++) {
+		free(path);
+		path = must_format("gpuobs-%s-%s-%d.pftrace", host, stamp, number);
+	}
+	return path;
+}
+
+static struct error *check_target(const struct record_settings *settings,
+				  const struct operands *operands)
+{
+	if (operands->words.count)
+		return error_create(
+			"unexpected '%s': put --pid before a process id, and -- before a "
+			"command",
+			operands->words.items[0]);
+	if (settings->command && !*settings->command)
+		return error_create("no command after --");
+	int targets = (settings->pids.count > 0) + settings->all + (settings->command != NULL);
+	if (targets != 1)
+		return error_create("%s: give one of --pid N, --all and -- COMMAND",
+				    targets ? "more than one target" : "no target");
+	return NULL;
+}
+
+bool record_settings_parse(char **argv, struct record_settings *settings, int *status_out)
+{
+	*settings = (struct record_settings){
+		.duration_ns = UINT64_MAX,
+		.max_bytes = UINT64_MAX,
+		.recorder = { .method = ATTACH_METHODS,
+			      .programs = { .with_stacks = true,
+					    .ring_bytes = DEFAULT_RING_MIB << 20 } },
+	};
+	struct operands operands;
+	if (!options_parse(&spec, argv, settings, &operands, status_out))
+		return false;
+	settings->command = operands.after_dashes;
+	struct error *err = check_target(settings, &operands);
+	vector_deinit(&operands.words);
+	if (err) {
+		*status_out = options_reject(&spec, err);
+		return false;
+	}
+	if (!settings->recorder.apis)
+		settings->recorder.apis = ALL_APIS;
+	if (!settings->output_path)
+		settings->output_path = default_output_path();
+	return true;
+}
+
+void record_settings_deinit(struct record_settings *settings)
+{
+	vector_deinit(&settings->pids);
+	free(settings->output_path);
+}

@@ -1,0 +1,160 @@
+#include "cli/record_status.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "runtimes/catalog.h"
+
+enum {
+	TOP_KERNELS = 5,
+	KERNEL_NAME_WIDTH = 100,
+	OVERHEAD_WARNING_PERCENT = 10
+};
+
+struct list {
+	char text[256];
+};
+
+static void list_add(struct list *list, const char *first_part, const char *second_part)
+{
+	size_t used = strlen(list->text);
+	snprintf(list->text + used, sizeof(list->text) - used, "%s%s%s%s", used ? ", " : "",
+		 first_part, *second_part ? " " : "", second_part);
+}
+
+static struct list api_list(unsigned int apis)
+{
+	struct list list = { 0 };
+	for (int api = 0; api < API_COUNT; api++) {
+		if (apis >> api & 1)
+			list_add(&list, api_name(api), "");
+	}
+	return list;
+}
+
+static char *describe_target(const struct record_settings *settings)
+{
+	if (settings->command)
+		return must_format("%s (pid %d)", settings->command[0], settings->pids.items[0]);
+	if (settings->pids.count == 1)
+		return must_format("pid %d", settings->pids.items[0]);
+	return settings->all ? must_strdup("all processes")
+			     : must_format("%zu processes", settings->pids.count);
+}
+
+void record_status_started(const struct record_view *view)
+{
+	const struct record_settings *settings = view->settings;
+	const struct probing_status *probing = &view->recorder.probing;
+	AUTO_FREE char *target = describe_target(settings);
+	struct list details = api_list(probing->apis);
+	list_add(&details, attach_method_name(view->recorder.method), "links");
+	if (!probing->apis && !probing->problems && !settings->command)
+		log_status("no GPU runtime (%s) is loaded in %s yet; waiting for one",
+			   api_list(settings->recorder.apis).text, target);
+	log_status("recording %s to %s (%s); Ctrl-C stops", target, settings->output_path,
+		   details.text);
+}
+
+void record_status_found_runtime(const struct record_view *view)
+{
+	log_status("found a GPU runtime (%s)", api_list(view->recorder.probing.apis).text);
+}
+
+static uint64_t lost_calls(const struct record_view *view)
+{
+	return view->summary->losses.calls + view->unwritten_calls;
+}
+
+static double overhead_percent(const struct record_view *view)
+{
+	return view->recorder.busiest.share * 100;
+}
+
+void record_status_progress(const struct record_view *view)
+{
+	struct kernel_count top;
+	bool has_top = summary_top_kernels(view->summary, &top, 1);
+	log_progress("%s  %s calls  %s lost  %s  overhead %.1f%%%s%s",
+		     units_duration(view->recorder.recorded_ns).text,
+		     units_count(view->summary->calls).text, units_count(lost_calls(view)).text,
+		     units_size(view->file_bytes).text, overhead_percent(view),
+		     has_top ? "  top: " : "", has_top ? top.kernel->short_name : "");
+}
+
+static void print_calls(const struct record_view *view)
+{
+	const struct summary *summary = view->summary;
+	struct list kinds = { 0 };
+	for (int category = 0; category < CATEGORY_COUNT; category++) {
+		if (summary->by_category[category])
+			list_add(&kinds, units_count(summary->by_category[category]).text,
+				 category_name(category));
+	}
+	log_status("%s call%s in %s%s%s", units_count(summary->calls).text, plural(summary->calls),
+		   units_duration(view->recorder.recorded_ns).text, summary->calls ? ": " : "",
+		   kinds.text);
+	if (!view->recorder.probing.apis && !view->recorder.probing.problems)
+		log_status("no GPU runtime (%s) was found; `gpuobs doctor` lists the processes "
+			   "with one",
+			   api_list(view->settings->recorder.apis).text);
+	if (summary->failed_calls)
+		log_status("failed: %s", units_count(summary->failed_calls).text);
+	if (view->recorder.open_calls)
+		log_status("still running at the end: %zu", view->recorder.open_calls);
+}
+
+static void print_kernels(const struct record_view *view)
+{
+	struct kernel_count top[TOP_KERNELS];
+	size_t count = summary_top_kernels(view->summary, top, TOP_KERNELS);
+	if (count || view->summary->unnamed_launches)
+		log_status("top kernels, by launches:");
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *name = text_printable(top[i].kernel->full_name, KERNEL_NAME_WIDTH);
+		log_status("%12s  %s", units_count(top[i].launches).text, name);
+	}
+	if (view->summary->unnamed_launches)
+		log_status("%12s  (name unknown)",
+			   units_count(view->summary->unnamed_launches).text);
+}
+
+static void print_losses(const struct record_view *view)
+{
+	const struct summary *summary = view->summary;
+	log_status("lost: %s call%s", units_count(lost_calls(view)).text, plural(lost_calls(view)));
+	if (summary->losses.details)
+		log_status("lost: %s returns, lower layers or kernel names",
+			   units_count(summary->losses.details).text);
+	if (summary->losses.calls || summary->losses.details)
+		log_warning("the ring was full; raise --ring-size, or write to a faster disk");
+	if (summary->gaps)
+		log_status("not observed: %s interval%s, %s in all (see the gpuobs track)",
+			   units_count(summary->gaps).text, plural(summary->gaps),
+			   units_duration(summary->gap_ns).text);
+}
+
+static void print_overhead(const struct record_view *view)
+{
+	if (!view->recorder.busiest.tid)
+		return;
+	log_status("estimated overhead: %.1f%% of the time of the busiest thread (tid %d)",
+		   overhead_percent(view), view->recorder.busiest.tid);
+	if (overhead_percent(view) > OVERHEAD_WARNING_PERCENT)
+		log_warning("overhead above %d%% slows that thread and inflates its timings; keep "
+			    "recordings short with --duration%s",
+			    OVERHEAD_WARNING_PERCENT,
+			    view->settings->recorder.entry_only ? "" : ", or try --entry-only");
+}
+
+void record_status_summary(const struct record_view *view)
+{
+	print_calls(view);
+	print_kernels(view);
+	print_losses(view);
+	print_overhead(view);
+	log_status("wrote %s (%s); open it at https://ui.perfetto.dev", view->settings->output_path,
+		   units_size(view->file_bytes).text);
+}
