@@ -4,6 +4,8 @@
 
 BUILD ?= build
 CLANG ?= clang
+# The distribution's own, which has its pytest and PyOpenCL.
+PYTHON ?= /usr/bin/python3
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 WERROR ?= -Werror
@@ -33,7 +35,7 @@ Q := $(if $(V),,@)
 step = @mkdir -p $(@D); $(if $(V),,printf '  %-5s %s\n' '$(1)' '$@')
 
 .DELETE_ON_ERROR:
-.PHONY: all clean prerequisites
+.PHONY: all clean prerequisites demo test test-quick bench lint lint-sources format
 
 all: $(BUILD)/gpuobs
 
@@ -63,6 +65,55 @@ $(BUILD)/bpf/gpuobs.o: $(BPF_OBJECTS)
 $(SKELETON): $(BUILD)/bpf/gpuobs.o
 	$(call step,SKEL)
 	$(Q)$(BPFTOOL) gen skeleton $< name gpuobs_bpf > $@
+
+include tests/programs.mk
+
+# Installs packages, and then builds in a new make, which sees what was installed.
+# $(call prepare,PURPOSE,TARGETS)
+define prepare
+$(Q)scripts/keep-build-owner $(BUILD) scripts/install-deps $(1)
++$(Q)scripts/keep-build-owner $(BUILD) $(MAKE) --no-print-directory \
+	$(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) $(2)
+endef
+
+demo:
+	$(call prepare,demo,all $(BUILD)/examples/heat)
+	$(BUILD)/gpuobs --compress deflate -o $(BUILD)/demo.pftrace -- $(BUILD)/examples/heat
+	@echo
+	@echo "To see the trace, go to https://ui.perfetto.dev, choose \"Open trace file\","
+	@echo "and pick $(abspath $(BUILD))/demo.pftrace"
+
+test-quick: TEST_ARGS += -m 'not slow'
+test test-quick:
+	$(call prepare,test,test-programs)
+	$(Q)GPUOBS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini tests $(TEST_ARGS)
+
+bench:
+	$(call prepare,bench,bench-programs)
+	$(Q)$(PYTHON) -B tests/bench/run.py $(BUILD)
+
+FORMATTED := $(shell find bpf examples tests user vmlinux -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
+TIDY := $(addprefix tidy/,$(filter %.c %.cpp,$(FORMATTED)))
+
+lint:
+	$(call prepare,lint,lint-sources)
+
+lint-sources: $(TIDY)
+	clang-format --dry-run -Werror $(FORMATTED)
+	shellcheck .ci/run scripts/*
+	$(PYTHON) -m flake8 --max-line-length 100 tests
+	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/run.py
+
+tidy/%: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(FUSE_FLAGS)
+tidy/user/% tidy/tests/bench/floor.c: TIDY_FLAGS = $(USER_FLAGS)
+tidy/tests/unit/%: TIDY_FLAGS = $(USER_FLAGS) -Wno-unused-parameter
+tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+$(TIDY): tidy/%: $(SKELETON)
+	@echo '  TIDY  $*'
+	$(Q)clang-tidy --quiet $* -- $(TIDY_FLAGS) -fno-caret-diagnostics
+
+format:
+	clang-format -i $(FORMATTED)
 
 clean:
 	rm -rf $(BUILD)

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/hashmap.h"
 #include "base/log.h"
 #include "base/mailbox.h"
 #include "base/worker.h"
@@ -12,56 +11,68 @@
 
 #define RETRY_PERIOD_NS NS_PER_S
 
+/* The memory locks are checked again after this many. */
+enum { LINKS_PER_STEP = 64 };
+
 struct retired {
 	struct module *module;
 	int_vector link_fds;
 };
 
 struct link_closer {
+	enum attach_method method;
 	struct memory_locks *locks;
 	struct worker *worker;
+	atomic_bool paused;
 	MAILBOX(struct retired) mailbox;
 	VECTOR(struct retired) waiting;
+	struct error *obstacle; /* Why the last step left something waiting. */
 };
 
-/* Returns why something had to stay, or NULL. */
-static struct error *close_what_is_safe(struct link_closer *closer, int_vector *safe_fds)
+static void release_retired(struct retired *retired)
+{
+	links_close(&retired->link_fds);
+	module_release(retired->module);
+}
+
+/* Closes `fds`, filled up to `limit` with links that are safe to close. False if there were none. */
+static bool close_step(struct link_closer *closer, size_t limit, int_vector *fds)
 {
 	mailbox_collect(&closer->mailbox, &closer->waiting);
-	struct error *why_not = NULL;
-	struct hashmap safe_modules = { 0 };
-	for (size_t i = closer->waiting.count; i--;) {
+	for (size_t i = closer->waiting.count; i-- && fds->count < limit;) {
 		struct retired *retired = &closer->waiting.items[i];
-		uint64_t key = (uintptr_t)retired->module;
-		struct error *err = hashmap_get(&safe_modules, key)
-					    ? NULL
-					    : memory_locks_check(closer->locks, retired->module);
+		struct error *err = memory_locks_check(closer->locks, retired->module);
 		if (err) {
-			error_destroy(why_not);
-			why_not = error_wrap(err, "the probes in %s cannot be removed yet",
-					     module_file_name(retired->module));
+			error_destroy(closer->obstacle);
+			closer->obstacle = error_wrap(err, "the probes in %s cannot be removed yet",
+						      module_file_name(retired->module));
 			continue;
 		}
-		module_release(hashmap_put(&safe_modules, key, retired->module));
-		vector_append(safe_fds, retired->link_fds.items, retired->link_fds.count);
-		vector_deinit(&retired->link_fds);
-		vector_erase(&closer->waiting, i, 1);
+		while (retired->link_fds.count && fds->count < limit)
+			vector_push(fds, retired->link_fds.items[--retired->link_fds.count]);
+		if (!retired->link_fds.count) {
+			release_retired(retired);
+			vector_erase(&closer->waiting, i, 1);
+		}
 	}
-	links_close(safe_fds);
-	hashmap_for_each(entry, &safe_modules)
-		module_release(entry->value);
-	hashmap_deinit(&safe_modules);
-	return why_not;
+	bool closed_some = fds->count;
+	links_close(fds);
+	return closed_some;
 }
 
 static void run_round(void *context)
 {
-	error_destroy(close_what_is_safe(context, &(int_vector){ 0 }));
+	struct link_closer *closer = context;
+	size_t limit = closer->method == ATTACH_SINGLE ? 1 : LINKS_PER_STEP;
+	while (!closer->paused && close_step(closer, limit, &(int_vector){ 0 })) {
+	}
 }
 
-struct error *link_closer_create(struct memory_locks *locks, struct link_closer **closer_out)
+struct error *link_closer_create(enum attach_method method, struct memory_locks *locks,
+				 struct link_closer **closer_out)
 {
 	struct link_closer *closer = NEW(struct link_closer);
+	closer->method = method;
 	closer->locks = locks;
 	struct error *err = worker_create(
 		&(struct worker_options){ "closer", run_round, closer, RETRY_PERIOD_NS, -1 },
@@ -75,12 +86,12 @@ struct error *link_closer_create(struct memory_locks *locks, struct link_closer 
 static void wait_out_wedge(struct link_closer *closer)
 {
 	while (closer->waiting.count) {
-		clock_sleep(RETRY_PERIOD_NS);
-		run_round(closer);
+		if (!close_step(closer, LINKS_PER_STEP, &(int_vector){ 0 }))
+			clock_sleep(RETRY_PERIOD_NS);
 	}
 }
 
-static void leave_to_background(struct link_closer *closer, const struct error *why)
+static void leave_to_background(struct link_closer *closer)
 {
 	int pid = fork();
 	if (pid == 0) {
@@ -94,7 +105,7 @@ static void leave_to_background(struct link_closer *closer, const struct error *
 		_exit(0);
 	}
 	log_warning("%s; they record nothing now, and pid %d will remove them when that ends",
-		    why->message, pid > 0 ? pid : getpid());
+		    closer->obstacle->message, pid > 0 ? pid : getpid());
 	if (pid < 0)
 		wait_out_wedge(closer);
 }
@@ -103,12 +114,13 @@ void link_closer_finish(struct link_closer *closer, int_vector *harmless_fds)
 {
 	if (!closer)
 		return;
+	closer->paused = true;
 	while (!worker_stop(closer->worker, RETRY_PERIOD_NS)) {
 	}
-	struct error *why_not = close_what_is_safe(closer, harmless_fds);
-	if (why_not)
-		leave_to_background(closer, why_not);
-	error_destroy(why_not);
+	while (close_step(closer, LINKS_PER_STEP, harmless_fds)) {
+	}
+	if (closer->waiting.count)
+		leave_to_background(closer);
 }
 
 void link_closer_destroy(struct link_closer *closer)
@@ -117,12 +129,11 @@ void link_closer_destroy(struct link_closer *closer)
 		return;
 	worker_destroy(closer->worker);
 	/* The background process has its own copies of these. */
-	vector_for_each(retired, &closer->waiting) {
-		links_close(&retired->link_fds);
-		module_release(retired->module);
-	}
+	vector_for_each(retired, &closer->waiting)
+		release_retired(retired);
 	vector_deinit(&closer->waiting);
 	vector_deinit(&closer->mailbox.queue);
+	error_destroy(closer->obstacle);
 	free(closer);
 }
 
@@ -132,4 +143,9 @@ void link_closer_add(struct link_closer *closer, struct module *module, int_vect
 		return;
 	mailbox_post(&closer->mailbox, (struct retired){ module_retain(module), *link_fds });
 	*link_fds = (int_vector){ 0 };
+}
+
+void link_closer_set_paused(struct link_closer *closer, bool paused)
+{
+	closer->paused = paused;
 }

@@ -5,7 +5,8 @@
 
 struct link_closer;
 
-struct error *link_closer_create(struct memory_locks *locks, struct link_closer **closer_out);
+struct error *link_closer_create(enum attach_method method, struct memory_locks *locks,
+				 struct link_closer **closer_out);
 /*
  * Closes what is left, and `harmless_fds` along with it. Links that a wedged process makes unsafe
  * to close pass to a background process, which closes them when the wedge ends: exiting with them
@@ -17,3 +18,5 @@ void link_closer_destroy(struct link_closer *closer);
 
 /* Takes over the links, and leaves the vector empty. Any thread may call this. */
 void link_closer_add(struct link_closer *closer, struct module *module, int_vector *link_fds);
+/* Making and closing single links share a lock in the kernel, so closing gives way to an attach. */
+void link_closer_set_paused(struct link_closer *closer, bool paused);

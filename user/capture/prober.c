@@ -13,6 +13,7 @@
 #include "runtimes/catalog.h"
 
 #define RETRY_PERIOD_NS (500 * NS_PER_MS)
+#define EXEC_GRACE_NS (5 * NS_PER_MS)
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
 
 enum {
@@ -48,6 +49,7 @@ struct prober {
 	change_mailbox mailbox;
 	struct hashmap processes; /* Only those with a runtime or a problem. */
 	uint64_t retry_due_ns;
+	bool has_new_child;
 	atomic_bool has_mail;
 	atomic_uint probed_apis, probed_processes, problems;
 };
@@ -167,6 +169,7 @@ static void inherit_libraries(struct prober *prober, const struct change *change
 	const struct process *parent = hashmap_get(&prober->processes, change->parent_pid);
 	if (!parent)
 		return;
+	prober->has_new_child = true;
 	vector_for_each(library, &parent->libraries) {
 		if (library->is_mapped)
 			want_library(prober, change, library->module);
@@ -232,7 +235,9 @@ static void probe_library(struct prober *prober, struct process *process, struct
 	struct error *err = memory_locks_check(prober->options.locks, library->module);
 	enum library_state state = LIBRARY_SKIPPED;
 	if (!err) {
+		link_closer_set_paused(prober->options.closer, true);
 		err = attach(prober, process, library);
+		link_closer_set_paused(prober->options.closer, false);
 		state = err ? LIBRARY_FAILED : LIBRARY_PROBED;
 	}
 
@@ -284,6 +289,13 @@ static void run_round(void *context)
 	struct prober *prober = context;
 	/* All changes first, so that nothing is attached to what has gone already. */
 	apply_changes(prober);
+	/* Most children call exec at once, and every single link made for them is slow to remove. */
+	if (prober->has_new_child && prober->options.proven->programs->method == ATTACH_SINGLE) {
+		clock_sleep(EXEC_GRACE_NS);
+		apply_changes(prober);
+	}
+	prober->has_new_child = false;
+
 	bool is_retry = clock_now_ns() >= prober->retry_due_ns;
 	hashmap_for_each(entry, &prober->processes)
 		probe_process(prober, entry->value, is_retry);
