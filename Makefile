@@ -22,7 +22,7 @@ USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DGPUOBS_VERSION='"$(VERSION)"' -pthread -
 	-isystem $(BUILD)/bpf $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 USER_LIBS = -pthread $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty
-BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -Ivmlinux/$(ARCH) -Wall $(WERROR)
+BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -Ivmlinux/$(ARCH) -Wall $(WERROR)
 
 USER_SOURCES := $(sort $(shell find user -name '*.c'))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)

@@ -7,33 +7,52 @@
 
 #include "calls.h"
 
-struct arguments {
-	__u64 slots[ARGUMENT_SLOTS];
-	__u64 readable_slots;
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+enum {
+	SMALL_READ_WORDS = 6
 };
 
+/*
+ * All reads of user memory on the usual path go to the BPF stack and are copied on from there: a
+ * kernel with hardened user copies looks up any other destination, which costs more than the read.
+ */
+
+/* A failed read gives 0, which is no return address. */
 static __always_inline __u64 read_user_word(__u64 address)
 {
 	__u64 word;
-	/* A failed read gives 0, which is no return address. */
 	bpf_probe_read_user(&word, sizeof(word), (void *)address);
 	return word;
 }
 
-static __always_inline void read_arguments(const struct pt_regs *regs, __u64 stack_slots,
-					   struct arguments *args)
+/* May write zeros up to SMALL_READ_WORDS. */
+static __always_inline bool read_user_words(__u64 address, __u64 count, __u64 *words)
 {
-	args->slots[0] = regs->di;
-	args->slots[1] = regs->si;
-	args->slots[2] = regs->dx;
-	args->slots[3] = regs->cx;
-	args->slots[4] = regs->r8;
-	args->slots[5] = regs->r9;
-	args->readable_slots = REGISTER_SLOTS;
-	if (stack_slots && stack_slots <= STACK_SLOTS &&
-	    !bpf_probe_read_user(&args->slots[REGISTER_SLOTS], stack_slots * 8,
-				 (void *)regs->sp + 8))
-		args->readable_slots = ARGUMENT_SLOTS;
+	if (UNLIKELY(count > SMALL_READ_WORDS))
+		return !bpf_probe_read_user(words, count * 8, (void *)address);
+	__u64 small[SMALL_READ_WORDS] = { 0 };
+	long failed = bpf_probe_read_user(small, count * 8, (void *)address);
+	__builtin_memcpy(words, small, sizeof(small));
+	return !failed;
+}
+
+static __always_inline void read_registers(const struct pt_regs *regs, __u64 *words)
+{
+	words[0] = regs->di;
+	words[1] = regs->si;
+	words[2] = regs->dx;
+	words[3] = regs->cx;
+	words[4] = regs->r8;
+	words[5] = regs->r9;
+}
+
+/* The return address and the arguments after it. Returns how many words it has read. */
+static __always_inline __u64 read_stack(const struct pt_regs *regs, __u64 count, __u64 *words)
+{
+	if (!count || UNLIKELY(count > ARGUMENT_WORDS - REGISTER_WORDS))
+		return 0;
+	return read_user_words(regs->sp, count, &words[REGISTER_WORDS]) ? count : 0;
 }
 
 /* The stack pointer that the call which is returning now had at its entry. */
@@ -43,7 +62,7 @@ static __always_inline __u64 entry_stack_pointer(const struct pt_regs *regs)
 }
 
 /* What a return probe puts in place of the return address. */
-static __always_inline __u64 return_trampoline(void)
+static __always_inline __u64 return_trampoline(const struct task_struct *task)
 {
-	return bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
+	return task->mm->uprobes_state.xol_area->vaddr;
 }

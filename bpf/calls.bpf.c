@@ -2,12 +2,16 @@
  * The one program behind every probe. The attach cookie picks a probe_spec, which says what to
  * read.
  *
- * Entry and return are separate records, so that a call which never returns is seen too.
+ * Entry and return are separate records, so that a call which never returns is seen too. Helper
+ * calls are most of the cost, so the usual path makes as few as it can, and leaves the decoding of
+ * arguments to user space.
  */
 #include "calls.h"
 #include "frames.bpf.h"
 #include "nesting.bpf.h"
+#include "payload.bpf.h"
 #include "pids.bpf.h"
+#include "ring.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -18,37 +22,22 @@ enum {
 };
 
 const volatile struct probe_spec specs[MAX_PROBES];
-const volatile __u64 wake_above_bytes;
-/* New calls are dropped above this, which leaves room for the returns and names of earlier ones. */
-const volatile __u64 drop_above_bytes;
 const volatile bool with_stacks;
 
-__u32 recording;
-__u32 wake_sent; /* User space clears it when it has drained the ring. */
-__u32 never_set;
-struct ring_losses losses;
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} ring SEC(".maps");
+__u32 recording; /* 0 or 1 */
 
 /* Scratch is per thread and not per CPU, because uprobe programs can be preempted. */
 struct thread {
-	__u64 host_ids;
+	__u32 host_tid;
+	__u32 calls_until_check;
 	__u32 pid, tid;
-	__u64 name_sent;
-	struct nesting nesting;
-	struct open_call call;
-	struct arguments args;
 	struct frame_walk walk;
+	struct nesting nesting;
 	union {
+		struct record_header header;
 		struct entry_record entry;
 		struct return_record exit;
-		struct {
-			struct record_header header;
-			__u64 size;
-			char bytes[SHORT_PAYLOAD_BYTES];
-		} payload;
+		struct short_payload payload;
 	};
 };
 
@@ -71,277 +60,234 @@ struct {
 DEFINE_NO_PROGRAMS(no_programs);
 DEFINE_NO_PROGRAMS(no_session_programs);
 
+/* One hit of a probe. */
+struct hit {
+	struct pt_regs *regs;
+	__u64 cookie;
+	const volatile struct probe_spec *spec;
+	struct task_struct *task;
+	struct thread *thread;
+};
+
 /*
  * From Linux 6.13 a program's stack may be per CPU, and a uprobe program that is preempted then
  * finds it overwritten. The verifier keeps the ordinary stack for any program with a tail call.
  */
 static __always_inline void keep_stack_per_thread(struct pt_regs *regs, void *empty_array)
 {
-	if (never_set)
+	if (UNLIKELY(recording > 1))
 		bpf_tail_call(regs, empty_array, 0);
 }
 
-static __always_inline void count_loss(__u64 *counter)
+static __always_inline void fill_header(const struct hit *hit, __u8 type, __u64 depth,
+					struct record_header *header)
 {
-	__u64 now_ns = bpf_ktime_get_boot_ns();
-	if (!losses.first_ns)
-		losses.first_ns = now_ns;
-	losses.last_ns = now_ns;
-	__sync_fetch_and_add(counter, 1);
+	header->time_ns = bpf_ktime_get_boot_ns();
+	header->pid = hit->thread->pid;
+	header->tid = hit->thread->tid;
+	header->probe = COOKIE_PROBE(hit->cookie);
+	header->type = type;
+	header->flags = COOKIE_FLAGS(hit->cookie);
+	header->depth = depth;
 }
 
-static __always_inline __u64 *loss_counter(__u8 category, __u64 *for_slices)
+static __always_inline void introduce_thread(const struct hit *hit)
 {
-	return category == SPEC_BOOKKEEPING ? &losses.bookkeeping : for_slices;
-}
-
-static __always_inline void fill_header(struct record_header *header, const struct thread *thread,
-					union probe_cookie cookie, __u8 type, __u64 depth)
-{
-	*header = (struct record_header){
-		.time_ns = bpf_ktime_get_boot_ns(),
-		.pid = thread->pid,
-		.tid = thread->tid,
-		.probe = cookie.probe,
-		.type = type,
-		.flags = cookie.flags,
-		.depth = depth,
-	};
-}
-
-/* User space drains on a timer. It is woken only when the ring fills faster than that. */
-static __always_inline bool send_entry(struct entry_record *entry, __u64 word_count, bool may_drop)
-{
-	__u64 backlog_bytes = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
-	__u64 wake = BPF_RB_NO_WAKEUP;
-	if (may_drop && backlog_bytes > drop_above_bytes)
-		return false;
-	if (backlog_bytes > wake_above_bytes && !wake_sent) {
-		wake_sent = 1;
-		wake = BPF_RB_FORCE_WAKEUP;
-	}
-	__u64 size = __builtin_offsetof(struct entry_record, words) + word_count * 8;
-	barrier_var(size);
-	return size <= sizeof(*entry) && !bpf_ringbuf_output(&ring, entry, size, wake);
-}
-
-static __always_inline void send_thread_name(struct thread *thread, union probe_cookie cookie)
-{
-	fill_header(&thread->payload.header, thread, cookie, RECORD_THREAD_NAME, 0);
+	struct thread *thread = hit->thread;
+	thread->tid = visible_id(hit->task);
+	thread->pid = visible_id(hit->task->group_leader);
+	if (thread->pid != COOKIE_PID(hit->cookie))
+		return;
+	fill_header(hit, RECORD_THREAD_NAME, 0, &thread->header);
 	thread->payload.size = THREAD_NAME_BYTES;
 	bpf_get_current_comm(thread->payload.bytes, THREAD_NAME_BYTES);
-	thread->name_sent = !bpf_ringbuf_output(&ring, &thread->payload,
-						sizeof(struct payload_record) + THREAD_NAME_BYTES,
-						BPF_RB_NO_WAKEUP);
+	if (ring_send(&thread->payload, sizeof(struct payload_record) + THREAD_NAME_BYTES))
+		thread->host_tid = hit->task->pid;
 }
 
-static __always_inline bool send_long_payload(const struct record_header *header, __u8 kind,
-					      const struct open_call *call)
+/* Returns false if the hit is not to be recorded. */
+static __always_inline bool begin_hit(struct pt_regs *regs, bool counts_loss, struct hit *hit)
 {
-	struct payload_record *record =
-		bpf_ringbuf_reserve(&ring, sizeof(*record) + MAX_PAYLOAD_BYTES, 0);
-	if (!record)
+	if (UNLIKELY(!recording))
 		return false;
-	record->header = *header;
-
-	const void *source = (void *)call->payload_pointer;
-	long size;
-	if (kind == PAYLOAD_STRING) {
-		size = bpf_probe_read_user_str(record->bytes, MAX_PAYLOAD_BYTES, source);
-	} else {
-		size = MAX_PAYLOAD_BYTES;
-		if (call->payload_count < MAX_PAYLOAD_BYTES / 8)
-			size = (long)(call->payload_count & (MAX_PAYLOAD_BYTES / 8 - 1)) * 8;
-		if (bpf_probe_read_user(record->bytes, size, source))
-			size = 0;
+	hit->regs = regs;
+	hit->cookie = bpf_get_attach_cookie(regs);
+	hit->spec = &specs[COOKIE_PROBE(hit->cookie)];
+	hit->task = bpf_get_current_task_btf();
+	hit->thread =
+		bpf_task_storage_get(&threads, hit->task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (UNLIKELY(!hit->thread)) {
+		if (counts_loss)
+			count_loss(loss_counter(hit->spec->category, &losses.calls));
+		return false;
 	}
-	record->size = size > 0 ? size : 0;
-	if (size == MAX_PAYLOAD_BYTES)
-		record->header.flags |= RECORD_CUT;
-	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
-	return true;
+	/* Also after an exec, by which a thread takes over its leader's id. */
+	if (UNLIKELY(hit->thread->host_tid != hit->task->pid))
+		introduce_thread(hit);
+	/* Single links filter by address space, which a vfork child shares with its parent. */
+	return hit->thread->pid == COOKIE_PID(hit->cookie);
 }
 
-/* A size of 0 says that the memory could not be read. */
-static __always_inline void send_payload(struct thread *thread, union probe_cookie cookie,
-					 __u8 kind, const struct open_call *call, __u64 depth)
+static __always_inline __u64 argument(const struct hit *hit, __u8 word)
 {
-	if (kind == PAYLOAD_NONE || !call->payload_pointer)
+	return hit->thread->entry.words[word % ARGUMENT_WORDS];
+}
+
+static __always_inline __u8 read_block(const struct hit *hit,
+				       const volatile struct block_spec *block)
+{
+	__u64 pointer = argument(hit, block->pointer_word), first_word = block->first_word;
+	/* Null pointers are common, and a read that faults is slow. */
+	if (!pointer || first_word > MAX_VALUE_WORDS)
+		return 0;
+	/* An array of up to three sizes may end where readable memory does. */
+	for (int shorter = 0; shorter < 3; shorter++) {
+		__u64 count = block->word_count - shorter;
+		barrier_var(count);
+		if (count > MAX_BLOCK_WORDS)
+			break;
+		if (read_user_words(pointer + block->offset, count,
+				    &hit->thread->entry.words[first_word]))
+			return count;
+	}
+	return 0;
+}
+
+static __always_inline void read_values(const struct hit *hit, bool with_return_address)
+{
+	const volatile struct probe_spec *spec = hit->spec;
+	struct entry_record *entry = &hit->thread->entry;
+	read_registers(hit->regs, entry->words);
+	__u64 stack_words = spec->stack_words;
+	entry->header.stack_words = read_stack(
+		hit->regs, stack_words ? stack_words : with_return_address, entry->words);
+	for (int i = 0; i < MAX_BLOCKS && spec->blocks[i].word_count; i++)
+		entry->header.block_words[i] = read_block(hit, &spec->blocks[i]);
+}
+
+/* A timed call takes what its lower layer knows along in its own return record. */
+static __always_inline void note_lower_layer(const struct hit *hit, struct open_call *outer)
+{
+	__u64 word = hit->spec->layer_word;
+	read_registers(hit->regs, hit->thread->entry.words);
+	if (UNLIKELY(word > RETURN_ADDRESS_WORD))
+		read_stack(hit->regs, hit->spec->stack_words, hit->thread->entry.words);
+	outer->lower = (struct lower_layer){ argument(hit, word), COOKIE_PROBE(hit->cookie),
+					     COOKIE_FLAGS(hit->cookie), outer->lower.count + 1 };
+	outer->lower_sp = hit->regs->sp;
+	outer->lower_site = hit->regs->ip;
+}
+
+static __always_inline void send_lower_layer(const struct hit *hit, const struct open_call *outer)
+{
+	if (!outer->recorded)
 		return;
-	fill_header(&thread->payload.header, thread, cookie, RECORD_PAYLOAD, depth);
-	long size = SHORT_PAYLOAD_BYTES;
-	if (kind == PAYLOAD_STRING)
-		size = bpf_probe_read_user_str(thread->payload.bytes, SHORT_PAYLOAD_BYTES,
-					       (void *)call->payload_pointer);
-	thread->payload.size = size > 0 ? size : 0;
-	bool sent = size < SHORT_PAYLOAD_BYTES
-			    ? !bpf_ringbuf_output(&ring, &thread->payload, sizeof(thread->payload),
-						  BPF_RB_NO_WAKEUP)
-			    : send_long_payload(&thread->payload.header, kind, call);
-	if (!sent)
-		count_loss(&losses.bookkeeping);
-}
-
-static __always_inline const volatile struct probe_spec *spec_of(union probe_cookie cookie)
-{
-	return &specs[cookie.probe & (MAX_PROBES - 1)];
-}
-
-static __always_inline __u64 argument(const struct thread *thread, __u8 slot)
-{
-	return slot < thread->args.readable_slots ? thread->args.slots[slot % ARGUMENT_SLOTS] : 0;
-}
-
-static __always_inline void fetch_values(struct thread *thread,
-					 const volatile struct probe_spec *spec)
-{
-	struct entry_record *entry = &thread->entry;
-	entry->header.missing = 0;
-	for (int i = 0; i < MAX_VALUES && i < spec->value_count; i++) {
-		__u8 slot = spec->fetches[i].slot;
-		__u64 size = spec->fetches[i].size;
-		__u64 value = thread->args.slots[slot % ARGUMENT_SLOTS];
-		entry->words[i] = value;
-		/* Null pointers are common, and a read that faults is slow. */
-		if (slot >= thread->args.readable_slots ||
-		    (size &&
-		     (!value || bpf_probe_read_user(&entry->words[i], size == 4 ? 4 : 8,
-						    (void *)value + spec->fetches[i].offset))))
-			entry->header.missing |= 1 << i;
-	}
-}
-
-/* Describes the new call in thread->call. */
-static __always_inline void read_call(struct pt_regs *regs, struct thread *thread,
-				      union probe_cookie cookie)
-{
-	const volatile struct probe_spec *spec = spec_of(cookie);
-	read_arguments(regs, spec->stack_slots, &thread->args);
-	thread->call = (struct open_call){
-		.sp = regs->sp,
-		.site = regs->ip,
-		.first_argument = thread->args.slots[0],
-		.probe = cookie.probe,
-		.category = spec->category,
-		.layer = spec->layer,
-	};
-	thread->call.out_pointer = argument(thread, spec->out_slot);
-	thread->call.payload_pointer = argument(thread, spec->payload_slot);
-	thread->call.payload_count = argument(thread, spec->payload_count_slot);
-	fetch_values(thread, spec);
-}
-
-static __always_inline bool send_call(struct thread *thread, union probe_cookie cookie, __u8 type,
-				      __u64 depth, __u64 frame_count)
-{
-	struct entry_record *entry = &thread->entry;
-	__u16 missing = entry->header.missing;
-	fill_header(&entry->header, thread, cookie, type, depth);
-	entry->header.missing = missing;
-	entry->bookkeeping_lost = losses.bookkeeping;
-	return send_entry(entry, spec_of(cookie)->value_count + frame_count,
-			  type == RECORD_ENTRY && thread->call.category != SPEC_BOOKKEEPING);
-}
-
-static __always_inline void join_outer_call(struct thread *thread, union probe_cookie cookie,
-					    struct open_call *outer, __u64 depth)
-{
-	outer->layer_sp = thread->call.sp;
-	outer->layer_site = thread->call.site;
-	if (outer->recorded && !send_call(thread, cookie, RECORD_LAYER, depth, 0))
+	fill_header(hit, RECORD_LAYER, UNTIMED_DEPTH, &hit->thread->header);
+	hit->thread->exit.lower = outer->lower;
+	if (!ring_send(&hit->thread->exit, sizeof(hit->thread->exit)))
 		count_loss(&losses.details);
 }
 
-static __always_inline struct thread *current_thread(union probe_cookie cookie)
+static __always_inline void remember_call(const struct hit *hit, __u64 return_address,
+					  struct open_call *call)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct thread *thread =
-		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!thread) {
-		count_loss(loss_counter(spec_of(cookie)->category, &losses.calls));
-		return NULL;
+	const volatile struct probe_spec *spec = hit->spec;
+	call->sp = hit->regs->sp;
+	call->site = hit->regs->ip;
+	call->probe = COOKIE_PROBE(hit->cookie);
+	call->category = spec->category;
+	call->layer = spec->layer;
+	call->return_address = return_address;
+	call->first_argument = hit->regs->di;
+	call->lower.count = 0;
+	call->out_pointer = argument(hit, spec->out_word);
+	if (UNLIKELY(spec->payload_kind)) {
+		call->payload_pointer = argument(hit, spec->payload_word);
+		call->payload_count = argument(hit, spec->payload_count_word);
 	}
-	/* A thread that calls exec takes over its leader's id. */
-	__u64 host_ids = bpf_get_current_pid_tgid();
-	if (thread->host_ids != host_ids) {
-		thread->host_ids = host_ids;
-		thread->tid = visible_id(task);
-		thread->pid = visible_id(BPF_CORE_READ(task, group_leader));
-		thread->name_sent = false;
-	}
-	/* Single links filter by address space, which a vfork child shares with its parent. */
-	return thread->pid == cookie.pid ? thread : NULL;
 }
 
-static __always_inline int handle_entry(struct pt_regs *regs)
+/* `call` is NULL for one that is not to be remembered. */
+static __always_inline void record_call(const struct hit *hit, bool timed, struct open_call *call)
 {
-	union probe_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
-	struct thread *thread = recording ? current_thread(cookie) : NULL;
-	if (!thread)
-		return SKIP_RETURN;
-	if (!thread->name_sent)
-		send_thread_name(thread, cookie);
-
+	struct thread *thread = hit->thread;
 	struct nesting *nesting = &thread->nesting;
-	struct open_call *call = &thread->call;
-	drop_abandoned_calls(nesting, regs->sp);
-	read_call(regs, thread, cookie);
+	bool is_bookkeeping = hit->spec->category == SPEC_BOOKKEEPING;
+	read_values(hit, with_stacks || !timed);
 
-	struct open_call *untimed = &nesting->calls[UNTIMED_DEPTH];
-	struct open_call *top = timed_call(nesting, nesting->depth - 1);
-	bool inside_untimed = untimed->sp && is_inside_untimed(untimed, call);
-	if (inside_untimed && is_layer_of(untimed, call)) {
-		join_outer_call(thread, cookie, untimed, UNTIMED_DEPTH);
-		return SKIP_RETURN;
+	/* After a tail call, the slot holds the trampoline already. */
+	const struct open_call *top = timed_call(nesting, nesting->depth - 1);
+	__u64 return_address = UNLIKELY(nesting->depth && top->sp == hit->regs->sp)
+				       ? top->return_address
+				       : thread->entry.words[RETURN_ADDRESS_WORD];
+	if (call)
+		remember_call(hit, return_address, call);
+	__u64 word_count = hit->spec->value_words;
+	if (with_stacks && !is_bookkeeping && word_count <= MAX_VALUE_WORDS) {
+		walk_frames(hit->regs, return_address, nesting, &thread->walk,
+			    &thread->entry.words[word_count]);
+		word_count += thread->walk.count;
 	}
-	if (nesting->depth && is_layer_of(top, call)) {
-		join_outer_call(thread, cookie, top, nesting->depth - 1);
-		return SKIP_RETURN;
-	}
-	if (!inside_untimed)
-		untimed->sp = 0;
 
-	const volatile struct probe_spec *spec = spec_of(cookie);
-	bool timed = (cookie.flags & RECORD_TIMED) && nesting->depth < MAX_OPEN_CALLS;
-	thread->walk.count = 0;
-	if (with_stacks || !timed) {
-		/* After a tail call, the slot holds the trampoline already. */
-		call->return_address = nesting->depth && top->sp == call->sp
-					       ? top->return_address
-					       : read_user_word(call->sp);
-	}
-	__u64 value_count = spec->value_count;
-	if (with_stacks && call->category != SPEC_BOOKKEEPING && value_count <= MAX_VALUES)
-		walk_frames(regs, call->return_address, nesting, &thread->walk,
-			    &thread->entry.words[value_count]);
-
+	fill_header(hit, RECORD_ENTRY, nesting->depth, &thread->header);
 	if (!timed)
-		cookie.flags &= ~RECORD_TIMED;
-	call->recorded =
-		send_call(thread, cookie, RECORD_ENTRY, nesting->depth, thread->walk.count);
-	if (!call->recorded)
-		count_loss(loss_counter(call->category, &losses.calls));
+		thread->header.flags &= ~RECORD_TIMED;
+	thread->entry.bookkeeping_lost = losses.bookkeeping;
+	bool recorded = ring_send_entry(&thread->entry, word_count, !is_bookkeeping,
+					&thread->calls_until_check);
+	if (call)
+		call->recorded = recorded;
+	if (UNLIKELY(!recorded))
+		count_loss(loss_counter(hit->spec->category, &losses.calls));
+}
+
+static __always_inline int handle_entry(const struct hit *hit)
+{
+	struct nesting *nesting = &hit->thread->nesting;
+	const volatile struct probe_spec *spec = hit->spec;
+	struct open_call *untimed = &nesting->untimed;
+	bool inside_untimed = false;
+	if (untimed->sp) {
+		inside_untimed = is_inside_untimed(untimed, hit->regs, COOKIE_PROBE(hit->cookie),
+						   spec->layer);
+		if (inside_untimed && is_layer_of(untimed, hit->regs, spec->category)) {
+			note_lower_layer(hit, untimed);
+			send_lower_layer(hit, untimed);
+			return SKIP_RETURN;
+		}
+		if (!inside_untimed)
+			untimed->sp = 0;
+	}
+	if (nesting->depth) {
+		if (!is_awaited_layer(timed_call(nesting, nesting->depth - 1), hit->regs, spec))
+			drop_abandoned_calls(nesting, hit->regs->sp, hit->task);
+		struct open_call *top = timed_call(nesting, nesting->depth - 1);
+		if (nesting->depth && is_layer_of(top, hit->regs, spec->category)) {
+			note_lower_layer(hit, top);
+			return SKIP_RETURN;
+		}
+	}
+
+	bool timed = (COOKIE_FLAGS(hit->cookie) & RECORD_TIMED) && nesting->depth < MAX_OPEN_CALLS;
+	struct open_call *call = timed		  ? timed_call(nesting, nesting->depth)
+				 : inside_untimed ? NULL
+						  : untimed;
+	record_call(hit, timed, call);
 	if (timed) {
-		*timed_call(nesting, nesting->depth) = *call;
 		nesting->depth++;
 		return ARM_RETURN;
 	}
-	if (call->recorded)
-		send_payload(thread, cookie, spec->payload_kind, call, UNTIMED_DEPTH);
-	if (!inside_untimed)
-		*untimed = *call;
+	if (spec->payload_kind && call && call->recorded) {
+		fill_header(hit, RECORD_PAYLOAD, UNTIMED_DEPTH, &hit->thread->header);
+		send_payload(&hit->thread->payload, spec->payload_kind, call);
+	}
 	return SKIP_RETURN;
 }
 
-static __always_inline void handle_return(struct pt_regs *regs)
+static __always_inline void handle_return(const struct hit *hit)
 {
-	union probe_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
-	struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
-	if (!recording || !thread || thread->pid != cookie.pid)
-		return;
-
-	struct nesting *nesting = &thread->nesting;
-	__u64 sp = entry_stack_pointer(regs);
+	struct nesting *nesting = &hit->thread->nesting;
+	__u64 sp = entry_stack_pointer(hit->regs);
 	for (int i = 0; i < MAX_OPEN_CALLS && nesting->depth; i++) {
 		if (timed_call(nesting, nesting->depth - 1)->sp >= sp)
 			break;
@@ -349,25 +295,44 @@ static __always_inline void handle_return(struct pt_regs *regs)
 	}
 	/* No match is normal: a lower layer, or a call that began before the attach. */
 	const struct open_call *call = timed_call(nesting, nesting->depth - 1);
-	if (!nesting->depth || call->sp != sp || call->probe != cookie.probe)
+	if (!nesting->depth || call->sp != sp || call->probe != COOKIE_PROBE(hit->cookie))
 		return;
 	nesting->depth--;
-	if (!call->recorded)
+	if (UNLIKELY(!call->recorded))
 		return;
 
-	const volatile struct probe_spec *spec = spec_of(cookie);
-	send_payload(thread, cookie, spec->payload_kind, call, nesting->depth);
+	const volatile struct probe_spec *spec = hit->spec;
+	if (UNLIKELY(spec->payload_kind)) {
+		fill_header(hit, RECORD_PAYLOAD, nesting->depth, &hit->thread->header);
+		send_payload(&hit->thread->payload, spec->payload_kind, call);
+	}
 
-	struct return_record *record = &thread->exit;
-	fill_header(&record->header, thread, cookie, RECORD_RETURN, nesting->depth);
-	record->result = regs->ax;
-	record->out = 0;
-	if (!spec->out_size || !call->out_pointer ||
-	    bpf_probe_read_user(&record->out, spec->out_size == 4 ? 4 : 8,
-				(void *)call->out_pointer))
-		record->header.missing = 1;
-	if (bpf_ringbuf_output(&ring, record, sizeof(*record), BPF_RB_NO_WAKEUP))
+	struct return_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	if (UNLIKELY(!record)) {
 		count_loss(loss_counter(call->category, &losses.details));
+		return;
+	}
+	fill_header(hit, RECORD_RETURN, nesting->depth, &record->header);
+	record->result = hit->regs->ax;
+	record->lower = call->lower;
+	record->out = 0;
+	if (spec->out_size && call->out_pointer &&
+	    !bpf_probe_read_user(&record->out, spec->out_size == 4 ? 4 : 8,
+				 (void *)call->out_pointer))
+		record->header.flags |= RECORD_HAS_OUT;
+	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+}
+
+/* bpf_session_is_return() would tell too, but it is a call, and its signature differs by kernel. */
+static __always_inline bool is_session_return(const struct hit *hit)
+{
+	if ((hit->regs->ip & 0xfff) != COOKIE_PAGE_OFFSET(hit->cookie))
+		return true;
+	/* One return address in 4096 has the site's offset by chance. */
+	struct nesting *nesting = &hit->thread->nesting;
+	return UNLIKELY(nesting->depth &&
+			timed_call(nesting, nesting->depth - 1)->sp < hit->regs->sp) &&
+	       bpf_get_func_ip(hit->regs) != hit->regs->ip;
 }
 
 /* User space sets each program's attach type before it loads them. */
@@ -376,10 +341,12 @@ SEC("uprobe")
 int on_session(struct pt_regs *regs)
 {
 	keep_stack_per_thread(regs, &no_session_programs);
-	/* bpf_session_is_return() would say the same, but its signature differs between kernels. */
-	if (bpf_get_func_ip(regs) == regs->ip)
-		return handle_entry(regs);
-	handle_return(regs);
+	struct hit hit;
+	if (!begin_hit(regs, true, &hit))
+		return SKIP_RETURN;
+	if (!is_session_return(&hit))
+		return handle_entry(&hit);
+	handle_return(&hit);
 	return 0;
 }
 
@@ -387,7 +354,9 @@ SEC("uprobe")
 int on_entry(struct pt_regs *regs)
 {
 	keep_stack_per_thread(regs, &no_programs);
-	handle_entry(regs);
+	struct hit hit;
+	if (begin_hit(regs, true, &hit))
+		handle_entry(&hit);
 	return 0;
 }
 
@@ -395,6 +364,8 @@ SEC("uprobe")
 int on_return(struct pt_regs *regs)
 {
 	keep_stack_per_thread(regs, &no_programs);
-	handle_return(regs);
+	struct hit hit;
+	if (begin_hit(regs, false, &hit))
+		handle_return(&hit);
 	return 0;
 }

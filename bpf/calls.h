@@ -9,25 +9,32 @@
 
 enum {
 	MAX_PROBES = 1024,
-	MAX_VALUES = 12,
-	REGISTER_SLOTS = 6,
-	STACK_SLOTS = 10,
-	ARGUMENT_SLOTS = REGISTER_SLOTS + STACK_SLOTS,
+	/*
+	 * A call's words, in this order: argument registers, the return address, stack arguments,
+	 * blocks of memory that arguments point to, and the stack's return addresses.
+	 */
+	REGISTER_WORDS = 6,
+	RETURN_ADDRESS_WORD = REGISTER_WORDS,
+	ARGUMENT_WORDS = 16,
+	MAX_BLOCKS = 2,
+	MAX_BLOCK_WORDS = 24,
+	MAX_VALUE_WORDS = ARGUMENT_WORDS + MAX_BLOCKS * MAX_BLOCK_WORDS,
 	MAX_FRAMES = 127,
 	/* Timed calls that one thread can be inside at once. Deeper ones become instants. */
 	MAX_OPEN_CALLS = 8,
-	/* Stands for a depth in records of calls that have no return probe. */
+	/* Stands for a depth in records about a call that has no return probe. */
 	UNTIMED_DEPTH = MAX_OPEN_CALLS,
 	SHORT_PAYLOAD_BYTES = 256,
 	MAX_PAYLOAD_BYTES = 16384,
 	THREAD_NAME_BYTES = 16,
 };
 
-/* One value to record at entry: an argument, or `size` bytes at `offset` from where it points. */
-struct fetch {
-	__u8 slot;
-	__u8 size;
+struct block_spec {
 	__u16 offset;
+	__u8 pointer_word;
+	__u8 word_count; /* 0 for no block. */
+	__u8 first_word; /* Where it goes. */
+	__u8 padding[3];
 };
 
 enum payload_kind {
@@ -45,39 +52,40 @@ enum {
 
 struct probe_spec {
 	__u8 category;
-	__u8 layer; /* A driver's is higher than that of the runtime above it. */
-	__u8 stack_slots;
-	__u8 value_count;
-	__u8 out_slot; /* `out_size` bytes are read through this argument at return. */
+	__u8 layer;	  /* A driver's is higher than that of the runtime above it. */
+	__u8 stack_words; /* To read from the stack pointer on, so with the return address. */
+	__u8 value_words; /* All but the frames. */
+	__u8 layer_word;  /* The one argument that a lower layer passes up. */
+	__u8 out_word;	  /* `out_size` bytes are read through this argument at return. */
 	__u8 out_size;
 	__u8 payload_kind;
-	__u8 payload_slot;
-	__u8 payload_count_slot;
-	__u8 padding[7];
-	struct fetch fetches[MAX_VALUES];
+	__u8 payload_word;
+	__u8 payload_count_word;
+	__u8 padding[6];
+	struct block_spec blocks[MAX_BLOCKS];
 };
-_Static_assert(sizeof(struct probe_spec) == 64, "probe_spec has no hidden padding");
+_Static_assert(sizeof(struct probe_spec) == 32, "probe_spec has no hidden padding");
 
 enum record_flag {
 	RECORD_TIMED = 1 << 0,	 /* The site has a return probe. */
 	RECORD_STEPPED = 1 << 1, /* The kernel single-steps the probed instruction. */
 	RECORD_CUT = 1 << 2,	 /* The payload is longer than what was sent. */
+	RECORD_HAS_OUT = 1 << 3,
 };
 
-/* The attach cookie. */
-union probe_cookie {
-	__u64 bits;
-	struct {
-		__u16 probe;
-		__u16 flags; /* RECORD_TIMED and RECORD_STEPPED. */
-		__u32 pid;
-	};
-};
+/* The attach cookie, from the lowest bits up: probe, site flags, offset in the page, pid. */
+#define COOKIE(probe, flags, file_offset, pid)                                                     \
+	((__u64)(probe) | (__u64)(flags) << 12 | (__u64)((file_offset)&0xfff) << 16 |              \
+	 (__u64)(pid) << 32)
+#define COOKIE_PROBE(cookie) ((cookie) & (MAX_PROBES - 1))
+#define COOKIE_FLAGS(cookie) ((cookie) >> 12 & 0xf)
+#define COOKIE_PAGE_OFFSET(cookie) ((cookie) >> 16 & 0xfff)
+#define COOKIE_PID(cookie) ((cookie) >> 32)
 
 enum record_type {
 	RECORD_ENTRY,	    /* entry_record */
-	RECORD_LAYER,	    /* entry_record: a lower layer of the call that is open at `depth` */
 	RECORD_RETURN,	    /* return_record */
+	RECORD_LAYER,	    /* return_record: only its `lower`, for the latest untimed call */
 	RECORD_PAYLOAD,	    /* payload_record, for the call that is open at `depth` */
 	RECORD_THREAD_NAME, /* payload_record */
 };
@@ -86,26 +94,36 @@ struct record_header {
 	__u64 time_ns;
 	__u32 pid, tid; /* As gpuobs's own PID namespace numbers them. */
 	__u16 probe;
-	__u16 missing; /* A bit for each value that could not be read. */
 	__u8 type;
 	__u8 flags;
 	__u8 depth;
-	__u8 padding;
+	/* In an entry: how many words of the stack, and of each block, could be read. */
+	__u8 stack_words;
+	__u8 block_words[MAX_BLOCKS];
 };
 _Static_assert(sizeof(struct record_header) == 24, "record_header has no hidden padding");
 
-/* Only the words in use are sent: the probe's values, then return addresses, innermost first. */
+/* Only the words in use are sent. The frames among them come innermost first. */
 struct entry_record {
 	struct record_header header;
-	/* When this changes, a handle may have been given a name that user space never saw. */
+	/* When this grows, a handle may have been given a name that user space never saw. */
 	__u64 bookkeeping_lost;
-	__u64 words[MAX_VALUES + MAX_FRAMES];
+	__u64 words[MAX_VALUE_WORDS + MAX_FRAMES];
+};
+
+/* The last call that carried the same operation further down. */
+struct lower_layer {
+	__u64 value; /* Its layer_word. */
+	__u16 probe;
+	__u16 flags;
+	__u32 count; /* Of all such calls; 0 if there was none. */
 };
 
 struct return_record {
 	struct record_header header;
 	__u64 result;
 	__u64 out;
+	struct lower_layer lower;
 };
 
 struct payload_record {

@@ -10,7 +10,6 @@ enum {
 /* In map memory, where the verifier does not track values and so merges the loop's paths. */
 struct frame_walk {
 	__u64 frame_pointer;
-	__u64 return_address;
 	__u64 lowest;
 	__u64 open_depth;
 	__u64 count;
@@ -40,11 +39,12 @@ static __always_inline void walk_frames(const struct pt_regs *regs, __u64 return
 	walk->count = 1;
 	frames[0] = return_address;
 	for (int i = 1; i < MAX_FRAMES; i++) {
-		__u64 frame = walk->frame_pointer;
+		__u64 frame = walk->frame_pointer, saved[2];
 		if ((frame & 7) || frame - walk->lowest > MAX_FRAME_BYTES ||
-		    bpf_probe_read_user(&walk->frame_pointer, 16, (void *)frame))
+		    bpf_probe_read_user(saved, sizeof(saved), (void *)frame))
 			break;
-		frames[i] = true_return_address(nesting, walk, frame + 8, walk->return_address);
+		frames[i] = true_return_address(nesting, walk, frame + 8, saved[1]);
+		walk->frame_pointer = saved[0];
 		walk->lowest = frame + 16;
 		walk->count++;
 	}

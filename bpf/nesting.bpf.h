@@ -8,71 +8,85 @@
 
 #include "arch.bpf.h"
 
+/* Further apart than this, two calls are on different stacks. */
 enum {
-	/* Further apart than this, two calls are on different stacks. */
-	MAX_LAYER_DISTANCE_BYTES = 1 << 20,
+	MAX_LAYER_DISTANCE_BYTES = 1 << 20
 };
 
 struct open_call {
 	__u64 sp; /* 0 for no call. */
 	__u64 site;
-	__u64 return_address;
-	__u64 first_argument;
-	__u64 layer_sp; /* Of the last lower layer that joined it, or 0. */
-	__u64 layer_site;
-	__u64 out_pointer;
-	__u64 payload_pointer;
-	__u32 payload_count;
 	__u16 probe;
 	__u8 category;
 	__u8 layer;
 	__u32 recorded; /* Its entry record reached the ring. */
-	__u32 padding;
+	__u64 return_address;
+	__u64 first_argument;
+	struct lower_layer lower;
+	__u64 lower_sp, lower_site;
+	__u64 out_pointer;
+	__u64 payload_pointer, payload_count;
 };
 
 struct nesting {
 	__u64 depth;
-	/* The timed calls, outermost first, and at UNTIMED_DEPTH the latest untimed one. */
-	struct open_call calls[MAX_OPEN_CALLS + 1];
+	struct open_call untimed; /* The latest call without a return probe. */
+	struct open_call timed[MAX_OPEN_CALLS];
 };
 
 static __always_inline struct open_call *timed_call(struct nesting *nesting, __u64 depth)
 {
-	return &nesting->calls[depth & (MAX_OPEN_CALLS - 1)];
+	return &nesting->timed[depth & (MAX_OPEN_CALLS - 1)];
 }
 
 /* Drops the timed calls that the thread has left without returning. */
-static __always_inline void drop_abandoned_calls(struct nesting *nesting, __u64 sp)
+static __always_inline void drop_abandoned_calls(struct nesting *nesting, __u64 sp,
+						 const struct task_struct *task)
 {
 	for (int i = 0; i < MAX_OPEN_CALLS && nesting->depth; i++) {
 		const struct open_call *top = timed_call(nesting, nesting->depth - 1);
-		if (top->sp >= sp && read_user_word(top->sp) == return_trampoline())
+		if (top->sp >= sp && read_user_word(top->sp) == return_trampoline(task))
 			break;
 		nesting->depth--;
 	}
 }
 
 static __always_inline bool is_inside_untimed(const struct open_call *outer,
-					      const struct open_call *call)
+					      const struct pt_regs *regs, __u16 probe, __u8 layer)
 {
 	/*
 	 * Its return address also survives a call that has returned, until the slot is used again.
 	 * So ask for more: a lower layer, or the same function passed on with the same argument.
 	 */
-	bool passed_on = outer->probe == call->probe && outer->site != call->site &&
-			 outer->first_argument == call->first_argument;
-	return outer->sp >= call->sp && !outer->layer_sp &&
-	       (outer->layer < call->layer || passed_on) &&
+	if (outer->sp < regs->sp || outer->lower.count)
+		return false;
+	bool passed_on = outer->probe == probe && outer->site != regs->ip &&
+			 outer->first_argument == regs->di;
+	return (outer->layer < layer || passed_on) &&
 	       read_user_word(outer->sp) == outer->return_address;
 }
 
-/* Whether `call`, made inside `outer`, is the same operation on its way down. */
-static __always_inline bool is_layer_of(const struct open_call *outer, const struct open_call *call)
+/*
+ * A runtime's first call of its own kind into the driver is taken on trust, which spares every CUDA
+ * launch a read of the stack. Only a jump out of the runtime itself could make that wrong, once.
+ */
+static __always_inline bool is_awaited_layer(const struct open_call *outer,
+					     const struct pt_regs *regs,
+					     const volatile struct probe_spec *spec)
 {
-	if (outer->category != call->category || call->category == SPEC_BOOKKEEPING ||
-	    outer->site == call->site || outer->sp - call->sp > MAX_LAYER_DISTANCE_BYTES)
+	return !outer->lower.count && outer->layer < spec->layer &&
+	       outer->category == spec->category && spec->category != SPEC_BOOKKEEPING &&
+	       outer->sp - regs->sp <= MAX_LAYER_DISTANCE_BYTES;
+}
+
+/* Whether a call that is made inside `outer` is the same operation on its way down. */
+static __always_inline bool is_layer_of(const struct open_call *outer, const struct pt_regs *regs,
+					__u8 category)
+{
+	if (outer->category != category || category == SPEC_BOOKKEEPING ||
+	    outer->site == regs->ip || outer->sp - regs->sp > MAX_LAYER_DISTANCE_BYTES)
 		return false;
 	/* A copy may go down in pieces, but a second launch is a second kernel. */
-	return call->category != SPEC_LAUNCH || !outer->layer_sp ||
-	       (call->sp <= outer->layer_sp && call->site != outer->layer_site);
+	return category != SPEC_LAUNCH || !outer->lower.count ||
+	       (regs->sp <= outer->lower_sp && regs->ip != outer->lower_site);
 }

@@ -4,7 +4,12 @@
 
 #include <CL/cl.h>
 
-enum { CELLS = 1 << 16, ROUNDS = 20, STEPS_PER_ROUND = 50, MAX_PLATFORMS = 8 };
+enum {
+	CELLS = 1 << 16,
+	ROUNDS = 20,
+	STEPS_PER_ROUND = 50,
+	MAX_PLATFORMS = 8
+};
 
 static const char *source =
 	"kernel void heat_source(global float *rod) { rod[get_global_id(0) * 4096] = 100; }\n"
@@ -36,7 +41,8 @@ static cl_device_id choose_device(void)
 	cl_device_id device = NULL;
 	for (int type = 0; type < 2; type++) {
 		for (cl_uint i = 0; i < count && i < MAX_PLATFORMS; i++) {
-			if (clGetDeviceIDs(platforms[i], preferred[type], 1, &device, NULL) == CL_SUCCESS)
+			if (clGetDeviceIDs(platforms[i], preferred[type], 1, &device, NULL) ==
+			    CL_SUCCESS)
 				return device;
 		}
 	}
@@ -59,9 +65,10 @@ static void set_up(struct simulation *simulation)
 
 	const float cold = 0;
 	for (int i = 0; i < 2; i++) {
-		simulation->rods[i] = clCreateBuffer(context, CL_MEM_READ_WRITE, CELLS * sizeof(float), NULL, NULL);
-		check(clEnqueueFillBuffer(simulation->queue, simulation->rods[i], &cold, sizeof(cold), 0,
-					  CELLS * sizeof(float), 0, NULL, NULL),
+		simulation->rods[i] = clCreateBuffer(context, CL_MEM_READ_WRITE,
+						     CELLS * sizeof(float), NULL, NULL);
+		check(clEnqueueFillBuffer(simulation->queue, simulation->rods[i], &cold,
+					  sizeof(cold), 0, CELLS * sizeof(float), 0, NULL, NULL),
 		      "clEnqueueFillBuffer");
 	}
 }
@@ -70,12 +77,15 @@ static void advance(const struct simulation *simulation)
 {
 	const size_t sources = CELLS / 4096, cells = CELLS, group = 256;
 	clSetKernelArg(simulation->heat_source, 0, sizeof(cl_mem), &simulation->rods[0]);
-	check(clEnqueueNDRangeKernel(simulation->queue, simulation->heat_source, 1, NULL, &sources, NULL, 0, NULL, NULL),
+	check(clEnqueueNDRangeKernel(simulation->queue, simulation->heat_source, 1, NULL, &sources,
+				     NULL, 0, NULL, NULL),
 	      "launching heat_source");
 	for (int step = 0; step < STEPS_PER_ROUND; step++) {
 		clSetKernelArg(simulation->diffuse, 0, sizeof(cl_mem), &simulation->rods[step % 2]);
-		clSetKernelArg(simulation->diffuse, 1, sizeof(cl_mem), &simulation->rods[1 - step % 2]);
-		check(clEnqueueNDRangeKernel(simulation->queue, simulation->diffuse, 1, NULL, &cells, &group, 0, NULL, NULL),
+		clSetKernelArg(simulation->diffuse, 1, sizeof(cl_mem),
+			       &simulation->rods[1 - step % 2]);
+		check(clEnqueueNDRangeKernel(simulation->queue, simulation->diffuse, 1, NULL,
+					     &cells, &group, 0, NULL, NULL),
 		      "launching diffuse");
 	}
 	check(clFinish(simulation->queue), "clFinish");
@@ -84,7 +94,8 @@ static void advance(const struct simulation *simulation)
 static double mean_temperature(const struct simulation *simulation)
 {
 	static float rod[CELLS];
-	check(clEnqueueReadBuffer(simulation->queue, simulation->rods[0], CL_TRUE, 0, sizeof(rod), rod, 0, NULL, NULL),
+	check(clEnqueueReadBuffer(simulation->queue, simulation->rods[0], CL_TRUE, 0, sizeof(rod),
+				  rod, 0, NULL, NULL),
 	      "clEnqueueReadBuffer");
 	double sum = 0;
 	for (int i = 0; i < CELLS; i++)

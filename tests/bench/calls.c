@@ -1,6 +1,6 @@
 /*
- * The target of the benchmark. For each line "KIND MILLISECONDS" on standard input, it makes calls of
- * that kind flat out, and prints how many it made and the nanoseconds for each.
+ * The target of the benchmark. For each line "KIND MILLISECONDS" on standard input, it makes calls
+ * of that kind flat out, and prints how many it made and the nanoseconds for each.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,10 @@
 
 #include "standins/cuda_api.h"
 
-enum { BATCH = 1000, KERNELS = 48 };
+enum {
+	BATCH = 1000,
+	KERNELS = 48
+};
 
 static CUfunction kernels[KERNELS];
 
@@ -40,7 +43,8 @@ static void opencl_launch(unsigned int index)
 	static cl_icd_dispatch dispatch = { .clEnqueueNDRangeKernel = enqueue_nothing };
 	static cl_icd_dispatch *queue = &dispatch;
 	const size_t global = 4096, local = 64;
-	clEnqueueNDRangeKernel((cl_command_queue)&queue, (cl_kernel)&queue, 1, NULL, &global, &local, 0, NULL, NULL);
+	clEnqueueNDRangeKernel((cl_command_queue)&queue, (cl_kernel)&queue, 1, NULL, &global,
+			       &local, 0, NULL, NULL);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): it makes stacks of different depths. */
@@ -53,10 +57,12 @@ __attribute__((noinline)) static void call_at_depth(unsigned int depth, unsigned
 	else if (index % 10 == 9)
 		cuMemcpyHtoD_v2(STANDIN_DEVICE_BASE, NULL, 1024U << index % 7);
 	else
-		cuLaunchKernel(kernels[index % KERNELS], 1 + index % 23, 1, 1, 32U << index % 4, 1, 1, 0, NULL, NULL, NULL);
+		cuLaunchKernel(kernels[index % KERNELS], 1 + index % 23, 1, 1, 32U << index % 4, 1,
+			       1, 0, NULL, NULL, NULL);
 }
 
-/* A loop of 400 steps, with uneven pauses, because the noise in the times is what takes the space. */
+/* A loop of 400 steps, with uneven pauses, because the noise in the times is what takes the space.
+ */
 static void mixed_call(unsigned int index)
 {
 	static unsigned int noise = 1;
@@ -78,7 +84,8 @@ static void create_kernels(void)
 	cuModuleUnload(NULL);
 	for (int i = 0; i < KERNELS; i++) {
 		char name[96];
-		snprintf(name, sizeof(name), "_ZN2at6native29vectorized_elementwise_kernelILi%dEfEEviT0_", i);
+		snprintf(name, sizeof(name),
+			 "_ZN2at6native29vectorized_elementwise_kernelILi%dEfEEviT0_", i);
 		cuModuleGetFunction(&kernels[i], NULL, name);
 	}
 }
@@ -92,7 +99,8 @@ int main(void)
 								       : mixed_call;
 		create_kernels();
 		unsigned int calls = 0;
-		double start_ns = now_ns(), end_ns = start_ns + strtod(line + strcspn(line, " "), NULL) * 1e6;
+		double start_ns = now_ns(),
+		       end_ns = start_ns + strtod(line + strcspn(line, " "), NULL) * 1e6;
 		while (now_ns() < end_ns) {
 			for (int i = 0; i < BATCH; i++)
 				call(calls++);

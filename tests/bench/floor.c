@@ -13,7 +13,9 @@
 #include "capture/links.h"
 #include "process/module.h"
 
-enum { PUSH_RBP = 0x55 };
+enum {
+	PUSH_RBP = 0x55
+};
 
 static int load_empty_program(enum attach_method method)
 {
@@ -21,7 +23,8 @@ static int load_empty_program(enum attach_method method)
 					 { .code = BPF_JMP | BPF_EXIT } };
 	const int types[] = { ATTACH_TYPE_UPROBE_SESSION, ATTACH_TYPE_UPROBE_MULTI, 0 };
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = types[method]);
-	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "empty", "GPL", code, ARRAY_SIZE(code), &options);
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "empty", "GPL", code, ARRAY_SIZE(code),
+			     &options);
 }
 
 static void find_launch(void *context, const struct elf_symbol *symbol)
@@ -43,14 +46,16 @@ static struct error *attach(enum attach_method method, int pid, const struct mod
 	const struct segment *code = module_segment_at(module, address);
 	struct site site = { address - code->elf_address + code->file_offset, 0, RECORD_TIMED };
 	int program_fd = load_empty_program(method);
-	struct programs programs = { method, method == ATTACH_SESSION ? program_fd : -1, program_fd, program_fd };
+	struct programs programs = { method, method == ATTACH_SESSION ? program_fd : -1, program_fd,
+				     program_fd };
 	static int_vector link_fds;
 	return links_attach(&programs, pid, module->fd, &(site_vector){ &site, 1 }, &link_fds);
 }
 
 int main(int argc, char **argv)
 {
-	struct module *module = argc == 4 ? module_create(open(argv[3], O_RDONLY | O_CLOEXEC), argv[3]) : NULL;
+	struct module *module =
+		argc == 4 ? module_create(open(argv[3], O_RDONLY | O_CLOEXEC), argv[3]) : NULL;
 	if (!module)
 		return 2;
 	int method = 0;

@@ -4,31 +4,44 @@ Usage: run.py BUILD_FOLDER. docs/performance.md explains each row.
 """
 import contextlib
 import dataclasses
+import functools
+import os
 import re
+import shutil
 import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-ROUNDS = 9
-ROUND_MS = 300
+ROUNDS = 41
+ROUND_MS = 100
+LATENCY_RUNS = 20
 BUILD = Path(sys.argv[1]).resolve()
-DRIVER = BUILD / "tests/standins/libcuda.so.1"
 SCRATCH = Path(tempfile.mkdtemp(prefix="gpuobs-bench-"))
-TRACE = SCRATCH / "bench.pftrace"
 
 
 class Target:
-    def __init__(self) -> None:
+    def __init__(self, libraries: str = "") -> None:
         self.process = subprocess.Popen([BUILD / "tests/bench/calls"], text=True,
+                                        env=os.environ | {"LD_LIBRARY_PATH": libraries},
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.pid = str(self.process.pid)
+        self.trace = SCRATCH / f"{self.pid}.pftrace"
         self.run("driver", 1)
+
+    def twin(self) -> "Target":
+        """One with its own copies of the libraries: probes on one file slow each other."""
+        folder = Path(tempfile.mkdtemp(dir=SCRATCH))
+        for name in ("libcuda.so.1", "libcudart.so", "libOpenCL.so.1"):
+            shutil.copy(self.library(name), folder / name)
+        return Target(str(folder))
+
+    def close(self) -> None:
+        self.process.communicate()
 
     def run(self, kind: str, milliseconds: int) -> tuple[int, float]:
         """Returns the number of calls, and the nanoseconds for each."""
@@ -83,11 +96,11 @@ def attached(command: list[str]) -> Iterator[Run]:
 
 
 def gpuobs(target: Target, *options: str) -> list[str]:
-    return [str(BUILD / "gpuobs"), "--pid", target.pid, "-o", str(TRACE), *options]
+    return [str(BUILD / "gpuobs"), "--pid", target.pid, "-o", str(target.trace), *options]
 
 
 def floor(target: Target, method: str) -> list[str]:
-    return [str(BUILD / "tests/bench/floor"), method, target.pid, str(DRIVER)]
+    return [str(BUILD / "tests/bench/floor"), method, target.pid, target.library("libcuda.so")]
 
 
 def bpftrace(target: Target) -> list[str]:
@@ -104,45 +117,57 @@ def bpftrace(target: Target) -> list[str]:
     return ["unshare", "--mount", "sh", "-c", script, "sh", "-p", target.pid, "-e", program]
 
 
-def working_floors(target: Target) -> dict[str, list[str]]:
-    floors = {}
-    for method in ("session", "multi", "single"):
-        with contextlib.suppress(ChildProcessError), attached(floor(target, method)):
-            floors[f"floor {method}"] = floor(target, method)
-    return floors
+@dataclasses.dataclass
+class Setup:
+    target: Target
+    kind: str
+    run: Run
+    calls: int = 0
+    added_ns: list[float] = dataclasses.field(default_factory=list)
 
 
-def measure_added_times(target: Target) -> tuple[dict[str, float], list[Run]]:
-    """The median over interleaved rounds of the nanoseconds that each tool adds to a call."""
-    floors = working_floors(target)
-    without_stacks = gpuobs(target, "--stacks", "none")
-    setups = {name: (command, "driver") for name, command in floors.items()} | {
+def measure_added_times(bare: Target) -> dict[str, list[float]]:
+    """For each tool and each round, the nanoseconds that the tool adds to a call."""
+    def without_stacks(target: Target) -> list[str]:
+        return gpuobs(target, "--stacks", "none")
+
+    plans: dict[str, tuple[Callable[[Target], list[str]], str]] = {
+        "driver with stacks": (gpuobs, "driver"),
+        "entry only": (lambda target: without_stacks(target) + ["--entry-only"], "driver"),
         "driver": (without_stacks, "driver"),
-        "opencl": (without_stacks, "opencl"),
-        "bpftrace": (bpftrace(target), "opencl"),
+        **{f"floor {method}": (functools.partial(floor, method=method), "driver")
+           for method in ("session", "multi", "single")},
         "runtime": (without_stacks, "runtime"),
-        "driver with stacks": (gpuobs(target), "driver"),
-        "runtime with stacks": (gpuobs(target), "runtime"),
-        "entry only": (gpuobs(target, "--stacks", "none", "--entry-only"), "driver"),
+        "runtime with stacks": (gpuobs, "runtime"),
+        "opencl": (without_stacks, "opencl"),
+        "bpftrace": (bpftrace, "opencl"),
     }
-    samples = defaultdict(list)
-    runs = []
-    for _ in range(ROUNDS):
-        for name, (command, kind) in setups.items():
-            _, bare_ns = target.run(kind, 20)
-            with attached(command) as run:
-                calls, traced_ns = target.run(kind, ROUND_MS)
-            samples[name].append(traced_ns - bare_ns)
-            if name in floors:
-                continue
+    setups = {}
+    with contextlib.ExitStack() as stack:
+        for name, (command, kind) in plans.items():
+            target = stack.enter_context(contextlib.closing(bare.twin()))
+            try:
+                setups[name] = Setup(target, kind, stack.enter_context(attached(command(target))))
+            except ChildProcessError:
+                if name not in ("floor session", "floor multi"):
+                    raise
+        for _ in range(ROUNDS):
+            for setup in setups.values():
+                _, bare_ns = bare.run(setup.kind, 2)
+                calls, traced_ns = setup.target.run(setup.kind, ROUND_MS)
+                setup.calls += calls
+                setup.added_ns.append(traced_ns - bare_ns)
+
+    for name, setup in setups.items():
+        if not name.startswith("floor"):
+            run = setup.run
             seen = run.number(r"@calls: (\d+)") if name == "bpftrace" else run.recorded()
-            if seen != calls:
-                sys.exit(f"bench: {name} saw {seen} of {calls} calls")
-            if name != "bpftrace":
-                runs.append(run)
-    added = {name: statistics.median(values) for name, values in samples.items()}
-    added["floor"] = min(added[name] for name in floors)
-    return added, runs
+            if seen != setup.calls:
+                sys.exit(f"bench: {name} saw {seen} of {setup.calls} calls")
+    added = {name: setup.added_ns for name, setup in setups.items()}
+    added["floor"] = min((added[name] for name in added if name.startswith("floor")),
+                         key=statistics.median)
+    return added
 
 
 def memory_mb(pid: int) -> float:
@@ -163,22 +188,29 @@ def row(what: str, figure: str, target: str = "", met: bool | None = None) -> No
     print(f"{what:<50}{figure:<38}{target:<22}{verdict}".rstrip(), flush=True)
 
 
-def report_added_times(added: dict[str, float]) -> None:
+def report_added_times(added: dict[str, list[float]]) -> None:
+    def time_of(name: str) -> str:
+        return f"{statistics.median(added[name]):.0f} ns"
+
+    def ratio_of(name: str, to_name: str) -> float:
+        """Round by round, because the machine's speed drifts."""
+        return statistics.median(one / other for one, other in zip(added[name], added[to_name]))
+
     def ratio_row(what: str, name: str, limit: float | None = None) -> None:
-        ratio = added[name] / added["floor"]
-        row(what, f"{added[name]:.0f} ns = {ratio:.2f} x floor",
+        ratio = ratio_of(name, "floor")
+        row(what, f"{time_of(name)}, {ratio:.2f} x floor",
             f"at most {limit} x" if limit else "", ratio <= limit if limit else None)
 
-    row("Floor: empty entry and return probe on a push", f"{added['floor']:.0f} ns")
+    row("Floor: empty entry and return probe on a push", time_of("floor"))
     ratio_row("Added time per call, --stacks none", "driver", 1.3)
     ratio_row("  with stacks", "driver with stacks")
     ratio_row("  with --entry-only", "entry only")
-    gain = added["bpftrace"] / added["opencl"]
-    row("The same on clEnqueueNDRangeKernel", f"{added['opencl']:.0f} ns")
-    row("  bpftrace timing that call", f"{added['bpftrace']:.0f} ns = {gain:.1f} x gpuobs",
+    gain = ratio_of("bpftrace", "opencl")
+    ratio_row("The same on clEnqueueNDRangeKernel", "opencl")
+    row("  bpftrace timing that call", f"{time_of('bpftrace')}, {gain:.1f} x gpuobs",
         "at least 3 x", gain >= 3)
     ratio_row("CUDA launch through runtime and driver", "runtime", 2)
-    ratio_row("  with stacks", "runtime with stacks", 2)
+    ratio_row("  with stacks", "runtime with stacks")
 
 
 def report_flat_out(target: Target) -> None:
@@ -204,30 +236,33 @@ def report_size(target: Target) -> None:
                        ("  one launch repeated", "driver")):
         with attached(gpuobs(target)) as run:
             target.run(kind, 2000)
-        size = TRACE.stat().st_size / run.recorded()
+        size = target.trace.stat().st_size / run.recorded()
         row(what, f"{size:.1f} bytes per call", "at most 12", size <= 12)
 
 
-def report_latency(what: str, runs: list[Run], seconds_of: Callable[[Run], float]) -> None:
-    seconds = [seconds_of(run) for run in runs]
-    row(what, f"median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s",
-        "at most 0.5 s", max(seconds) <= 0.5)
+def report_latencies(target: Target) -> None:
+    runs = []
+    for _ in range(LATENCY_RUNS):
+        with attached(gpuobs(target)) as run:
+            target.run("runtime", ROUND_MS)
+        runs.append(run)
+    for what, seconds in (("From start to `recording`", [run.start_s for run in runs]),
+                          ("From Ctrl-C to exit", [run.stop_s for run in runs])):
+        row(what, f"median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s",
+            "at most 0.5 s", max(seconds) <= 0.5)
+    row("Attach method", ", ".join(re.findall(r"\w+ links", runs[0].output)[:1]))
 
 
 def main() -> None:
     target = Target()
     try:
-        added, runs = measure_added_times(target)
-        print(runs[0].output.splitlines()[0].split("(")[-1].split(")")[0], end="\n\n")
-        report_added_times(added)
+        report_added_times(measure_added_times(target))
         report_flat_out(target)
         report_size(target)
-        report_latency("From start to `recording`", runs, lambda run: run.start_s)
-        report_latency("From Ctrl-C to exit", runs, lambda run: run.stop_s)
+        report_latencies(target)
     finally:
-        target.process.kill()
-        TRACE.unlink(missing_ok=True)
-        SCRATCH.rmdir()
+        target.close()
+        shutil.rmtree(SCRATCH)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
 			     size_t sharedMem, cudaStream_t stream)
 {
 	const struct standin_runtime_kernel *kernel = func;
-	return (cudaError_t)cuLaunchKernel(kernel->function, gridDim.x, gridDim.y, gridDim.z, blockDim.x,
-					   blockDim.y, blockDim.z, sharedMem, stream, args, NULL);
+	return (cudaError_t)cuLaunchKernel(kernel->function, gridDim.x, gridDim.y, gridDim.z,
+					   blockDim.x, blockDim.y, blockDim.z, sharedMem, stream,
+					   args, NULL);
 }
 
 cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind)

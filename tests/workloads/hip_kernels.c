@@ -1,4 +1,5 @@
-/* Launches on the real HIP library, as hipcc's generated code makes them. Without a GPU they fail. */
+/* Launches on the real HIP library, as hipcc's generated code makes them. Without a GPU they fail.
+ */
 #include <stdio.h>
 
 #include <hip/hip_runtime_api.h>
@@ -18,7 +19,8 @@ int main(void)
 	void *memory = NULL;
 	hipError_t result = hipMalloc(&memory, 1 << 20);
 	for (int i = 0; i < 3; i++)
-		hipLaunchKernel(&kernel_handle, (dim3){ 10, 2, 1 }, (dim3){ 256, 1, 1 }, NULL, 64, NULL);
+		hipLaunchKernel(&kernel_handle, (dim3){ 10, 2, 1 }, (dim3){ 256, 1, 1 }, NULL, 64,
+				NULL);
 	hipLaunchKernel(kernel_stub, (dim3){ 1, 1, 1 }, (dim3){ 8, 8, 1 }, NULL, 0, NULL);
 	hipDeviceSynchronize();
 	printf("%d\n", result);

@@ -1,6 +1,7 @@
 /*
- * Runs the steps on its command line against the CUDA stand-ins: `steps kernel=k launch=10 sync=50`.
- * Each step is a function below. It finds CUDA with dlsym, so the library may also come later.
+ * Runs the steps on its command line against the CUDA stand-ins: `steps kernel=k launch=10
+ * sync=50`. Each step is a function below. It finds CUDA with dlsym, so the library may also come
+ * later.
  */
 #include <dlfcn.h>
 #include <linux/filter.h>
@@ -23,7 +24,10 @@
 #define CUDA(function) ((__typeof__(&(function)))find(#function))
 #define KEEP_FRAME __attribute__((noinline))
 
-enum { MAX_THREADS = 256, CALLS_PER_THREAD = 2000 };
+enum {
+	MAX_THREADS = 256,
+	CALLS_PER_THREAD = 2000
+};
 
 static void *library = RTLD_DEFAULT;
 static CUfunction kernel;
@@ -123,8 +127,10 @@ KEEP_FRAME static void launch_loop(long count, unsigned int grid_x)
 {
 	__typeof__(&cuLaunchKernel) launch_kernel = CUDA(cuLaunchKernel);
 	for (long i = 0; i < count; i++) {
-		CUresult result = launch_kernel(kernel, grid_x, 2, 1, 128, 1, 1, 48, pointer(0x50), NULL, NULL);
-		check(result == (kernel ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE), "cuLaunchKernel");
+		CUresult result = launch_kernel(kernel, grid_x, 2, 1, 128, 1, 1, 48, pointer(0x50),
+						NULL, NULL);
+		check(result == (kernel ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE),
+		      "cuLaunchKernel");
 	}
 }
 
@@ -275,7 +281,8 @@ static void seccomp(void)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	struct sock_fprog filter = { sizeof(code) / sizeof(*code), code };
-	check(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter),
+	check(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+		      !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter),
 	      "seccomp");
 }
 
@@ -285,7 +292,8 @@ KEEP_FRAME static void runtime_calls(void)
 	check(wrapped != NULL, "malloc");
 	wrapped->function = kernel;
 	for (long i = 0; i < number(); i++) {
-		CUDA(cudaLaunchKernel)(wrapped, (dim3){ 5, 6, 7 }, (dim3){ 32, 2, 1 }, NULL, 0, pointer(0x60));
+		CUDA(cudaLaunchKernel)
+		(wrapped, (dim3){ 5, 6, 7 }, (dim3){ 32, 2, 1 }, NULL, 0, pointer(0x60));
 		CUDA(cudaMemcpy)(NULL, NULL, 512, cudaMemcpyDefault);
 		CUDA(cudaStreamSynchronize)(pointer(0x60));
 	}
@@ -341,7 +349,8 @@ KEEP_FRAME static void *run_rest(void *unused)
 		const char *word = *rest++;
 		size_t length = strcspn(word, "="), index = 0;
 		value = word + length + (word[length] == '=');
-		while (strlen(steps[index].name) != length || strncmp(steps[index].name, word, length) != 0)
+		while (strlen(steps[index].name) != length ||
+		       strncmp(steps[index].name, word, length) != 0)
 			check(++index < sizeof(steps) / sizeof(*steps), word);
 		steps[index].run();
 	}

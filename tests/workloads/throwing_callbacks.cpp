@@ -37,9 +37,11 @@ static void release()
 
 static void native_kernel()
 {
-	cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, nullptr, nullptr);
+	cl_command_queue queue =
+		clCreateCommandQueueWithProperties(context, device, nullptr, nullptr);
 	clEnqueueNativeKernel(
-		queue, [](void *) { throw 1; }, nullptr, 0, 0, nullptr, nullptr, 0, nullptr, nullptr);
+		queue, [](void *) { throw 1; }, nullptr, 0, 0, nullptr, nullptr, 0, nullptr,
+		nullptr);
 }
 
 int main(int argc, char **argv)

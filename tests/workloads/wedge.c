@@ -20,7 +20,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { PAGE_BYTES = 4096, GIVE_UP_MS = 15000 };
+enum {
+	PAGE_BYTES = 4096,
+	GIVE_UP_MS = 15000
+};
 
 static int reading[2];
 
@@ -50,7 +53,8 @@ static void *fault_with_lock_held(void *page)
 
 int main(int argc, char **argv)
 {
-	static const struct fuse_operations operations = { .getattr = get_attributes, .read = read_slowly };
+	static const struct fuse_operations operations = { .getattr = get_attributes,
+							   .read = read_slowly };
 	struct fuse_args args = FUSE_ARGS_INIT(1, argv);
 	struct fuse *server = fuse_new(&args, &operations, sizeof(operations), NULL);
 	if (argc < 3 || !server || pipe(reading) || unshare(CLONE_NEWNS) ||
@@ -66,7 +70,8 @@ int main(int argc, char **argv)
 	int fd = chdir(argv[1]) ? -1 : open("page", O_RDONLY | O_CLOEXEC);
 	void *page = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (page == MAP_FAILED || !dlopen(argv[2], RTLD_NOW) ||
-	    pthread_create(&thread, NULL, fault_with_lock_held, page) || read(reading[0], &byte, 1) != 1)
+	    pthread_create(&thread, NULL, fault_with_lock_held, page) ||
+	    read(reading[0], &byte, 1) != 1)
 		return 1;
 	dprintf(STDOUT_FILENO, "ready %d\n", getpid());
 	/* A waiting writer blocks every later reader too, such as one of /proc/PID/cmdline. */

@@ -160,11 +160,10 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 			    record->time_ns);
 		return;
 	}
-	if (record->type == RECORD_ENTRY || record->type == RECORD_LAYER) {
+	if (record->type == RECORD_ENTRY)
 		distrust_names(correlator, ((const struct entry_record *)record)->bookkeeping_lost);
-		overhead_charge(&thread->overhead, record, &correlator->proven->costs,
-				correlator->proven->programs->method == ATTACH_SESSION);
-	}
+	overhead_charge(&thread->overhead, record, &correlator->proven->costs,
+			correlator->proven->programs->method == ATTACH_SESSION);
 	thread_calls_add(&thread->calls, record, size);
 }
 

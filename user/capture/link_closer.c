@@ -12,7 +12,9 @@
 #define RETRY_PERIOD_NS NS_PER_S
 
 /* The memory locks are checked again after this many. */
-enum { LINKS_PER_STEP = 64 };
+enum {
+	LINKS_PER_STEP = 64
+};
 
 struct retired {
 	struct module *module;
@@ -35,7 +37,8 @@ static void release_retired(struct retired *retired)
 	module_release(retired->module);
 }
 
-/* Closes `fds`, filled up to `limit` with links that are safe to close. False if there were none. */
+/* Closes `fds`, filled up to `limit` with links that are safe to close. False if there were none.
+ */
 static bool close_step(struct link_closer *closer, size_t limit, int_vector *fds)
 {
 	mailbox_collect(&closer->mailbox, &closer->waiting);

@@ -51,10 +51,7 @@ static bool is_chosen(const struct site *site, enum site_choice choice)
 
 static uint64_t cookie_of(const struct request *request, const struct site *site)
 {
-	return (union probe_cookie){ .probe = site->probe,
-				     .flags = site->flags,
-				     .pid = request->pid }
-		.bits;
+	return COOKIE(site->probe, site->flags, site->file_offset, request->pid);
 }
 
 static struct error *attach_multi(const struct request *request, const struct pass *pass)

@@ -2,14 +2,22 @@
 
 #include "base/clock.h"
 
+static uint64_t cost_of_hit(unsigned int flags, const struct probe_costs *costs)
+{
+	return costs->entry_ns + (flags & RECORD_STEPPED ? costs->step_ns : 0) +
+	       (flags & RECORD_TIMED ? costs->return_ns : 0);
+}
+
 void overhead_charge(struct thread_overhead *overhead, const struct record_header *record,
 		     const struct probe_costs *costs, bool declines_returns)
 {
-	overhead->cost_ns += costs->entry_ns;
-	if (record->flags & RECORD_STEPPED)
-		overhead->cost_ns += costs->step_ns;
-	if (record->flags & RECORD_TIMED && !(record->type == RECORD_LAYER && declines_returns))
-		overhead->cost_ns += costs->return_ns;
+	if (record->type == RECORD_ENTRY) {
+		overhead->cost_ns += cost_of_hit(record->flags, costs);
+	} else if (record->type == RECORD_RETURN || record->type == RECORD_LAYER) {
+		const struct lower_layer *lower = &((const struct return_record *)record)->lower;
+		unsigned int flags = lower->flags & (declines_returns ? ~RECORD_TIMED : ~0);
+		overhead->cost_ns += lower->count * cost_of_hit(flags, costs);
+	}
 	if (!overhead->first_ns)
 		overhead->first_ns = record->time_ns;
 	overhead->last_ns = record->time_ns;

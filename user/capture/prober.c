@@ -289,7 +289,8 @@ static void run_round(void *context)
 	struct prober *prober = context;
 	/* All changes first, so that nothing is attached to what has gone already. */
 	apply_changes(prober);
-	/* Most children call exec at once, and every single link made for them is slow to remove. */
+	/* Most children call exec at once, and every single link made for them is slow to remove.
+	 */
 	if (prober->has_new_child && prober->options.proven->programs->method == ATTACH_SINGLE) {
 		clock_sleep(EXEC_GRACE_NS);
 		apply_changes(prober);

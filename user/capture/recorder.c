@@ -96,7 +96,8 @@ static struct error *start_threads(struct recorder *recorder)
 {
 	const struct recorder_options *options = &recorder->options;
 	recorder->locks = memory_locks_create(recorder->proven.programs);
-	struct error *err = link_closer_create(recorder->proven.programs->method, recorder->locks, &recorder->closer);
+	struct error *err = link_closer_create(recorder->proven.programs->method, recorder->locks,
+					       &recorder->closer);
 	if (!err)
 		err = prober_create(&(struct prober_options){ &recorder->proven, recorder->locks,
 							      recorder->closer, &recorder->gaps,

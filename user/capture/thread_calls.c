@@ -91,24 +91,26 @@ static void add_entry(struct thread_calls *thread, const struct probe *probe,
 	call->api = api_name(probe->runtime->api);
 	call->kernel = makes_slice(held) ? find_kernel(thread, probe, &held->fields) : NULL;
 	call->stack = traced_process_stack(
-		thread->process, (const uint64_t *)record->words + probe->spec.value_count,
-		word_count - probe->spec.value_count);
+		thread->process, (const uint64_t *)record->words + probe->spec.value_words,
+		word_count - probe->spec.value_words);
 	held->stack_owner = stack_cache_retain(thread->process->stacks);
 	decode_args(probe, &held->fields, &call->args);
 }
 
-static void add_layer(struct thread_calls *thread, const struct probe *probe,
-		      const struct entry_record *record)
+static void add_lower_layer(const struct thread_calls *thread, struct held_call *outer,
+			    const struct lower_layer *layer)
 {
-	struct held_call *outer = &thread->held[record->header.depth];
-	if (!makes_slice(outer) || outer->call.category != probe->row->category)
+	const struct probe *probe = layer->count ? catalog_probe(layer->probe) : NULL;
+	if (!probe || !makes_slice(outer) || outer->call.category != probe->row->category)
 		return;
 	struct field_values fields;
 	struct call_args args;
-	decode_fields(probe, record, &fields);
+	decode_lower_fields(probe, layer, &fields);
 	decode_args(probe, &fields, &args);
-	/* A copy may go down in pieces, and one piece's size is not the whole's. */
-	args.known_numbers &= ~(1U << NUMBER_BYTES);
+	/* A copy that went down in pieces may have been staged, and its last piece tells nothing.
+	 */
+	if (layer->count > 1)
+		args.direction = DIRECTION_UNKNOWN;
 	args_complete(&outer->call.args, &args);
 
 	struct kernel *known = outer->call.kernel;
@@ -154,6 +156,7 @@ static void add_return(struct thread_calls *thread, const struct probe *probe,
 		return;
 	close_from(thread, header->depth + 1, header->time_ns, return_unseen);
 
+	add_lower_layer(thread, held, &record->lower);
 	struct call_end end;
 	end.tid = thread->tid;
 	decode_return(probe, record, &end.args);
@@ -173,7 +176,8 @@ void thread_calls_add(struct thread_calls *thread, const struct record_header *r
 			  (size - offsetof(struct entry_record, words)) / sizeof(uint64_t));
 		break;
 	case RECORD_LAYER:
-		add_layer(thread, probe, (const void *)record);
+		add_lower_layer(thread, &thread->held[UNTIMED_DEPTH],
+				&((const struct return_record *)record)->lower);
 		break;
 	case RECORD_PAYLOAD:
 		add_payload(thread, probe, (const void *)record,

@@ -20,25 +20,73 @@ static struct {
 	struct hashmap id_after; /* From a symbol's hash to its id + 1. */
 } catalog;
 
-static void use_slot(struct probe_spec *spec, uint8_t slot)
+/* The word of the entry record that an argument goes to. */
+static uint8_t place_argument(struct probe_spec *spec, uint8_t slot)
 {
-	assert(slot < ARGUMENT_SLOTS);
-	if (slot >= REGISTER_SLOTS)
-		spec->stack_slots = MAX(spec->stack_slots, slot - REGISTER_SLOTS + 1);
+	if (slot < REGISTER_WORDS)
+		return slot;
+	uint8_t word = slot + 1;
+	assert(word < ARGUMENT_WORDS);
+	spec->stack_words = MAX(spec->stack_words, word - REGISTER_WORDS + 1);
+	return word;
 }
 
-static uint8_t add_fetch(struct probe_spec *spec, struct source source)
+static bool is_in_memory(struct source source)
 {
-	struct fetch fetch = { .slot = source.slot, .offset = source.offset };
-	fetch.size = source.kind == SOURCE_MEMORY_64 ? 8 : source.kind == SOURCE_MEMORY_32 ? 4 : 0;
-	for (uint8_t i = 0; i < spec->value_count; i++) {
-		if (!memcmp(&spec->fetches[i], &fetch, sizeof(fetch)))
-			return i;
+	return source.kind == SOURCE_MEMORY_64 || source.kind == SOURCE_MEMORY_32;
+}
+
+/* All fields behind one pointer are read at once. Returns the block's index. */
+static uint8_t extend_block(struct probe_spec *spec, struct source source)
+{
+	uint8_t pointer_word = place_argument(spec, source.slot), index = 0;
+	while (spec->blocks[index].word_count && spec->blocks[index].pointer_word != pointer_word) {
+		index++;
+		assert(index < MAX_BLOCKS);
 	}
-	assert(spec->value_count < MAX_VALUES);
-	use_slot(spec, source.slot);
-	spec->fetches[spec->value_count] = fetch;
-	return spec->value_count++;
+	struct block_spec *block = &spec->blocks[index];
+	unsigned int start = source.offset & ~7U, end = start + 8;
+	if (block->word_count) {
+		end = MAX(end, block->offset + 8U * block->word_count);
+		start = MIN(start, block->offset);
+	}
+	assert((end - start) / 8 <= MAX_BLOCK_WORDS);
+	*block = (struct block_spec){ start, pointer_word, (end - start) / 8 };
+	return index;
+}
+
+static void place_fields(struct probe *probe)
+{
+	for (int field = 0; field < FIELD_KINDS; field++) {
+		struct source source = probe->row->fields[field];
+		if (source.kind == SOURCE_NONE)
+			continue;
+		struct field_place place = { field };
+		if (is_in_memory(source))
+			place.block = extend_block(&probe->spec, source);
+		else if (source.kind != SOURCE_CONSTANT)
+			place.offset = 8 * place_argument(&probe->spec, source.slot);
+		assert(probe->field_count < MAX_ROW_FIELDS);
+		probe->fields[probe->field_count++] = place;
+	}
+}
+
+/* The blocks follow the stack arguments, so those have to be known first. */
+static void place_blocks(struct probe *probe)
+{
+	struct probe_spec *spec = &probe->spec;
+	spec->value_words = REGISTER_WORDS + MAX(spec->stack_words, 1);
+	for (int i = 0; i < MAX_BLOCKS; i++) {
+		spec->blocks[i].first_word = spec->value_words;
+		spec->value_words += spec->blocks[i].word_count;
+	}
+	for (struct field_place *place = probe->fields; place < probe->fields + probe->field_count;
+	     place++) {
+		struct source source = probe->row->fields[place->field];
+		const struct block_spec *block = &spec->blocks[place->block];
+		if (is_in_memory(source))
+			place->offset = 8 * block->first_word + source.offset - block->offset;
+	}
 }
 
 static void compile(struct probe *probe)
@@ -47,28 +95,22 @@ static void compile(struct probe *probe)
 	struct probe_spec *spec = &probe->spec;
 	spec->category = row->naming ? SPEC_BOOKKEEPING : row->category;
 	spec->layer = probe->runtime->layer;
-	for (int field = 0; field < FIELD_KINDS; field++) {
-		struct source source = row->fields[field];
-		if (source.kind == SOURCE_NONE)
-			continue;
-		probe->fields[probe->field_count].field = field;
-		if (source.kind != SOURCE_CONSTANT)
-			probe->fields[probe->field_count].value_index = add_fetch(spec, source);
-		probe->field_count++;
-	}
+	place_fields(probe);
+	if (row->fields[row_layer_field(row)].kind == SOURCE_WORD)
+		spec->layer_word = place_argument(spec, row->fields[row_layer_field(row)].slot);
 	if (row->out) {
-		spec->out_slot = row->out - 1;
+		spec->out_word = place_argument(spec, row->out - 1);
 		spec->out_size = row->flags & ROW_RETURNS_OBJECT ? 4 : 8;
-		use_slot(spec, spec->out_slot);
 	}
 	if (row->fields[FIELD_NAME].kind) {
 		spec->payload_kind = PAYLOAD_STRING;
-		spec->payload_slot = row->fields[FIELD_NAME].slot;
+		spec->payload_word = place_argument(spec, row->fields[FIELD_NAME].slot);
 	} else if (row->fields[FIELD_HANDLES].kind) {
 		spec->payload_kind = PAYLOAD_HANDLES;
-		spec->payload_slot = row->fields[FIELD_HANDLES].slot;
-		spec->payload_count_slot = row->fields[FIELD_COUNT].slot;
+		spec->payload_word = place_argument(spec, row->fields[FIELD_HANDLES].slot);
+		spec->payload_count_word = place_argument(spec, row->fields[FIELD_COUNT].slot);
 	}
+	place_blocks(probe);
 }
 
 static void add_probe(const struct runtime *runtime, const struct row *row, const char *suffix)

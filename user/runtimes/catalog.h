@@ -3,6 +3,16 @@
 
 #include "runtimes/row.h"
 
+enum {
+	MAX_ROW_FIELDS = 12
+};
+
+struct field_place {
+	uint8_t field;
+	uint8_t block;	 /* For a field in memory. */
+	uint16_t offset; /* In bytes, from the first word. */
+};
+
 struct probe {
 	uint16_t id;
 	bool per_thread_stream;
@@ -10,11 +20,9 @@ struct probe {
 	const struct row *row;
 	char *function;
 	struct probe_spec spec;
-	/* The fields that the row has, and which of the recorded values each one is. */
+	/* The fields that the row has, and where in an entry record each one is. */
 	size_t field_count;
-	struct {
-		uint8_t field, value_index;
-	} fields[FIELD_KINDS];
+	struct field_place fields[MAX_ROW_FIELDS];
 };
 
 size_t catalog_size(void);

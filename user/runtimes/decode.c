@@ -6,27 +6,51 @@ enum {
 	PER_THREAD_STREAM = 2
 };
 
+static void set_field(struct field_values *fields, enum field field, uint64_t value)
+{
+	fields->known |= 1U << field;
+	fields->values[field] = value;
+}
+
+static bool was_read(const struct probe *probe, const struct record_header *header,
+		     struct source source, struct field_place place)
+{
+	unsigned int word = place.offset / 8;
+	if (source.kind == SOURCE_MEMORY_64 || source.kind == SOURCE_MEMORY_32)
+		return word - probe->spec.blocks[place.block].first_word <
+		       header->block_words[place.block];
+	return word < (unsigned int)REGISTER_WORDS + header->stack_words;
+}
+
 void decode_fields(const struct probe *probe, const struct entry_record *record,
 		   struct field_values *fields_out)
 {
 	fields_out->known = 0;
 	for (size_t i = 0; i < probe->field_count; i++) {
-		enum field field = probe->fields[i].field;
-		unsigned int index = probe->fields[i].value_index;
-		struct source source = probe->row->fields[field];
-		uint64_t value = source.offset;
-		if (source.kind != SOURCE_CONSTANT) {
-			if (record->header.missing >> index & 1)
-				continue;
-			value = record->words[index];
-		}
-		if (source.kind == SOURCE_LOW_HALF || source.kind == SOURCE_MEMORY_32)
-			value = (uint32_t)value;
-		else if (source.kind == SOURCE_HIGH_HALF)
+		struct field_place place = probe->fields[i];
+		struct source source = probe->row->fields[place.field];
+		if (!was_read(probe, &record->header, source, place))
+			continue;
+		uint64_t value = record->words[place.offset / 8];
+		if (source.kind == SOURCE_CONSTANT)
+			value = source.offset;
+		else if (source.kind == SOURCE_HIGH_HALF || place.offset % 8)
 			value >>= 32;
-		fields_out->known |= 1U << field;
-		fields_out->values[field] = value;
+		else if (source.kind == SOURCE_LOW_HALF || source.kind == SOURCE_MEMORY_32)
+			value = (uint32_t)value;
+		set_field(fields_out, place.field, value);
 	}
+}
+
+void decode_lower_fields(const struct probe *probe, const struct lower_layer *lower,
+			 struct field_values *fields_out)
+{
+	const struct row *row = probe->row;
+	fields_out->known = 0;
+	if (row->fields[row_layer_field(row)].kind == SOURCE_WORD)
+		set_field(fields_out, row_layer_field(row), lower->value);
+	if (row->fields[FIELD_DIRECTION].kind == SOURCE_CONSTANT)
+		set_field(fields_out, FIELD_DIRECTION, row->fields[FIELD_DIRECTION].offset);
 }
 
 static bool decode_sizes(const struct field_values *fields, enum field x_field, uint64_t sizes[3])
@@ -144,7 +168,7 @@ static uint64_t status_of(uint64_t word)
 void decode_return(const struct probe *probe, const struct return_record *record,
 		   struct call_args *args_out)
 {
-	bool has_out = !record->header.missing;
+	bool has_out = record->header.flags & RECORD_HAS_OUT;
 	clear_args(args_out);
 	if (probe->row->flags & ROW_RETURNS_OBJECT) {
 		/* A caller that asked for no status learns only whether it failed, and so do we. */

@@ -21,6 +21,8 @@ static inline uint64_t fields_handle(const struct field_values *fields, enum fie
 
 void decode_fields(const struct probe *probe, const struct entry_record *record,
 		   struct field_values *fields_out);
+void decode_lower_fields(const struct probe *probe, const struct lower_layer *lower,
+			 struct field_values *fields_out);
 void decode_args(const struct probe *probe, const struct field_values *fields,
 		 struct call_args *args_out);
 /* Gives the result, and as the address whatever object the call made. */

@@ -66,7 +66,7 @@ struct source {
 #define AT32(position, offset)	{ SOURCE_MEMORY_32, (position) - 1, offset }
 #define FIXED(value)		{ SOURCE_CONSTANT, 0, value }
 /* A word, counted from 0, of the large structures that are passed by value on the stack. */
-#define BY_VALUE(word)		{ SOURCE_WORD, REGISTER_SLOTS + (word) }
+#define BY_VALUE(word)		{ SOURCE_WORD, REGISTER_WORDS + (word) }
 /* clang-format on */
 
 enum row_flag {
@@ -101,6 +101,12 @@ struct row {
 	uint8_t out;	    /* The position of a pointer to a second result, or 0. */
 	const char *symbol; /* If it is not the function's name. */
 };
+
+/* What a call is asked for when it is the lower layer of another. Its constants come with that. */
+static inline enum field row_layer_field(const struct row *row)
+{
+	return row->category == CATEGORY_LAUNCH ? FIELD_KERNEL : FIELD_STREAM;
+}
 
 enum api {
 	API_CUDA,

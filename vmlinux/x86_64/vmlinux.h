@@ -79,7 +79,7 @@ struct pid {
 struct task_struct {
 	struct list_head tasks;
 	struct mm_struct *mm;
-	int tgid;
+	int pid, tgid;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	char comm[16];

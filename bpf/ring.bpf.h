@@ -1,0 +1,60 @@
+/* The ring to user space: when to wake the reader, what to drop first, and the count of drops. */
+#pragma once
+
+#include "arch.bpf.h"
+
+/* While the ring is nearly empty, a thread asks how full it is only once in this many calls. */
+enum {
+	CALLS_PER_BACKLOG_CHECK = 16
+};
+
+const volatile __u64 wake_above_bytes;
+/* New calls are dropped above this, which leaves room for the returns and names of earlier ones. */
+const volatile __u64 drop_above_bytes;
+
+__u32 wake_sent; /* User space clears it when it has drained the ring. */
+struct ring_losses losses;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+static __always_inline void count_loss(__u64 *counter)
+{
+	__u64 now_ns = bpf_ktime_get_boot_ns();
+	if (!losses.first_ns)
+		losses.first_ns = now_ns;
+	losses.last_ns = now_ns;
+	__sync_fetch_and_add(counter, 1);
+}
+
+static __always_inline __u64 *loss_counter(__u8 category, __u64 *for_slices)
+{
+	return category == SPEC_BOOKKEEPING ? &losses.bookkeeping : for_slices;
+}
+
+static __always_inline bool ring_send(void *record, __u64 size)
+{
+	return !bpf_ringbuf_output(&ring, record, size, BPF_RB_NO_WAKEUP);
+}
+
+/* User space drains on a timer. It is woken only when the ring fills faster than that. */
+static __always_inline bool ring_send_entry(struct entry_record *entry, __u64 word_count,
+					    bool may_drop, __u32 *calls_until_check)
+{
+	__u64 wake = BPF_RB_NO_WAKEUP;
+	if (UNLIKELY(!*calls_until_check)) {
+		__u64 backlog_bytes = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+		if (may_drop && backlog_bytes > drop_above_bytes)
+			return false;
+		*calls_until_check = backlog_bytes > wake_above_bytes ? 1 : CALLS_PER_BACKLOG_CHECK;
+		if (backlog_bytes > wake_above_bytes && !wake_sent) {
+			wake_sent = 1;
+			wake = BPF_RB_FORCE_WAKEUP;
+		}
+	}
+	--*calls_until_check;
+	__u64 size = __builtin_offsetof(struct entry_record, words) + word_count * 8;
+	barrier_var(size);
+	return size <= sizeof(*entry) && !bpf_ringbuf_output(&ring, entry, size, wake);
+}
