@@ -1,0 +1,73 @@
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tools.session import GPUOBS, ROOT, Session
+
+
+def pytest_configure(config):
+    if os.geteuid() != 0:
+        raise pytest.UsageError("the tests load BPF programs: run `sudo make test`")
+    # Otherwise workloads would run as the user behind `sudo make test`, in root's folders.
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+        os.environ.pop(name, None)
+    # The tests expect PoCL, also where a GPU's driver is installed.
+    os.environ["OCL_ICD_VENDORS"] = "pocl.icd"
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter:
+        passed, failed, errors, skipped = (len(reporter.stats.get(outcome, []))
+                                           for outcome in ("passed", "failed", "error", "skipped"))
+        print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+
+
+def skip_outside_ci(reason):
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture
+def folder():
+    """One that other users can reach, unlike pytest's own."""
+    path = Path(tempfile.mkdtemp(prefix="gpuobs-test-"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def session(folder):
+    session = Session(folder)
+    yield session
+    session.close()
+
+
+@functools.cache
+def kernel_has(method):
+    return subprocess.run([GPUOBS, "--attach", method, "-o", os.devnull, "--", "true"],
+                          stderr=subprocess.DEVNULL).returncode == 0
+
+
+@pytest.fixture(params=["session", "multi", pytest.param("single", marks=pytest.mark.slow)])
+def each_method(request, session):
+    """A session, once for each attach method."""
+    if not kernel_has(request.param):
+        skip_outside_ci(f"this kernel has no {request.param} links")
+    session.options = ["--attach", request.param]
+    return session
+
+
+@pytest.fixture
+def cuda_home():
+    home = subprocess.check_output([ROOT / "scripts/find-nvcc", "--home"], text=True).strip()
+    if not home:
+        skip_outside_ci("the CUDA toolkit is not installed")
+    return Path(home)
