@@ -18,6 +18,8 @@ def pytest_configure(config):
         os.environ.pop(name, None)
     # The tests expect PoCL, also where a GPU's driver is installed.
     os.environ["OCL_ICD_VENDORS"] = "pocl.icd"
+    # Some pass made-up handles to the real CUDA and HIP libraries, which must find no device.
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = "-1"
 
 
 def pytest_unconfigure(config):

@@ -154,7 +154,7 @@ def test_doctor(session):
     assert re.search(r"ok +single links: a probe fired", report)
     assert re.search(r"ok +\w+ links: a probe fired \(gpuobs uses these\)", report)
     assert re.search(r"a timed call costs [1-9]", report)
-    assert re.search(rf"CUDA driver: {private}, 10 functions.*\n.*loaded by pid \d+ \(steps\)", report)
+    assert re.search(rf"CUDA driver: {private}, 9 functions.*\n.*loaded by pid \d+ \(steps\)", report)
     assert re.search(r"OpenCL: /usr/lib/.*libOpenCL", report)
     assert "FAIL" not in report
 

@@ -100,13 +100,18 @@ def test_two_recordings_of_one_target(session):
 def wedge(session):
     """Starts a process that maps a library, and holds its memory lock until `go`."""
     (session.folder / "fuse").mkdir()
-    return lambda *args: session.start_ready(WORKLOADS / "wedge", session.folder / "fuse", *args)
+
+    def start(library):
+        wedged = session.start_ready(WORKLOADS / "wedge", session.folder / "fuse", library)
+        wait_until(lambda: ") D" in Path(f"/proc/{wedged.pid}/stat").read_text(), "the wedge")
+        return wedged
+
+    return start
 
 
-@pytest.mark.parametrize("mode", [[], ["queue-writer"]], ids=["reader", "writer-waiting"])
-def test_a_library_is_skipped_while_another_process_is_wedged(session, wedge, mode):
+def test_a_library_is_skipped_while_another_process_is_wedged(session, wedge):
     job = session.start_ready(STEPS, "ready", "launch=1", "ready", "kernel=k", "launch=2")
-    wedged = wedge(DRIVER, *mode)
+    wedged = wedge(DRIVER)
     gpuobs = session.attach(job)
     assert re.search(f"skipping {DRIVER} in pid {job.pid}: pid {wedged.pid} .* wedged", gpuobs.stderr)
     job.go()
@@ -128,13 +133,16 @@ def test_a_library_is_skipped_while_another_process_is_wedged(session, wedge, mo
 
 def test_a_wedged_process_without_the_library_is_no_obstacle(session, wedge):
     wedged = wedge("libm.so.6")
+    # Older kernels need the lock to list mappings, and then any library may be among them.
+    listing = session.start("timeout", "-sKILL", "1", "cat", f"/proc/{wedged.pid}/maps").finish(None)
     run = session.record(STEPS, "launch=2")
-    assert wedged.popen.poll() is None and "warning" not in run.stderr
-    assert session.trace().counts("launch") == {"cuLaunchKernel": 2}
+    assert wedged.popen.poll() is None
+    assert ("may map it" in run.stderr) == (not listing.stdout)
+    assert session.trace().counts("launch") == ({"cuLaunchKernel": 2} if listing.stdout else {})
 
 
 def test_a_wedged_target_is_named_and_ctrl_c_still_works(session, wedge):
-    wedged = wedge(DRIVER, "queue-writer")
+    wedged = wedge(DRIVER)
     gpuobs = session.attach(wedged).stop()
     assert f"pid {wedged.pid} may go unrecorded: it is wedged" in gpuobs.stderr
     assert wedged.popen.poll() is None

@@ -17,7 +17,7 @@ WORKLOADS = BUILD / "tests/workloads"
 STEPS = WORKLOADS / "steps"
 STEPS_UNLINKED = WORKLOADS / "steps-unlinked"
 DRIVER = BUILD / "tests/standins/libcuda.so.1"
-TIMEOUT_S = 180
+TIMEOUT_S = 90
 
 
 def wait_until(condition, what):
