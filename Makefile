@@ -99,9 +99,9 @@ lint:
 	$(call prepare,lint,lint-sources)
 
 lint-sources: $(TIDY)
-	clang-format --dry-run -Werror $(FORMATTED)
+	$(Q)clang-format --dry-run -Werror $(FORMATTED)
 	shellcheck .ci/run scripts/*
-	$(PYTHON) -m flake8 --max-line-length 100 tests
+	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/run.py
 
 tidy/%: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(FUSE_FLAGS)
@@ -114,6 +114,7 @@ $(TIDY): tidy/%: $(SKELETON)
 
 format:
 	clang-format -i $(FORMATTED)
+	$(PYTHON) -m black --quiet --line-length 100 tests
 
 clean:
 	rm -rf $(BUILD)

@@ -25,8 +25,10 @@ def pytest_configure(config):
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter:
-        passed, failed, errors, skipped = (len(reporter.stats.get(outcome, []))
-                                           for outcome in ("passed", "failed", "error", "skipped"))
+        passed, failed, errors, skipped = (
+            len(reporter.stats.get(outcome, []))
+            for outcome in ("passed", "failed", "error", "skipped")
+        )
         print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
 
 
@@ -54,8 +56,12 @@ def session(folder):
 
 @functools.cache
 def kernel_has(method):
-    return subprocess.run([GPUOBS, "--attach", method, "-o", os.devnull, "--", "true"],
-                          stderr=subprocess.DEVNULL).returncode == 0
+    return (
+        subprocess.run(
+            [GPUOBS, "--attach", method, "-o", os.devnull, "--", "true"], stderr=subprocess.DEVNULL
+        ).returncode
+        == 0
+    )
 
 
 @pytest.fixture(params=["session", "multi", pytest.param("single", marks=pytest.mark.slow)])

@@ -26,9 +26,13 @@ SCRATCH = Path(tempfile.mkdtemp(prefix="gpuobs-bench-"))
 
 class Target:
     def __init__(self, libraries: str = "") -> None:
-        self.process = subprocess.Popen([BUILD / "tests/bench/calls"], text=True,
-                                        env=os.environ | {"LD_LIBRARY_PATH": libraries},
-                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(
+            [BUILD / "tests/bench/calls"],
+            text=True,
+            env=os.environ | {"LD_LIBRARY_PATH": libraries},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
         self.pid = str(self.process.pid)
         self.trace = SCRATCH / f"{self.pid}.pftrace"
         self.run("driver", 1)
@@ -76,8 +80,9 @@ class Run:
 def attached(command: list[str]) -> Iterator[Run]:
     """Runs a tool from its `recording` line until the block ends with a Ctrl-C."""
     began = time.monotonic()
-    with subprocess.Popen(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          stderr=subprocess.STDOUT) as tool:
+    with subprocess.Popen(
+        command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as tool:
         assert tool.stdout
         said = ""
         while not (line := tool.stdout.readline()).startswith("recording"):
@@ -112,8 +117,10 @@ def bpftrace(target: Target) -> list[str]:
         }}
         interval:ms:100 /!@live/ {{ @live = 1; printf("recording\\n"); }}"""
     # It needs tracefs, and mounting that stays private to it.
-    script = ('mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; '
-              'exec bpftrace -B none "$@"')
+    script = (
+        "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; "
+        'exec bpftrace -B none "$@"'
+    )
     return ["unshare", "--mount", "sh", "-c", script, "sh", "-p", target.pid, "-e", program]
 
 
@@ -128,6 +135,7 @@ class Setup:
 
 def measure_added_times(bare: Target) -> dict[str, list[float]]:
     """For each tool and each round, the nanoseconds that the tool adds to a call."""
+
     def without_stacks(target: Target) -> list[str]:
         return gpuobs(target, "--stacks", "none")
 
@@ -135,8 +143,10 @@ def measure_added_times(bare: Target) -> dict[str, list[float]]:
         "driver with stacks": (gpuobs, "driver"),
         "entry only": (lambda target: without_stacks(target) + ["--entry-only"], "driver"),
         "driver": (without_stacks, "driver"),
-        **{f"floor {method}": (functools.partial(floor, method=method), "driver")
-           for method in ("session", "multi", "single")},
+        **{
+            f"floor {method}": (functools.partial(floor, method=method), "driver")
+            for method in ("session", "multi", "single")
+        },
         "runtime": (without_stacks, "runtime"),
         "runtime with stacks": (gpuobs, "runtime"),
         "opencl": (without_stacks, "opencl"),
@@ -165,8 +175,9 @@ def measure_added_times(bare: Target) -> dict[str, list[float]]:
             if seen != setup.calls:
                 sys.exit(f"bench: {name} saw {seen} of {setup.calls} calls")
     added = {name: setup.added_ns for name, setup in setups.items()}
-    added["floor"] = min((added[name] for name in added if name.startswith("floor")),
-                         key=statistics.median)
+    added["floor"] = min(
+        (added[name] for name in added if name.startswith("floor")), key=statistics.median
+    )
     return added
 
 
@@ -198,8 +209,12 @@ def report_added_times(added: dict[str, list[float]]) -> None:
 
     def ratio_row(what: str, name: str, limit: float | None = None) -> None:
         ratio = ratio_of(name, "floor")
-        row(what, f"{time_of(name)}, {ratio:.2f} x floor",
-            f"at most {limit} x" if limit else "", ratio <= limit if limit else None)
+        row(
+            what,
+            f"{time_of(name)}, {ratio:.2f} x floor",
+            f"at most {limit} x" if limit else "",
+            ratio <= limit if limit else None,
+        )
 
     row("Floor: empty entry and return probe on a push", time_of("floor"))
     ratio_row("Added time per call, --stacks none", "driver", 1.3)
@@ -207,8 +222,12 @@ def report_added_times(added: dict[str, list[float]]) -> None:
     ratio_row("  with --entry-only", "entry only")
     gain = ratio_of("bpftrace", "opencl")
     ratio_row("The same on clEnqueueNDRangeKernel", "opencl")
-    row("  bpftrace timing that call", f"{time_of('bpftrace')}, {gain:.1f} x gpuobs",
-        "at least 3 x", gain >= 3)
+    row(
+        "  bpftrace timing that call",
+        f"{time_of('bpftrace')}, {gain:.1f} x gpuobs",
+        "at least 3 x",
+        gain >= 3,
+    )
     ratio_row("CUDA launch through runtime and driver", "runtime", 2)
     ratio_row("  with stacks", "runtime with stacks")
 
@@ -223,17 +242,31 @@ def report_flat_out(target: Target) -> None:
         last_mb = memory_mb(run.pid)
     missing = first_calls + more_calls - run.recorded()
     lost = run.number(r"^lost: ([\d,]+) call")
-    row("One thread flat out for 10 s", f"{more_calls:,} calls, {max(lost, missing)} lost",
-        "none lost", lost == missing == 0)
-    row("Collector memory, rings included", f"{first_mb:.1f} MB after {first_calls:,} calls",
-        "at most 100 MB", first_mb <= 100)
-    row("  after ten times as many more", f"{last_mb:.1f} MB", "no more",
-        round(last_mb, 1) <= round(first_mb, 1))
+    row(
+        "One thread flat out for 10 s",
+        f"{more_calls:,} calls, {max(lost, missing)} lost",
+        "none lost",
+        lost == missing == 0,
+    )
+    row(
+        "Collector memory, rings included",
+        f"{first_mb:.1f} MB after {first_calls:,} calls",
+        "at most 100 MB",
+        first_mb <= 100,
+    )
+    row(
+        "  after ten times as many more",
+        f"{last_mb:.1f} MB",
+        "no more",
+        round(last_mb, 1) <= round(first_mb, 1),
+    )
 
 
 def report_size(target: Target) -> None:
-    for what, kind in (("Trace size with arguments and stacks, mixed calls", "mixed"),
-                       ("  one launch repeated", "driver")):
+    for what, kind in (
+        ("Trace size with arguments and stacks, mixed calls", "mixed"),
+        ("  one launch repeated", "driver"),
+    ):
         with attached(gpuobs(target)) as run:
             target.run(kind, 2000)
         size = target.trace.stat().st_size / run.recorded()
@@ -246,10 +279,16 @@ def report_latencies(target: Target) -> None:
         with attached(gpuobs(target)) as run:
             target.run("runtime", ROUND_MS)
         runs.append(run)
-    for what, seconds in (("From start to `recording`", [run.start_s for run in runs]),
-                          ("From Ctrl-C to exit", [run.stop_s for run in runs])):
-        row(what, f"median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s",
-            "at most 0.5 s", max(seconds) <= 0.5)
+    for what, seconds in (
+        ("From start to `recording`", [run.start_s for run in runs]),
+        ("From Ctrl-C to exit", [run.stop_s for run in runs]),
+    ):
+        row(
+            what,
+            f"median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s",
+            "at most 0.5 s",
+            max(seconds) <= 0.5,
+        )
     row("Attach method", ", ".join(re.findall(r"\w+ links", runs[0].output)[:1]))
 
 

@@ -8,16 +8,25 @@ from tools.session import STEPS, WORKLOADS
 
 
 def test_arguments_results_and_durations(each_method):
-    each_method.record(STEPS, "kernel=_ZN2ns4axpyIdEEvPT_i", "launch=100", "memory=4096", "sync=200")
+    each_method.record(
+        STEPS, "kernel=_ZN2ns4axpyIdEEvPT_i", "launch=100", "memory=4096", "sync=200"
+    )
     trace = each_method.trace()
     launches = trace.calls("launch")
     assert len(launches) == 100
     for launch in launches:
         assert launch.name == "ns::axpy" and launch.dur > 0
         assert launch.args == {
-            "call": "cuLaunchKernel", "api": "cuda", "result": 0, "name_source": "creation",
-            "kernel": "void ns::axpy<double>(double*, int)", "grid": "4,2,1", "block": "128,1,1",
-            "shared_bytes": 48, "stream": 0x50}
+            "call": "cuLaunchKernel",
+            "api": "cuda",
+            "result": 0,
+            "name_source": "creation",
+            "kernel": "void ns::axpy<double>(double*, int)",
+            "grid": "4,2,1",
+            "block": "128,1,1",
+            "shared_bytes": 48,
+            "stream": 0x50,
+        }
 
     good, failed, copy, free, wait = trace.calls()[100:]
     common = {"api": "cuda", "result": 0}
@@ -35,28 +44,38 @@ def test_two_layers_make_one_slice(each_method):
     trace = each_method.trace()
     *merged, direct = trace.calls("launch")
     # The runtime's call gives the function, and only the driver's knows the kernel or direction.
-    assert [(call.name, call.args["call"], call.args["grid"], call.args["stream"])
-            for call in merged] == [("inner", "cudaLaunchKernel", "5,6,7", 0x60)] * 50
+    assert [
+        (call.name, call.args["call"], call.args["grid"], call.args["stream"]) for call in merged
+    ] == [("inner", "cudaLaunchKernel", "5,6,7", 0x60)] * 50
     assert direct.args["call"] == "cuLaunchKernel"
     copies = trace.calls("copy")
-    assert [(call.name, call.args["direction"], call.args["bytes"])
-            for call in copies] == [("cudaMemcpy", "HtoD", 512)] * 50
+    assert [(call.name, call.args["direction"], call.args["bytes"]) for call in copies] == [
+        ("cudaMemcpy", "HtoD", 512)
+    ] * 50
     assert trace.functions(merged[0])[0] == "runtime_calls"
 
     # The wait inside a copy is other work; the wait that the runtime passes on is not.
     waits = trace.calls("sync")
     assert [(call.name, call.parent_id) for call in waits] == [
-        pair for copy in copies
-        for pair in (("cuStreamSynchronize", copy.id), ("cudaStreamSynchronize", None))]
+        pair
+        for copy in copies
+        for pair in (("cuStreamSynchronize", copy.id), ("cudaStreamSynchronize", None))
+    ]
     assert all(call.dur > 0 and call.args["result"] == 0 for call in merged + copies + waits)
 
 
 def test_entry_only_makes_instants_and_still_merges(each_method):
-    each_method.record(STEPS, "kernel=k", "runtime=20", "launch=5", "sync=20", args=["--entry-only"])
+    each_method.record(
+        STEPS, "kernel=k", "runtime=20", "launch=5", "sync=20", args=["--entry-only"]
+    )
     calls = each_method.trace().calls()
     assert Counter(call.name for call in calls) == {
-        "cudaLaunchKernel": 20, "cudaMemcpy": 20, "cudaStreamSynchronize": 20,
-        "cuLaunchKernel": 5, "cuStreamSynchronize": 21}
+        "cudaLaunchKernel": 20,
+        "cudaMemcpy": 20,
+        "cudaStreamSynchronize": 20,
+        "cuLaunchKernel": 5,
+        "cuStreamSynchronize": 21,
+    }
     assert all(call.dur == 0 and "result" not in call.args for call in calls)
     assert {call.args["direction"] for call in calls if call.category == "copy"} == {"HtoD"}
 
@@ -67,8 +86,15 @@ def test_stacks_follow_frame_pointers_past_an_open_call(each_method):
     plain, nested = trace.calls("launch")
     assert trace.functions(plain)[:4] == ["launch_loop", "launch", "run_rest", "main"]
     assert trace.stack(plain)[0][1] == str(STEPS)
-    assert trace.functions(nested)[:7] == ["launch_loop", "launch", "cuStreamSynchronize",
-                                           "wait_with", "launch_inside", "run_rest", "main"]
+    assert trace.functions(nested)[:7] == [
+        "launch_loop",
+        "launch",
+        "cuStreamSynchronize",
+        "wait_with",
+        "launch_inside",
+        "run_rest",
+        "main",
+    ]
     assert nested.parent_id == trace.calls("sync")[0].id
 
 
@@ -92,36 +118,66 @@ def test_stacks_none(session):
 def test_many_threads_on_one_cpu_keep_their_own_calls(each_method):
     cpu = str(min(os.sched_getaffinity(0)))
     each_method.record("taskset", "-c", cpu, STEPS, "kernel=k", "threads=32")
-    assert each_method.trace().rows("""
+    assert (
+        each_method.trace().rows(
+            """
         select t.name, extract_arg(s.arg_set_id, 'debug.grid'), count(*), min(dur) > 0, max(depth)
         from slice s join thread_track tt on tt.id = s.track_id join thread t using (utid)
-        where s.name = 'k' group by 1, 2 order by t.tid""") == [
-        (f"worker{index}", f"{index},2,1", 2000, 1, 0) for index in range(32)]
+        where s.name = 'k' group by 1, 2 order by t.tid"""
+        )
+        == [(f"worker{index}", f"{index},2,1", 2000, 1, 0) for index in range(32)]
+    )
 
 
 def test_names_follow_their_handles(each_method):
-    each_method.record(STEPS, "kernel=first", "launch=1", "unload", "kernel=second", "launch=1",
-                       "unload", "enumerate", "launch=1", "library-kernel=third", "launch=1",
-                       "cold-kernel", "launch=1", "unload", "wild-kernel", "launch=1")
+    each_method.record(
+        STEPS,
+        "kernel=first",
+        "launch=1",
+        "unload",
+        "kernel=second",
+        "launch=1",
+        "unload",
+        "enumerate",
+        "launch=1",
+        "library-kernel=third",
+        "launch=1",
+        "cold-kernel",
+        "launch=1",
+        "unload",
+        "wild-kernel",
+        "launch=1",
+    )
     assert [call.name for call in each_method.trace().calls()] == [
-        "first", "second", "cuLaunchKernel", "third", "cold_kernel", "cuLaunchKernel"]
+        "first",
+        "second",
+        "cuLaunchKernel",
+        "third",
+        "cold_kernel",
+        "cuLaunchKernel",
+    ]
 
 
 def test_a_kernel_made_before_the_attach_is_unknown(session):
     run = session.record_rest(session.start_ready(STEPS, "kernel=early", "ready", "launch=3"))
     assert [(call.name, "kernel" in call.args) for call in session.trace().calls()] == [
-        ("cuLaunchKernel", False)] * 3
+        ("cuLaunchKernel", False)
+    ] * 3
     assert run.number(r"(\d+)  \(name unknown\)") == 3
 
 
-@pytest.mark.parametrize("name, shown", [
-    (b'say "hi"\\\n,second line', 'say "hi"\\\n,second line'),
-    (b"\x1b]0;title\x07\x1b[2J\xc2\x9b1m", "\x1b]0;title\x07\x1b[2J\u009b1m"),
-    (b"bad\xff\xc0\x80 k\xc3\xa4se \xe2\x82", r"bad\xff\xc0\x80 käse \xe2\x82"),
-    (b"%s%n" * 2560, "%s%n" * 2560),
-    (b"x" * 255, "x" * 255),
-    (b"y" * 20000, "y" * 16383 + "..."),
-], ids=["quotes", "escapes", "bad-utf8", "10KB", "255-bytes", "over-the-limit"])
+@pytest.mark.parametrize(
+    "name, shown",
+    [
+        (b'say "hi"\\\n,second line', 'say "hi"\\\n,second line'),
+        (b"\x1b]0;title\x07\x1b[2J\xc2\x9b1m", "\x1b]0;title\x07\x1b[2J\u009b1m"),
+        (b"bad\xff\xc0\x80 k\xc3\xa4se \xe2\x82", r"bad\xff\xc0\x80 käse \xe2\x82"),
+        (b"%s%n" * 2560, "%s%n" * 2560),
+        (b"x" * 255, "x" * 255),
+        (b"y" * 20000, "y" * 16383 + "..."),
+    ],
+    ids=["quotes", "escapes", "bad-utf8", "10KB", "255-bytes", "over-the-limit"],
+)
 def test_odd_names_stay_text(session, name, shown):
     run = session.record(STEPS, b"rename=" + name[:9], b"kernel=" + name, "launch=2")
     trace = session.trace()

@@ -10,10 +10,17 @@ import pytest
 from tools.session import DRIVER, GPUOBS, STEPS, wait_until
 
 WITHOUT_PRIVILEGE = ["setpriv", "--inh-caps=-all", "--bounding-set=-all"]
-WITHOUT_BTF = ["unshare", "--mount", "sh", "-c", """
+WITHOUT_BTF = [
+    "unshare",
+    "--mount",
+    "sh",
+    "-c",
+    """
     for folder in /sys/kernel/btf /boot /lib/modules /usr/lib/debug; do
         [ ! -d $folder ] || mount -t tmpfs none $folder
-    done; exec "$@" """, "sh"]
+    done; exec "$@" """,
+    "sh",
+]
 
 
 def assert_refused(session, command, status, message):
@@ -30,31 +37,36 @@ def test_help_and_version(session, command):
     run = session.start(GPUOBS, *command, "--help").finish()
     assert "Usage:" in run.stdout and run.stderr == ""
     assert max(map(len, run.stdout.splitlines())) <= 80
-    assert re.fullmatch(r"gpuobs \d+\.\d+\.\d+\n", session.start(GPUOBS, *command, "--version").finish().stdout)
+    assert re.fullmatch(
+        r"gpuobs \d+\.\d+\.\d+\n", session.start(GPUOBS, *command, "--version").finish().stdout
+    )
 
 
-@pytest.mark.parametrize("args, message", [
-    ("", "no target"),
-    ("--frobnicate", "unknown option '--frobnicate'"),
-    ("--pid", "--pid needs a value"),
-    ("--pid 12x", "'12x' is not a process id"),
-    ("--pid -4", "'-4' is not a process id"),
-    ("--pid 1,0", "'0' is not a process id"),
-    ("--all -- true", "more than one target"),
-    ("--", "no command"),
-    ("./train", "unexpected './train'"),
-    ("--all=yes", "--all takes no value"),
-    ("-d soon -- true", "'soon' is not a duration"),
-    ("-d0 -- true", "'0' is not a duration"),
-    ("--max-size 1X -- true", "'1X' is not a size"),
-    ("--max-size 100 -- true", "at least 8K"),
-    ("--ring-size 1K -- true", "between 256K and 1G"),
-    ("--compress gzip -- true", "'gzip' is not zstd, deflate or none"),
-    ("--apis cuda,metal -- true", "'metal' is not cuda, hip or opencl"),
-    ("-o -- true", "--output needs a value"),
-    ("convert only-input", "-o OUTPUT"),
-    ("doctor please", "no arguments"),
-])
+@pytest.mark.parametrize(
+    "args, message",
+    [
+        ("", "no target"),
+        ("--frobnicate", "unknown option '--frobnicate'"),
+        ("--pid", "--pid needs a value"),
+        ("--pid 12x", "'12x' is not a process id"),
+        ("--pid -4", "'-4' is not a process id"),
+        ("--pid 1,0", "'0' is not a process id"),
+        ("--all -- true", "more than one target"),
+        ("--", "no command"),
+        ("./train", "unexpected './train'"),
+        ("--all=yes", "--all takes no value"),
+        ("-d soon -- true", "'soon' is not a duration"),
+        ("-d0 -- true", "'0' is not a duration"),
+        ("--max-size 1X -- true", "'1X' is not a size"),
+        ("--max-size 100 -- true", "at least 8K"),
+        ("--ring-size 1K -- true", "between 256K and 1G"),
+        ("--compress gzip -- true", "'gzip' is not zstd, deflate or none"),
+        ("--apis cuda,metal -- true", "'metal' is not cuda, hip or opencl"),
+        ("-o -- true", "--output needs a value"),
+        ("convert only-input", "-o OUTPUT"),
+        ("doctor please", "no arguments"),
+    ],
+)
 def test_bad_usage(session, args, message):
     assert_refused(session, [GPUOBS, *args.split()], 2, re.escape(message))
 
@@ -67,19 +79,24 @@ def test_no_such_pid(session):
     assert_refused(session, [GPUOBS, "--pid", str(zombie.pid)], 1, "has exited")
 
 
-@pytest.mark.parametrize("wrapper, message", [(WITHOUT_PRIVILEGE, "no privilege"), (WITHOUT_BTF, "no BTF")])
+@pytest.mark.parametrize(
+    "wrapper, message", [(WITHOUT_PRIVILEGE, "no privilege"), (WITHOUT_BTF, "no BTF")]
+)
 def test_an_unfit_machine(session, wrapper, message):
     job = session.start_ready(STEPS, "ready")
     assert_refused(session, [*wrapper, GPUOBS, "--pid", str(job.pid)], 1, message)
     assert_refused(session, [*wrapper, GPUOBS, "--", "touch", "ran"], 125, message)
 
 
-@pytest.mark.parametrize("path, message", [
-    ("missing/t.pftrace", "No such file or directory"),
-    ("/proc/t.pftrace", "cannot write /proc/t.pftrace"),
-    ("/dev/full", "No space left"),
-    (".", "is a folder"),
-])
+@pytest.mark.parametrize(
+    "path, message",
+    [
+        ("missing/t.pftrace", "No such file or directory"),
+        ("/proc/t.pftrace", "cannot write /proc/t.pftrace"),
+        ("/dev/full", "No space left"),
+        (".", "is a folder"),
+    ],
+)
 def test_an_unwritable_output(session, path, message):
     assert_refused(session, [GPUOBS, "-o", path, "--", "touch", "ran"], 125, message)
 
@@ -102,9 +119,11 @@ def test_links_at_the_output_path_are_not_followed(session):
 
 
 def test_the_summary(session):
-    run = session.record(STEPS, "kernel=rare", "launch=2", "kernel=common", "launch=1500", "memory=8",
-                         "sync=1000")
-    assert re.fullmatch(rf"""recording .* to {session.output} .*
+    run = session.record(
+        STEPS, "kernel=rare", "launch=2", "kernel=common", "launch=1500", "memory=8", "sync=1000"
+    )
+    assert re.fullmatch(
+        rf"""recording .* to {session.output} .*
 1,507 calls in 1\.\d s: 1,502 launch, 1 copy, 2 alloc, 1 free, 1 sync
 failed: 1
 top kernels, by launches:
@@ -113,7 +132,9 @@ top kernels, by launches:
 lost: 0 calls
 estimated overhead: \d\.\d% of the time of the busiest thread \(tid \d+\)
 wrote {session.output} \(.*iB\); open it at https://ui.perfetto.dev
-""", re.sub("removing the probes.*\n", "", run.stderr))
+""",
+        re.sub("removing the probes.*\n", "", run.stderr),
+    )
 
 
 def test_high_overhead_gets_a_warning_and_a_remedy(session):
@@ -148,18 +169,30 @@ def test_the_progress_line_and_ctrl_c_on_a_terminal(session):
 
 def test_doctor(session):
     private = shutil.copy(DRIVER, session.folder / "libprivate.so")
-    script = (f"mkfifo hold; {STEPS} load={private} ready <>hold >log & "
-              f"until grep -q ready log; do sleep 0.01; done; {GPUOBS} doctor")
-    report = session.start("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script).finish().stdout
+    script = (
+        f"mkfifo hold; {STEPS} load={private} ready <>hold >log & "
+        f"until grep -q ready log; do sleep 0.01; done; {GPUOBS} doctor"
+    )
+    report = (
+        session.start("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script)
+        .finish()
+        .stdout
+    )
     assert re.search(r"ok +single links: a probe fired", report)
     assert re.search(r"ok +\w+ links: a probe fired \(gpuobs uses these\)", report)
     assert re.search(r"a timed call costs [1-9]", report)
-    assert re.search(rf"CUDA driver: {private}, 9 functions.*\n.*loaded by pid \d+ \(steps\)", report)
+    assert re.search(
+        rf"CUDA driver: {private}, 9 functions.*\n.*loaded by pid \d+ \(steps\)", report
+    )
     assert re.search(r"OpenCL: /usr/lib/.*libOpenCL", report)
     assert "FAIL" not in report
 
 
-@pytest.mark.parametrize("wrapper, remedy", [(WITHOUT_PRIVILEGE, "sudo"), (WITHOUT_BTF, "DEBUG_INFO_BTF")])
+@pytest.mark.parametrize(
+    "wrapper, remedy", [(WITHOUT_PRIVILEGE, "sudo"), (WITHOUT_BTF, "DEBUG_INFO_BTF")]
+)
 def test_doctor_gives_remedies(session, wrapper, remedy):
     namespace = ["unshare", "--pid", "--fork", "--mount-proc"]
-    assert re.search(f"FAIL .*{remedy}", session.start(*namespace, *wrapper, GPUOBS, "doctor").finish(1).stdout)
+    assert re.search(
+        f"FAIL .*{remedy}", session.start(*namespace, *wrapper, GPUOBS, "doctor").finish(1).stdout
+    )

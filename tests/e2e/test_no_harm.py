@@ -27,23 +27,30 @@ def test_exceptions_cross_calls_that_run_callbacks(each_method, where):
 
 
 def test_longjmp_out_of_a_call(each_method):
-    run = each_method.record(STEPS, "kernel=k", *["longjmp"] * 100, "launch=2", "runtime=1", "sync=1")
+    run = each_method.record(
+        STEPS, "kernel=k", *["longjmp"] * 100, "launch=2", "runtime=1", "sync=1"
+    )
     assert run.stdout == "done\n"
     trace = each_method.trace()
     waits = trace.calls("sync")
     assert [(call.dur, call.args.get("incomplete")) for call in waits[:100]] == [
-        (0, "its return was not seen")] * 100
+        (0, "its return was not seen")
+    ] * 100
     assert [call.args["result"] for call in waits[100:]] == [0, 0, 0]
     assert [(call.name, call.parent_id) for call in trace.calls("launch")] == [("k", None)] * 3
 
 
 def test_fork_inside_a_call(each_method):
-    run = each_method.record(STEPS, "kernel=k", "fork-inside", "sleep=500", "launch=3", "exit=7", status=7)
+    run = each_method.record(
+        STEPS, "kernel=k", "fork-inside", "sleep=500", "launch=3", "exit=7", status=7
+    )
     assert run.stdout == ""
     assert each_method.trace().counts("launch") == {"k": 3}
 
 
-@pytest.mark.parametrize("steps", [("seccomp", "ready"), ("ready", "seccomp")], ids=["before", "after"])
+@pytest.mark.parametrize(
+    "steps", [("seccomp", "ready"), ("ready", "seccomp")], ids=["before", "after"]
+)
 def test_a_seccomp_filter(each_method, steps):
     job = each_method.start_ready(STEPS, *steps, "kernel=k", "launch=5")
     each_method.record_rest(job)
@@ -52,7 +59,9 @@ def test_a_seccomp_filter(each_method, steps):
 
 
 def test_kill_9_while_the_target_is_inside_a_call(each_method):
-    job = each_method.start_ready(STEPS, "ready", "kernel=k", "launch=5", "hang", "launch=5", "exit=7")
+    job = each_method.start_ready(
+        STEPS, "ready", "kernel=k", "launch=5", "hang", "launch=5", "exit=7"
+    )
     gpuobs = each_method.attach(job)
     job.go()
     job.wait_ready()
@@ -62,7 +71,8 @@ def test_kill_9_while_the_target_is_inside_a_call(each_method):
     job.go()
     job.finish(7)
     assert [(call.name, call.dur > 0) for call in each_method.trace().calls()] == [
-        ("k", True)] * 5 + [("cuStreamSynchronize", False)]
+        ("k", True)
+    ] * 5 + [("cuStreamSynchronize", False)]
 
 
 def test_kill_9_at_any_moment_of_a_commands_start(session):
@@ -113,7 +123,9 @@ def test_a_library_is_skipped_while_another_process_is_wedged(session, wedge):
     job = session.start_ready(STEPS, "ready", "launch=1", "ready", "kernel=k", "launch=2")
     wedged = wedge(DRIVER)
     gpuobs = session.attach(job)
-    assert re.search(f"skipping {DRIVER} in pid {job.pid}: pid {wedged.pid} .* wedged", gpuobs.stderr)
+    assert re.search(
+        f"skipping {DRIVER} in pid {job.pid}: pid {wedged.pid} .* wedged", gpuobs.stderr
+    )
     job.go()
     job.wait_ready()
     # This forks, and would wait for the wedge if an attach were under way.
@@ -134,7 +146,9 @@ def test_a_library_is_skipped_while_another_process_is_wedged(session, wedge):
 def test_a_wedged_process_without_the_library_is_no_obstacle(session, wedge):
     wedged = wedge("libm.so.6")
     # Older kernels need the lock to list mappings, and then any library may be among them.
-    listing = session.start("timeout", "-sKILL", "1", "cat", f"/proc/{wedged.pid}/maps").finish(None)
+    listing = session.start("timeout", "-sKILL", "1", "cat", f"/proc/{wedged.pid}/maps").finish(
+        None
+    )
     run = session.record(STEPS, "launch=2")
     assert wedged.popen.poll() is None
     assert ("may map it" in run.stderr) == (not listing.stdout)

@@ -44,9 +44,10 @@ def test_pyopencl(each_method, late):
     assert geometry(launches) == [("twice", "16,1,1", "64,1,1")] * 10 + [("grind", None, None)]
     assert launches[-1].args["global_size"] == "16,2,1"
     assert {call.args["api"] for call in launches} == {"opencl"}
-    assert [(call.name, call.args["direction"], call.args["bytes"], call.args["blocking"])
-            for call in trace.calls("copy")] == [("clEnqueueWriteBuffer", "HtoD", 4096, 1),
-                                                 ("clEnqueueReadBuffer", "DtoH", 4096, 1)]
+    assert [
+        (call.name, call.args["direction"], call.args["bytes"], call.args["blocking"])
+        for call in trace.calls("copy")
+    ] == [("clEnqueueWriteBuffer", "HtoD", 4096, 1), ("clEnqueueReadBuffer", "DtoH", 4096, 1)]
     [allocation], [release] = trace.calls("alloc"), trace.calls("free")
     assert allocation.args["bytes"] == 4096
     assert allocation.args["address"] == release.args["address"] != 0
@@ -57,8 +58,12 @@ def test_pyopencl(each_method, late):
 
 
 CUDA_GEOMETRY = [("saxpy", "4,2,1", "64,1,1")] * 3 + [
-    ("ops::scale", "1,1,1", "8,4,2"), ("saxpy", "5,1,1", "32,1,1"), ("saxpy", "6,1,1", "32,1,1"),
-    ("saxpy", "7,1,2", "96,1,1"), ("cudaLaunchKernel", "9,1,1", "32,1,1")]
+    ("ops::scale", "1,1,1", "8,4,2"),
+    ("saxpy", "5,1,1", "32,1,1"),
+    ("saxpy", "6,1,1", "32,1,1"),
+    ("saxpy", "7,1,2", "96,1,1"),
+    ("cudaLaunchKernel", "9,1,1", "32,1,1"),
+]
 
 
 @pytest.mark.parametrize("linkage", ["static", "shared"])
@@ -68,7 +73,10 @@ def test_real_cuda_runtime(each_method, cuda_home, linkage):
     launches = trace.calls("launch")
     assert geometry(launches) == CUDA_GEOMETRY
     assert [call.args["call"] for call in launches[4:7]] == [
-        "cudaLaunchKernel", "cudaLaunchCooperativeKernel", "cudaLaunchKernelExC"]
+        "cudaLaunchKernel",
+        "cudaLaunchCooperativeKernel",
+        "cudaLaunchKernelExC",
+    ]
     assert [call.args["shared_bytes"] for call in launches] == [16, 16, 16, 0, 0, 0, 256, 0]
     assert launches[0].args["kernel"] == "saxpy(float*, int)"
     assert launches[3].args["kernel"] == "void ops::scale<float, 8>(float*)"
@@ -97,7 +105,9 @@ def test_real_hip_library(each_method):
     run = each_method.record(WORKLOADS / "hip_kernels")
     trace = each_method.trace()
     launches = trace.calls("launch")
-    assert geometry(launches) == [("reduce", "10,2,1", "256,1,1")] * 3 + [("fill", "1,1,1", "8,8,1")]
+    assert geometry(launches) == [("reduce", "10,2,1", "256,1,1")] * 3 + [
+        ("fill", "1,1,1", "8,8,1")
+    ]
     assert launches[0].args["kernel"] == "reduce(float const*, float*, int)"
     assert (launches[0].args["api"], launches[0].args["shared_bytes"]) == ("hip", 64)
     assert all(call.dur > 0 and trace.functions(call)[0] == "main" for call in launches)

@@ -7,14 +7,25 @@ import signal
 
 import pytest
 
-from tools.session import (DRIVER, GPUOBS, STEPS, STEPS_UNLINKED, WORKLOADS, first_byte_of,
-                           wait_until)
+from tools.session import (
+    DRIVER,
+    GPUOBS,
+    STEPS,
+    STEPS_UNLINKED,
+    WORKLOADS,
+    first_byte_of,
+    wait_until,
+)
 
 
 def launches_by_pid(trace):
-    return dict(trace.rows("""
+    return dict(
+        trace.rows(
+            """
         select pid, count(*) from slice s join thread_track tt on tt.id = s.track_id
-        join thread using (utid) join process using (upid) where category = 'launch' group by 1"""))
+        join thread using (utid) join process using (upid) where category = 'launch' group by 1"""
+        )
+    )
 
 
 def copy_of_driver(path):
@@ -50,7 +61,9 @@ def test_several_pids_and_children_from_before_the_attach(each_method):
 
 
 def test_a_new_child_is_attached_and_the_gap_marked(each_method):
-    gpuobs = each_method.gpuobs("--", STEPS, "kernel=inherited", "launch=1", "fork", "ready", "launch=9")
+    gpuobs = each_method.gpuobs(
+        "--", STEPS, "kernel=inherited", "launch=1", "fork", "ready", "launch=9"
+    )
     child = gpuobs.wait_ready()
     each_method.wait_probed(child)
     gpuobs.go()
@@ -78,8 +91,18 @@ def test_children_that_share_memory_do_not_double_the_count(each_method):
 
 @pytest.mark.parametrize("step", ["exec", "thread-exec"])
 def test_exec(each_method, step):
-    job = each_method.start_ready(STEPS, "ready", "kernel=before", "launch=2", step, "ready",
-                                  "enumerate", "launch=1", "kernel=after", "launch=3")
+    job = each_method.start_ready(
+        STEPS,
+        "ready",
+        "kernel=before",
+        "launch=2",
+        step,
+        "ready",
+        "enumerate",
+        "launch=1",
+        "kernel=after",
+        "launch=3",
+    )
     gpuobs = each_method.attach(job)
     job.go()
     job.wait_ready()
@@ -94,7 +117,9 @@ def test_exec(each_method, step):
 
 
 def test_a_runtime_is_waited_for(each_method):
-    job = each_method.start_ready(STEPS_UNLINKED, "ready", f"load={DRIVER}", "ready", "kernel=k", "launch=4")
+    job = each_method.start_ready(
+        STEPS_UNLINKED, "ready", f"load={DRIVER}", "ready", "kernel=k", "launch=4"
+    )
     gpuobs = each_method.attach(job)
     assert re.search("no GPU runtime .* yet; waiting", gpuobs.stderr)
     job.go()
@@ -106,12 +131,35 @@ def test_a_runtime_is_waited_for(each_method):
     trace = each_method.trace()
     assert trace.counts("launch") == {"k": 4}
     [gap] = trace.gaps()
-    assert gap.args == {"reason": "attaching to a new library", "library": str(DRIVER), "pid": job.pid}
+    assert gap.args == {
+        "reason": "attaching to a new library",
+        "library": str(DRIVER),
+        "pid": job.pid,
+    }
     assert 0 < gap.dur < trace.calls()[0].ts - gap.ts
 
 
+def test_a_library_is_found_even_if_its_report_was_lost(session):
+    job = session.start_ready(
+        STEPS_UNLINKED, "ready", "map-code=50000", f"load={DRIVER}", "ready", "launch=4"
+    )
+    gpuobs = session.attach(job)
+    gpuobs.popen.send_signal(signal.SIGSTOP)
+    job.go()
+    job.wait_ready()
+    gpuobs.popen.send_signal(signal.SIGCONT)
+    session.wait_probed(job.pid)
+    job.go()
+    gpuobs.finish()
+    trace = session.trace()
+    assert trace.counts("launch") == {"cuLaunchKernel": 4}
+    assert trace.gaps()[0].args["reason"] == "reports of new processes and libraries were lost"
+
+
 def test_a_command_misses_no_call_behind_wrappers_and_dlopen(each_method):
-    each_method.record("env", "X=1", "nice", STEPS_UNLINKED, f"load={DRIVER}", "kernel=k", "launch=3")
+    each_method.record(
+        "env", "X=1", "nice", STEPS_UNLINKED, f"load={DRIVER}", "kernel=k", "launch=3"
+    )
     trace = each_method.trace()
     assert trace.counts("launch") == {"k": 3}
     assert trace.gaps() == []
@@ -120,8 +168,17 @@ def test_a_command_misses_no_call_behind_wrappers_and_dlopen(each_method):
 def test_two_private_copies_under_other_names_one_of_them_deleted(each_method):
     wheel = copy_of_driver(each_method.folder / "site-packages/torch/lib/libvendored-1a2b.so")
     deleted = copy_of_driver(each_method.folder / "with space/plugin")
-    job = each_method.start_ready(STEPS_UNLINKED, f"load={wheel}", f"load={deleted}", "ready",
-                                  "kernel=gone", "launch=2", f"load={wheel}", "kernel=kept", "launch=3")
+    job = each_method.start_ready(
+        STEPS_UNLINKED,
+        f"load={wheel}",
+        f"load={deleted}",
+        "ready",
+        "kernel=gone",
+        "launch=2",
+        f"load={wheel}",
+        "kernel=kept",
+        "launch=3",
+    )
     os.unlink(deleted)
     # Another file at the old path must not be taken for it.
     shutil.copy("/bin/true", deleted)
@@ -140,8 +197,10 @@ def test_a_runtime_that_is_linked_in(each_method):
 def test_another_mount_namespace(each_method):
     private = each_method.folder / "private"
     private.mkdir()
-    script = (f"mount -t tmpfs none {private} && cp {DRIVER} {STEPS_UNLINKED} {private} && exec "
-              f"{private}/steps-unlinked load={private}/libcuda.so.1 ready kernel=k launch=3")
+    script = (
+        f"mount -t tmpfs none {private} && cp {DRIVER} {STEPS_UNLINKED} {private} && exec "
+        f"{private}/steps-unlinked load={private}/libcuda.so.1 ready kernel=k launch=3"
+    )
     job = each_method.start_ready("unshare", "--mount", "sh", "-c", script)
     assert list(private.iterdir()) == []
     each_method.record_rest(job)
@@ -167,13 +226,24 @@ def test_all_processes_of_a_pid_namespace(each_method):
         echo >&3; wait $old
         {STEPS} ready kernel=new launch=3
         kill -TERM $!; wait $!"""
-    namespace = each_method.start("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script,
-                                  "sh", *each_method.gpuobs_command("--all"))
+    namespace = each_method.start(
+        "unshare",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        *each_method.gpuobs_command("--all"),
+    )
     new_pid = namespace.wait_ready()
     outsider.go()
     outsider.finish()
     children = open(f"/proc/{namespace.pid}/task/{namespace.pid}/children").read().split()
-    each_method.wait_probed(open(f"/proc/{children[0]}/task/{children[0]}/children").read().split()[-1])
+    each_method.wait_probed(
+        open(f"/proc/{children[0]}/task/{children[0]}/children").read().split()[-1]
+    )
     namespace.go()
     namespace.finish()
     trace = each_method.trace()
@@ -232,7 +302,11 @@ def test_the_commands_status_and_streams_are_its_own(session):
 
 
 def test_the_command_inherits_no_limit_mask_or_tracer(session):
-    command = ["sh", "-c", "ulimit -n; env true; grep -E '^(Sig(Blk|Ign)|TracerPid)' /proc/$$/status"]
+    command = [
+        "sh",
+        "-c",
+        "ulimit -n; env true; grep -E '^(Sig(Blk|Ign)|TracerPid)' /proc/$$/status",
+    ]
     assert session.record(*command).stdout == session.start(*command).finish().stdout
 
 
@@ -244,7 +318,11 @@ def test_under_sudo_the_command_and_the_file_are_the_users(session):
     assert run.stdout == f"{user.pw_uid}\n{user.pw_gid}\nnobody {user.pw_dir}\n"
     session.record(program, "launch=2", env=environment)
     status = session.output.stat()
-    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (user.pw_uid, user.pw_gid, 0o600)
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (
+        user.pw_uid,
+        user.pw_gid,
+        0o600,
+    )
     assert session.trace().counts("launch") == {"cuLaunchKernel": 2}
 
 

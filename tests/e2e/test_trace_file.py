@@ -30,8 +30,13 @@ def test_a_viewer_without_zstd_shows_what_to_do(session):
     session.record(STEPS, "launch=1")
     # Such a viewer skips the batches, and newer engines must not get the chance to read them.
     plain = session.folder / "plain.pftrace"
-    plain.write_bytes(b"".join(framed for framed, packet in packets(session.output.read_bytes())
-                               if not packet.startswith(b"\xaa\x08")))
+    plain.write_bytes(
+        b"".join(
+            framed
+            for framed, packet in packets(session.output.read_bytes())
+            if not packet.startswith(b"\xaa\x08")
+        )
+    )
     assert session.output.read_bytes().startswith(plain.read_bytes())
     [notice] = session.trace(plain, as_is=True).slices("1")
     assert "Perfetto v58" in notice.name and "gpuobs convert" in notice.name
@@ -57,13 +62,20 @@ def test_convert_reads_a_cut_trace_as_far_as_it_goes(session):
     assert 0 < session.trace(rescued).value(LAUNCH_COUNT) < 30000
 
 
-@pytest.mark.parametrize("damage, message", [
-    (lambda trace: b"", "is empty"),
-    (lambda trace: b"hello\n", "is not a Perfetto trace"),
-    (lambda trace: b"\n\nSome text that starts like a packet.\n" * 9, "is not a Perfetto trace"),
-    (lambda trace: trace + b"junk", "is damaged at byte"),
-    (lambda trace: trace.replace(b"\x28\xb5\x2f\xfd", b"oops"), "a batch is corrupt"),
-], ids=["empty", "text", "text-like-a-packet", "junk-after", "bad-batch"])
+@pytest.mark.parametrize(
+    "damage, message",
+    [
+        (lambda trace: b"", "is empty"),
+        (lambda trace: b"hello\n", "is not a Perfetto trace"),
+        (
+            lambda trace: b"\n\nSome text that starts like a packet.\n" * 9,
+            "is not a Perfetto trace",
+        ),
+        (lambda trace: trace + b"junk", "is damaged at byte"),
+        (lambda trace: trace.replace(b"\x28\xb5\x2f\xfd", b"oops"), "a batch is corrupt"),
+    ],
+    ids=["empty", "text", "text-like-a-packet", "junk-after", "bad-batch"],
+)
 def test_convert_refuses_damage_and_keeps_the_old_output(session, damage, message):
     session.output.write_bytes(damage((ROOT / "tests/data/format-1.pftrace").read_bytes()))
     (session.folder / "out").write_text("precious")
@@ -90,8 +102,14 @@ def test_a_stored_trace_of_format_1_still_converts(session):
 
 @pytest.mark.parametrize("compression", ["zstd", "none"])
 def test_max_size(session, compression):
-    run = session.record(STEPS, "kernel=k", "launch=200000", "exit=5", status=5,
-                         args=["--max-size", "64K", "--compress", compression])
+    run = session.record(
+        STEPS,
+        "kernel=k",
+        "launch=200000",
+        "exit=5",
+        status=5,
+        args=["--max-size", "64K", "--compress", compression],
+    )
     assert 55_000 < session.output.stat().st_size <= 65536
     assert "stopped at --max-size" in run.stderr
     trace = session.trace()
@@ -101,18 +119,22 @@ def test_max_size(session, compression):
 
 def test_a_full_disk_leaves_a_trace_that_opens(session):
     (session.folder / "small").mkdir()
-    script = ('mount -t tmpfs -o size=200k none small; "$@"; status=$?; '
-              "cp small/t.pftrace trace.pftrace; exit $status")
+    script = (
+        'mount -t tmpfs -o size=200k none small; "$@"; status=$?; '
+        "cp small/t.pftrace trace.pftrace; exit $status"
+    )
     command = session.gpuobs_command("-o", "small/t.pftrace", "--", STEPS, "launch=400000")
     run = session.start("unshare", "--mount", "sh", "-c", script, "sh", *command).finish(125)
     assert run.stdout == "done\n"
     assert "No space left on device; free some space" in run.stderr
-    written = run.number(r"^([\d,]+) calls in") - run.number(r"^lost: ([\d,]+) call")
+    written = run.number(r"^([\d,]+) calls in") - run.number(r"^not written.* ([\d,]+)")
     assert session.trace().value(LAUNCH_COUNT) == written > 10000
 
 
-@pytest.mark.parametrize("number, status", [(signal.SIGINT, 0), (signal.SIGTERM, 0),
-                                            (signal.SIGHUP, 0), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    "number, status",
+    [(signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGHUP, 0), (signal.SIGKILL, -9)],
+)
 def test_a_signal_leaves_a_trace_that_opens(session, number, status):
     job = session.start_ready(STEPS, "ready", "kernel=k", "launch=1000", "ready")
     gpuobs = session.attach(job)
@@ -148,7 +170,9 @@ def test_a_full_ring_is_counted(each_method):
 
 def test_a_lost_name_does_not_leave_the_old_one(session):
     renames = ["unload", "kernel=filler"] * 400 + ["unload", "kernel=new"]
-    job = session.start_ready(STEPS, "ready", "kernel=old", "launch=5000", *renames, "ready", "launch=1")
+    job = session.start_ready(
+        STEPS, "ready", "kernel=old", "launch=5000", *renames, "ready", "launch=1"
+    )
     gpuobs = session.attach(job, "--ring-size", "256K")
     gpuobs.popen.send_signal(signal.SIGSTOP)
     job.go()

@@ -27,6 +27,8 @@ enum cudaMemcpyKind {
 };
 #endif
 
+/* NOLINTBEGIN(readability-redundant-declaration): beside the real ones, the compiler checks these.
+ */
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name);
 CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned int numFunctions, CUmodule mod);
 CUresult cuModuleUnload(CUmodule hmod);
@@ -45,6 +47,7 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
 			     size_t sharedMem, cudaStream_t stream);
 cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+/* NOLINTEND(readability-redundant-declaration) */
 
 /* Not CUDA's: cuStreamSynchronize runs this, so that a test decides what happens inside a call. */
 void standin_set_wait_hook(void (*hook)(void));

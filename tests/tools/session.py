@@ -44,9 +44,15 @@ def first_byte_of(pid, symbol, library=DRIVER):
 
 class Process:
     def __init__(self, command, **options):
-        self.popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                      stderr=subprocess.PIPE, bufsize=0, start_new_session=True,
-                                      **options)
+        self.popen = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+            **options,
+        )
         self.pid = self.popen.pid
         self.stdout = self.stderr = ""
 

@@ -27,7 +27,7 @@ def packets(data):
         assert data[at] == 0x0A, f"no packet starts at byte {at}"
         size, start = read_varint(data, at + 1)
         assert start + size <= len(data), f"the packet at byte {at} is cut short"
-        yield data[at:start + size], data[start:start + size]
+        yield data[at : start + size], data[start : start + size]
         at = start + size
 
 
@@ -38,8 +38,9 @@ def without_zstd(data):
         if packet.startswith(ZSTD_BATCH_TAG):
             size, start = read_varint(packet, len(ZSTD_BATCH_TAG))
             assert start + size == len(packet) and size < 512_000
-            framed = subprocess.run(["zstd", "-dcq"], input=packet[start:], check=True,
-                                    stdout=subprocess.PIPE).stdout
+            framed = subprocess.run(
+                ["zstd", "-dcq"], input=packet[start:], check=True, stdout=subprocess.PIPE
+            ).stdout
             assert len(framed) > 1_000_000 or all(packets(framed))
         parts.append(framed)
     return b"".join(parts)
@@ -52,8 +53,12 @@ class ShellEngine:
     def query(self, sql):
         query_file = self.path.with_suffix(".sql")
         query_file.write_text(sql)
-        output = subprocess.run(["trace_processor_shell", "-q", query_file, self.path],
-                                check=True, stdout=subprocess.PIPE, text=True).stdout
+        output = subprocess.run(
+            ["trace_processor_shell", "-q", query_file, self.path],
+            check=True,
+            stdout=subprocess.PIPE,
+            text=True,
+        ).stdout
         rows = [row for row in csv.reader(io.StringIO(output)) if row][1:]
         return [[self.cell(text) for text in row] for row in rows]
 
@@ -68,8 +73,9 @@ class ShellEngine:
 class WasmEngine:
     def __init__(self, path):
         script = Path(__file__).with_name("perfetto_engine.js")
-        self.node = subprocess.Popen(["node", script, path], stdin=subprocess.PIPE,
-                                     stdout=subprocess.PIPE, text=True)
+        self.node = subprocess.Popen(
+            ["node", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
         self.answer()
 
     def answer(self):
@@ -127,38 +133,57 @@ class Trace:
         return [unhex(cell) for cell, in self.rows(f"select {hexed(column)} {rest}")]
 
     def problems(self):
-        return self.rows("select name, idx, value from stats"
-                         " where severity in ('error', 'data_loss') and value > 0")
+        return self.rows(
+            "select name, idx, value from stats"
+            " where severity in ('error', 'data_loss') and value > 0"
+        )
 
     def slices(self, where):
         args = defaultdict(dict)
-        for set_id, key, number, text in self.rows(f"""
+        for set_id, key, number, text in self.rows(
+            f"""
                 select arg_set_id, substr(key, 7), int_value, {hexed('string_value')} from args
                 where key glob 'debug.*'
-                  and arg_set_id in (select arg_set_id from slice s where {where})"""):
+                  and arg_set_id in (select arg_set_id from slice s where {where})"""
+        ):
             args[set_id][key] = number if text is None else unhex(text)
-        return [Slice(*row[:7], unhex(row[7]), unhex(row[8]), args[row[9]]) for row in self.rows(f"""
+        return [
+            Slice(*row[:7], unhex(row[7]), unhex(row[8]), args[row[9]])
+            for row in self.rows(
+                f"""
             select s.id, s.ts, s.dur, s.category, s.parent_id, p.pid, t.tid, {hexed('s.name')},
                    {hexed('track.name')}, s.arg_set_id
             from slice s join track on track.id = s.track_id
             left join thread_track tt on tt.id = s.track_id left join thread t using (utid)
-            left join process p using (upid) where {where} order by s.ts""")]
+            left join process p using (upid) where {where} order by s.ts"""
+            )
+        ]
 
     def calls(self, category=None):
-        return self.slices(f"s.category = '{category}'" if category
-                           else "s.category not in ('gap', 'notice')")
+        return self.slices(
+            f"s.category = '{category}'" if category else "s.category not in ('gap', 'notice')"
+        )
 
     def gaps(self):
         return self.slices("s.category = 'gap'")
 
     def counts(self, category):
-        return Counter({unhex(name): count for name, count in self.rows(
-            f"select {hexed('name')}, count(*) from slice where category = '{category}'"
-            " group by name")})
+        return Counter(
+            {
+                unhex(name): count
+                for name, count in self.rows(
+                    f"select {hexed('name')}, count(*) from slice where category = '{category}'"
+                    " group by name"
+                )
+            }
+        )
 
     def stack(self, call):
         """Innermost first, as (function, file). The function is None where no symbol covers it."""
-        return [(unhex(function) or None, unhex(file)) for function, file in self.rows(f"""
+        return [
+            (unhex(function) or None, unhex(file))
+            for function, file in self.rows(
+                f"""
             with recursive chain(id, level) as (
                 select callsite_id, 0 from __intrinsic_track_event_callstacks
                 where slice_id = {call.id}
@@ -166,7 +191,9 @@ class Trace:
                 where parent_id is not null)
             select {hexed('f.name')}, {hexed('m.name')} from chain
             join stack_profile_callsite c using (id) join stack_profile_frame f on f.id = c.frame_id
-            join stack_profile_mapping m on m.id = f.mapping order by level""")]
+            join stack_profile_mapping m on m.id = f.mapping order by level"""
+            )
+        ]
 
     def functions(self, call):
         return [function for function, _ in self.stack(call)]

@@ -12,11 +12,14 @@ if "--wait" in sys.argv:
 
 context = pyopencl.Context(pyopencl.get_platforms()[0].get_devices()[:1])
 queue = pyopencl.CommandQueue(context)
-program = pyopencl.Program(context, """
+program = pyopencl.Program(
+    context,
+    """
     kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }
     kernel void grind(global float *x) {
         for (int i = 0; i < 100000; i++) x[get_global_id(0)] = sin(x[get_global_id(0)]);
-    }""").build()
+    }""",
+).build()
 twice = program.twice
 grind = next(kernel for kernel in program.all_kernels() if kernel.function_name == "grind")
 

@@ -301,6 +301,13 @@ KEEP_FRAME static void runtime_calls(void)
 	free(wrapped);
 }
 
+/* Each one is reported to a tracer, and enough of them overflow its buffers. */
+static void map_code(void)
+{
+	for (long i = 0; i < number(); i++)
+		munmap(mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+}
+
 static void rename_thread(void)
 {
 	prctl(PR_SET_NAME, value);
@@ -340,6 +347,7 @@ static const struct {
 	{ "end-main-thread", end_main_thread },
 	{ "seccomp", seccomp },
 	{ "runtime", runtime_calls },
+	{ "map-code", map_code },
 	{ "rename", rename_thread },
 	{ "exit", exit_with },
 };

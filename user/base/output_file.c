@@ -17,7 +17,8 @@
 struct output_file {
 	char *path;
 	const char *name; /* The last part of the path. */
-	char *draft_name; /* NULL once published, and for a device. */
+	char *draft_name; /* The name that it has until it is published, if any. */
+	bool is_nameless;
 	int folder_fd, fd;
 	uint64_t size;
 };
@@ -30,17 +31,25 @@ static struct error *write_error(const struct output_file *file, int code)
 				 : "choose another place with -o");
 }
 
+static char *fresh_name(void)
+{
+	return must_format(".gpuobs-%d-%" PRIx64 ".tmp", getpid(), clock_now_ns());
+}
+
 static struct error *open_draft(struct output_file *file)
 {
-	char *draft_name = must_format(".gpuobs-%d-%" PRIx64 ".tmp", getpid(), clock_now_ns());
-	file->fd =
-		openat(file->folder_fd, draft_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (file->fd < 0) {
-		struct error *err = write_error(file, errno);
-		free(draft_name);
-		return err;
+	/* A file without a name leaves nothing behind, even after kill -9. */
+	if (!access(file_path_of(file->folder_fd).text, F_OK))
+		file->fd = openat(file->folder_fd, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
+	file->is_nameless = file->fd >= 0;
+	if (!file->is_nameless) {
+		AUTO_FREE char *name = fresh_name();
+		file->fd = openat(file->folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				  0600);
+		if (file->fd < 0)
+			return write_error(file, errno);
+		file->draft_name = must_strdup(name);
 	}
-	file->draft_name = draft_name;
 
 	struct sudo_user user;
 	if (sudo_user_find(&user) && fchown(file->fd, user.uid, user.gid))
@@ -116,6 +125,15 @@ struct error *output_file_append(struct output_file *file, const void *bytes, si
 
 struct error *output_file_publish(struct output_file *file)
 {
+	if (file->is_nameless) {
+		/* Linking cannot replace a file, but renaming can. */
+		AUTO_FREE char *name = fresh_name();
+		if (linkat(AT_FDCWD, file_path_of(file->fd).text, file->folder_fd, name,
+			   AT_SYMLINK_FOLLOW))
+			return write_error(file, errno);
+		file->draft_name = must_strdup(name);
+		file->is_nameless = false;
+	}
 	if (file->draft_name &&
 	    renameat(file->folder_fd, file->draft_name, file->folder_fd, file->name))
 		return write_error(file, errno);

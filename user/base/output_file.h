@@ -1,7 +1,7 @@
 /*
  * A file that root can safely write into somebody else's folder.
  *
- * It is made under a fresh name and renamed into place, so no link planted at the path is followed,
+ * It is made as a new file and renamed into place, so no link planted at the path is followed,
  * and a run that fails before it publishes leaves whatever was there. Only its owner can read it:
  * the user who ran sudo, if there is one.
  */

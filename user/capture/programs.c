@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
@@ -9,6 +10,11 @@
 
 #include "runtimes/catalog.h"
 
+#ifdef __clang_analyzer__
+/* Declared outside a system header, this counts as taking what the skeleton allocates. */
+void destroy_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton destroy_skeleton
+#endif
 #include "gpuobs.skel.h"
 
 const char *attach_method_name(enum attach_method method)

@@ -94,8 +94,7 @@ static bool check_probes(int_vector *wedged_pids)
 	static const char *const remedies[ATTACH_METHODS] = {
 		"Linux 6.13 has them, and makes a call through two layers cheaper",
 		"Linux 6.10 has them, and removes probes far faster",
-		"they need Linux 5.15 with CONFIG_UPROBE_EVENTS and CAP_SYS_ADMIN; GPUOBS_DEBUG=1 "
-		"shows more",
+		"they need Linux 5.15, CONFIG_UPROBE_EVENTS and CAP_SYS_ADMIN",
 	};
 	const struct program_options options = { .with_stacks = true, .ring_bytes = RING_BYTES };
 	struct proven_programs best = { 0 };

@@ -63,11 +63,6 @@ void record_status_found_runtime(const struct record_view *view)
 	log_status("found a GPU runtime (%s)", api_list(view->recorder.probing.apis).text);
 }
 
-static uint64_t lost_calls(const struct record_view *view)
-{
-	return view->summary->losses.calls + view->unwritten_calls;
-}
-
 static double overhead_percent(const struct record_view *view)
 {
 	return view->recorder.busiest.share * 100;
@@ -79,7 +74,8 @@ void record_status_progress(const struct record_view *view)
 	bool has_top = summary_top_kernels(view->summary, &top, 1);
 	log_progress("%s  %s calls  %s lost  %s  overhead %.1f%%%s%s",
 		     units_duration(view->recorder.recorded_ns).text,
-		     units_count(view->summary->calls).text, units_count(lost_calls(view)).text,
+		     units_count(view->summary->calls).text,
+		     units_count(view->summary->losses.calls).text,
 		     units_size(view->file_bytes).text, overhead_percent(view),
 		     has_top ? "  top: " : "", has_top ? top.kernel->short_name : "");
 }
@@ -124,7 +120,11 @@ static void print_kernels(const struct record_view *view)
 static void print_losses(const struct record_view *view)
 {
 	const struct summary *summary = view->summary;
-	log_status("lost: %s call%s", units_count(lost_calls(view)).text, plural(lost_calls(view)));
+	log_status("lost: %s call%s", units_count(view->summary->losses.calls).text,
+		   plural(view->summary->losses.calls));
+	if (view->unwritten_calls)
+		log_status("not written to the file: the last %s",
+			   units_count(view->unwritten_calls).text);
 	if (summary->losses.details)
 		log_status("lost: %s returns, lower layers or kernel names",
 			   units_count(summary->losses.details).text);

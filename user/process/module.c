@@ -69,6 +69,7 @@ struct module *module_create(int fd, const char *path)
 	for (int i = 0; elf && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++) {
 		if (header.p_type == PT_NOTE)
 			read_build_id(module, elf, &header);
+		module->is_dynamic = module->is_dynamic || header.p_type == PT_DYNAMIC;
 		if (header.p_type != PT_LOAD)
 			continue;
 		vector_push(&module->segments, (struct segment){
@@ -166,7 +167,7 @@ static struct error *visit_table(Elf *elf, Elf_Scn *section,
 		err = read_table(elf_getscn(elf, header.sh_link), &names_header, &names);
 	if (err)
 		return err;
-	const char *text = names->d_buf;
+	const char *text = names ? names->d_buf : NULL;
 	if (!text || !names->d_size || text[names->d_size - 1])
 		return error_create("the last name has no end");
 
@@ -206,5 +207,7 @@ struct error *module_visit_symbols(const struct module *module,
 		}
 	}
 	elf_end(elf);
+	if (!err && !tables && module->is_dynamic)
+		err = error_create("its section headers have been removed");
 	return err ? error_wrap(err, "symbols of %s", module->path) : NULL;
 }

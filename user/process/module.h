@@ -31,6 +31,7 @@ struct module {
 	int fd;
 	char *path; /* As the first target to map it knew it. For display only. */
 	VECTOR(struct segment) segments;
+	bool is_dynamic;
 	uint8_t build_id[32];
 	size_t build_id_size;
 	struct {

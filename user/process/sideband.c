@@ -1,6 +1,7 @@
 #include "process/sideband.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/perf_event.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -15,6 +16,7 @@ enum {
 	TOTAL_BUFFER_BYTES = 8 << 20,
 	MIN_BUFFER_BYTES = 64 << 10,
 	MAX_BUFFER_BYTES = 512 << 10,
+	LONGEST_REPORT_BYTES = PATH_MAX + 128,
 };
 
 struct task_body {
@@ -138,11 +140,13 @@ int sideband_fd(const struct sideband *sideband)
 	return sideband->epoll_fd;
 }
 
-static void collect(struct sideband *sideband, struct perf_event_mmap_page *page)
+/* Returns whether the buffer was so full that reports may have been lost. */
+static bool collect(struct sideband *sideband, struct perf_event_mmap_page *page)
 {
 	const char *data = (const char *)page + sideband->page_bytes;
 	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	for (uint64_t tail = page->data_tail; tail < head;) {
+	uint64_t start = page->data_tail;
+	for (uint64_t tail = start; tail < head;) {
 		size_t at = tail % sideband->buffer_bytes;
 		size_t size = ((const struct perf_event_header *)(data + at))->size;
 		size_t before_wrap = MIN(size, sideband->buffer_bytes - at);
@@ -156,6 +160,9 @@ static void collect(struct sideband *sideband, struct perf_event_mmap_page *page
 		tail += size;
 	}
 	__atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+	/* The kernel's own notice comes only with that CPU's next report, which may be never. */
+	uint64_t used = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE) - start;
+	return used + LONGEST_REPORT_BYTES > sideband->buffer_bytes;
 }
 
 static bool decode(const struct queued *queued, struct sideband_report *report)
@@ -191,9 +198,6 @@ static bool decode(const struct queued *queued, struct sideband_report *report)
 			.path = map->path,
 		};
 		return true;
-	case PERF_RECORD_LOST:
-		report->kind = SIDEBAND_OVERFLOW;
-		return true;
 	default:
 		return false;
 	}
@@ -206,7 +210,7 @@ static int compare_queued(const void *left, const void *right)
 					: COMPARE(a->order, b->order);
 }
 
-void sideband_drain(struct sideband *sideband,
+bool sideband_drain(struct sideband *sideband,
 		    void (*visit)(void *context, const struct sideband_report *report),
 		    void *context)
 {
@@ -218,8 +222,9 @@ void sideband_drain(struct sideband *sideband,
 
 	/* A later report waits for the next drain: its cause may be in a buffer already read. */
 	uint64_t complete_until_ns = clock_now_ns();
+	bool overflowed = false;
 	vector_for_each(buffer, &sideband->buffers)
-		collect(sideband, buffer->page);
+		overflowed = collect(sideband, buffer->page) || overflowed;
 	vector_sort(&sideband->queue, compare_queued);
 
 	size_t visited = 0;
@@ -235,4 +240,5 @@ void sideband_drain(struct sideband *sideband,
 	vector_erase(&sideband->queue, 0, visited);
 	if (sideband->queue.count)
 		eventfd_write(sideband->leftover_fd, 1);
+	return !overflowed;
 }

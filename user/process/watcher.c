@@ -30,7 +30,7 @@ struct watcher {
 	struct hashmap targets;
 	atomic_size_t target_count;
 	atomic_int held_pid;
-	bool started, overflowed;
+	bool started;
 	uint64_t previous_round_ns, housekeeping_due_ns;
 };
 
@@ -263,8 +263,6 @@ static void handle_fork(struct watcher *watcher, const struct sideband_report *f
 static void handle_report(void *context, const struct sideband_report *event)
 {
 	struct watcher *watcher = context;
-	if (event->kind == SIDEBAND_OVERFLOW)
-		watcher->overflowed = true;
 	if (event->kind == SIDEBAND_FORK)
 		handle_fork(watcher, event);
 	struct target *target = hashmap_get(&watcher->targets, event->pid);
@@ -328,11 +326,10 @@ static void run_round(void *context)
 		discover(watcher);
 		watcher->housekeeping_due_ns = now_ns + HOUSEKEEPING_PERIOD_NS;
 	}
-	sideband_drain(watcher->sideband, handle_report, watcher);
+	bool is_complete = sideband_drain(watcher->sideband, handle_report, watcher);
 	watcher->started = true;
 
-	if (watcher->overflowed) {
-		watcher->overflowed = false;
+	if (!is_complete) {
 		report(watcher, NULL,
 		       (struct change){ .kind = CHANGE_OVERFLOW,
 					.time_ns = watcher->previous_round_ns });

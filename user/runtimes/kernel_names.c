@@ -91,11 +91,9 @@ static char *read_constant_string(const struct address_space *space, uint64_t ad
 static struct kernel *created_kernel(const struct address_space *space,
 				     const struct naming_call *call)
 {
-	AUTO_FREE char *from_file = NULL;
-	const char *name = call->payload->size ? call->payload->bytes : NULL;
-	if (!name)
-		name = from_file =
-			read_constant_string(space, fields_handle(call->fields, FIELD_NAME));
+	uint64_t address = fields_handle(call->fields, FIELD_NAME);
+	AUTO_FREE char *name = call->payload->size ? must_strdup(call->payload->bytes)
+						   : read_constant_string(space, address);
 	if (!name || !*name)
 		return NULL;
 	if (strlen(name) < MAX_PAYLOAD_BYTES - 1)
