@@ -6,8 +6,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "calls.h"
-
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#include "hints.bpf.h"
 
 enum {
 	SMALL_READ_WORDS = 6
@@ -30,9 +29,11 @@ static __always_inline __u64 read_user_word(__u64 address)
 static __always_inline bool read_user_words(__u64 address, __u64 count, __u64 *words)
 {
 	if (UNLIKELY(count > SMALL_READ_WORDS))
-		return !bpf_probe_read_user(words, count * 8, (void *)address);
+		return !bpf_probe_read_user(words, AT_MOST(count, MAX_BLOCK_WORDS) * 8,
+					    (void *)address);
 	__u64 small[SMALL_READ_WORDS] = { 0 };
-	long failed = bpf_probe_read_user(small, count * 8, (void *)address);
+	long failed =
+		bpf_probe_read_user(small, AT_MOST(count, SMALL_READ_WORDS) * 8, (void *)address);
 	__builtin_memcpy(words, small, sizeof(small));
 	return !failed;
 }
@@ -50,9 +51,7 @@ static __always_inline void read_registers(const struct pt_regs *regs, __u64 *wo
 /* The return address and the arguments after it. Returns how many words it has read. */
 static __always_inline __u64 read_stack(const struct pt_regs *regs, __u64 count, __u64 *words)
 {
-	if (!count || UNLIKELY(count > ARGUMENT_WORDS - REGISTER_WORDS))
-		return 0;
-	return read_user_words(regs->sp, count, &words[REGISTER_WORDS]) ? count : 0;
+	return count && read_user_words(regs->sp, count, &words[REGISTER_WORDS]) ? count : 0;
 }
 
 /* The stack pointer that the call which is returning now had at its entry. */

@@ -136,18 +136,14 @@ static __always_inline __u64 argument(const struct hit *hit, __u8 word)
 static __always_inline __u8 read_block(const struct hit *hit,
 				       const volatile struct block_spec *block)
 {
-	__u64 pointer = argument(hit, block->pointer_word), first_word = block->first_word;
+	__u64 pointer = argument(hit, block->pointer_word), count = block->word_count;
+	__u64 *words = &hit->thread->entry.words[AT_MOST(block->first_word, MAX_VALUE_WORDS)];
 	/* Null pointers are common, and a read that faults is slow. */
-	if (!pointer || first_word > MAX_VALUE_WORDS)
+	if (!pointer)
 		return 0;
 	/* An array of up to three sizes may end where readable memory does. */
-	for (int shorter = 0; shorter < 3; shorter++) {
-		__u64 count = block->word_count - shorter;
-		barrier_var(count);
-		if (count > MAX_BLOCK_WORDS)
-			break;
-		if (read_user_words(pointer + block->offset, count,
-				    &hit->thread->entry.words[first_word]))
+	for (int shorter = 0; shorter < 3 && count; shorter++, count--) {
+		if (read_user_words(pointer + block->offset, count, words))
 			return count;
 	}
 	return 0;
@@ -223,9 +219,9 @@ static __always_inline void record_call(const struct hit *hit, bool timed, struc
 	if (call)
 		remember_call(hit, return_address, call);
 	__u64 word_count = hit->spec->value_words;
-	if (with_stacks && !is_bookkeeping && word_count <= MAX_VALUE_WORDS) {
+	if (with_stacks && !is_bookkeeping) {
 		walk_frames(hit->regs, return_address, nesting, &thread->walk,
-			    &thread->entry.words[word_count]);
+			    &thread->entry.words[AT_MOST(word_count, MAX_VALUE_WORDS)]);
 		word_count += thread->walk.count;
 	}
 

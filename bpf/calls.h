@@ -103,11 +103,12 @@ struct record_header {
 };
 _Static_assert(sizeof(struct record_header) == 24, "record_header has no hidden padding");
 
-/* Only the words in use are sent. The frames among them come innermost first. */
+/* It may end after the words in use. The frames among them come innermost first. */
 struct entry_record {
 	struct record_header header;
 	/* When this grows, a handle may have been given a name that user space never saw. */
-	__u64 bookkeeping_lost;
+	__u32 bookkeeping_lost;
+	__u32 word_count;
 	__u64 words[MAX_VALUE_WORDS + MAX_FRAMES];
 };
 

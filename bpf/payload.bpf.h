@@ -25,10 +25,7 @@ static __always_inline bool send_long_payload(const struct record_header *header
 	if (kind == PAYLOAD_STRING) {
 		size = bpf_probe_read_user_str(record->bytes, MAX_PAYLOAD_BYTES, source);
 	} else {
-		size = (long)(__u32)call->payload_count * 8;
-		barrier_var(size);
-		if ((__u64)size > MAX_PAYLOAD_BYTES)
-			size = MAX_PAYLOAD_BYTES;
+		size = AT_MOST((__u64)(__u32)call->payload_count * 8, MAX_PAYLOAD_BYTES);
 		if (bpf_probe_read_user(record->bytes, size, source))
 			size = 0;
 	}

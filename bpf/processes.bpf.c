@@ -1,5 +1,6 @@
 /* Questions about processes that /proc cannot answer. User space runs these on demand. */
 #include "processes.h"
+#include "hints.bpf.h"
 #include "pids.bpf.h"
 
 enum {
@@ -50,7 +51,7 @@ __noinline int visit_next_process(__u64 own_node)
 	__u32 index = lock_walk.holder_count;
 	if (index >= MAX_LOCK_HOLDERS)
 		return WALK_DERAILED;
-	struct lock_holder *holder = &lock_walk.holders[index];
+	struct lock_holder *holder = &lock_walk.holders[AT_MOST(index, MAX_LOCK_HOLDERS - 1)];
 	lock_walk.holder_count = index + 1;
 	holder->host_pid = BPF_CORE_READ(task, tgid);
 	holder->pid = namespace_at_own_level(task) == own_pid_namespace ? visible_id(task) : 0;

@@ -8,6 +8,12 @@ enum {
 	CALLS_PER_BACKLOG_CHECK = 16
 };
 
+/* Enough for a CUDA or HIP launch without a stack. */
+enum {
+	SHORT_ENTRY_WORDS = 10
+};
+#define ENTRY_BYTES(word_count) (__builtin_offsetof(struct entry_record, words) + (word_count)*8UL)
+
 const volatile __u64 wake_above_bytes;
 /* New calls are dropped above this, which leaves room for the returns and names of earlier ones. */
 const volatile __u64 drop_above_bytes;
@@ -54,7 +60,16 @@ static __always_inline bool ring_send_entry(struct entry_record *entry, __u64 wo
 		}
 	}
 	--*calls_until_check;
-	__u64 size = __builtin_offsetof(struct entry_record, words) + word_count * 8;
-	barrier_var(size);
-	return size <= sizeof(*entry) && !bpf_ringbuf_output(&ring, entry, size, wake);
+	entry->word_count = word_count;
+	if (word_count > SHORT_ENTRY_WORDS)
+		return !bpf_ringbuf_output(&ring, entry,
+					   AT_MOST(ENTRY_BYTES(word_count), sizeof(*entry)), wake);
+
+	/* With a constant size, the copy needs no call. */
+	__u64 *slot = bpf_ringbuf_reserve(&ring, ENTRY_BYTES(SHORT_ENTRY_WORDS), 0);
+	if (!slot)
+		return false;
+	__builtin_memcpy(slot, entry, ENTRY_BYTES(SHORT_ENTRY_WORDS));
+	bpf_ringbuf_submit(slot, wake);
+	return true;
 }

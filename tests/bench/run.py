@@ -182,7 +182,7 @@ def measure_added_times(bare: Target) -> dict[str, list[float]]:
 
 
 def memory_mb(pid: int) -> float:
-    """Peak resident memory, which has the mapped rings, plus the other BPF maps and the programs."""
+    """Peak resident memory, which has the mapped rings, plus the other BPF maps and programs."""
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     assert peak
     total = int(peak[1]) * 1024

@@ -150,8 +150,9 @@ VENDORS = {
 HIP_EXTENSION = """
     hipError_t hipExtModuleLaunchKernel(hipFunction_t f, uint32_t globalWorkSizeX,
         uint32_t globalWorkSizeY, uint32_t globalWorkSizeZ, uint32_t localWorkSizeX,
-        uint32_t localWorkSizeY, uint32_t localWorkSizeZ, size_t sharedMemBytes, hipStream_t hStream,
-        void** kernelParams, void** extra, hipEvent_t start, hipEvent_t stop, uint32_t flags);"""
+        uint32_t localWorkSizeY, uint32_t localWorkSizeZ, size_t sharedMemBytes,
+        hipStream_t hStream, void** kernelParams, void** extra, hipEvent_t start,
+        hipEvent_t stop, uint32_t flags);"""
 
 
 def table_rows(vendor):

@@ -187,8 +187,8 @@ class Trace:
             with recursive chain(id, level) as (
                 select callsite_id, 0 from __intrinsic_track_event_callstacks
                 where slice_id = {call.id}
-                union all select parent_id, level + 1 from stack_profile_callsite join chain using (id)
-                where parent_id is not null)
+                union all select parent_id, level + 1 from stack_profile_callsite
+                join chain using (id) where parent_id is not null)
             select {hexed('f.name')}, {hexed('m.name')} from chain
             join stack_profile_callsite c using (id) join stack_profile_frame f on f.id = c.frame_id
             join stack_profile_mapping m on m.id = f.mapping order by level"""

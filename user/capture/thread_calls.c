@@ -67,7 +67,7 @@ static struct kernel *find_kernel(const struct thread_calls *thread, const struc
 }
 
 static void add_entry(struct thread_calls *thread, const struct probe *probe,
-		      const struct entry_record *record, size_t word_count)
+		      const struct entry_record *record)
 {
 	const struct record_header *header = &record->header;
 	finish_untimed(thread);
@@ -92,7 +92,7 @@ static void add_entry(struct thread_calls *thread, const struct probe *probe,
 	call->kernel = makes_slice(held) ? find_kernel(thread, probe, &held->fields) : NULL;
 	call->stack = traced_process_stack(
 		thread->process, (const uint64_t *)record->words + probe->spec.value_words,
-		word_count - probe->spec.value_words);
+		record->word_count - probe->spec.value_words);
 	held->stack_owner = stack_cache_retain(thread->process->stacks);
 	decode_args(probe, &held->fields, &call->args);
 }
@@ -172,8 +172,7 @@ void thread_calls_add(struct thread_calls *thread, const struct record_header *r
 	const struct probe *probe = catalog_probe(record->probe);
 	switch (record->type) {
 	case RECORD_ENTRY:
-		add_entry(thread, probe, (const void *)record,
-			  (size - offsetof(struct entry_record, words)) / sizeof(uint64_t));
+		add_entry(thread, probe, (const void *)record);
 		break;
 	case RECORD_LAYER:
 		add_lower_layer(thread, &thread->held[UNTIMED_DEPTH],
