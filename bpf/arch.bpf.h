@@ -8,9 +8,7 @@
 #include "calls.h"
 #include "hints.bpf.h"
 
-enum {
-	SMALL_READ_WORDS = 6
-};
+enum { SMALL_READ_WORDS = 6 };
 
 /*
  * All reads of user memory on the usual path go to the BPF stack and are copied on from there: a

@@ -16,10 +16,7 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 /* What a session program answers at entry. */
-enum {
-	ARM_RETURN = 0,
-	SKIP_RETURN = 1
-};
+enum { ARM_RETURN = 0, SKIP_RETURN = 1 };
 
 const volatile struct probe_spec specs[MAX_PROBES];
 const volatile bool with_stacks;

@@ -3,9 +3,7 @@
 
 #include "nesting.bpf.h"
 
-enum {
-	MAX_FRAME_BYTES = 8 << 20
-};
+enum { MAX_FRAME_BYTES = 8 << 20 };
 
 /* In map memory, where the verifier does not track values and so merges the loop's paths. */
 struct frame_walk {

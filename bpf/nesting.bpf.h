@@ -9,9 +9,7 @@
 #include "arch.bpf.h"
 
 /* Further apart than this, two calls are on different stacks. */
-enum {
-	MAX_LAYER_DISTANCE_BYTES = 1 << 20
-};
+enum { MAX_LAYER_DISTANCE_BYTES = 1 << 20 };
 
 struct open_call {
 	__u64 sp; /* 0 for no call. */

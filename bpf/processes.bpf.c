@@ -3,9 +3,7 @@
 #include "hints.bpf.h"
 #include "pids.bpf.h"
 
-enum {
-	PROCESSES_PER_RUN = 256
-};
+enum { PROCESSES_PER_RUN = 256 };
 
 __u32 own_pid_level;
 __u64 own_pid_namespace;

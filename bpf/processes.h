@@ -7,9 +7,7 @@
 #include <linux/types.h>
 #endif
 
-enum {
-	MAX_LOCK_HOLDERS = 256
-};
+enum { MAX_LOCK_HOLDERS = 256 };
 
 struct lock_holder {
 	__u32 host_pid;

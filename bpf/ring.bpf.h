@@ -4,14 +4,10 @@
 #include "arch.bpf.h"
 
 /* While the ring is nearly empty, a thread asks how full it is only once in this many calls. */
-enum {
-	CALLS_PER_BACKLOG_CHECK = 16
-};
+enum { CALLS_PER_BACKLOG_CHECK = 16 };
 
 /* Enough for a CUDA or HIP launch without a stack. */
-enum {
-	SHORT_ENTRY_WORDS = 10
-};
+enum { SHORT_ENTRY_WORDS = 10 };
 #define ENTRY_BYTES(word_count) (__builtin_offsetof(struct entry_record, words) + (word_count)*8UL)
 
 const volatile __u64 wake_above_bytes;

@@ -4,12 +4,7 @@
 
 #include <CL/cl.h>
 
-enum {
-	CELLS = 1 << 16,
-	ROUNDS = 20,
-	STEPS_PER_ROUND = 50,
-	MAX_PLATFORMS = 8
-};
+enum { CELLS = 1 << 16, ROUNDS = 20, STEPS_PER_ROUND = 50, MAX_PLATFORMS = 8 };
 
 static const char *source =
 	"kernel void heat_source(global float *rod) { rod[get_global_id(0) * 4096] = 100; }\n"

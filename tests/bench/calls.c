@@ -12,10 +12,7 @@
 
 #include "standins/cuda_api.h"
 
-enum {
-	BATCH = 1000,
-	KERNELS = 48
-};
+enum { BATCH = 1000, KERNELS = 48 };
 
 static CUfunction kernels[KERNELS];
 

@@ -13,9 +13,7 @@
 #include "capture/links.h"
 #include "process/module.h"
 
-enum {
-	PUSH_RBP = 0x55
-};
+enum { PUSH_RBP = 0x55 };
 
 static int load_empty_program(enum attach_method method)
 {

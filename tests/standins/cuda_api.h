@@ -17,14 +17,8 @@ typedef struct CUstream_st *CUstream, *cudaStream_t;
 typedef struct {
 	unsigned int x, y, z;
 } dim3;
-enum {
-	CUDA_SUCCESS = 0,
-	CUDA_ERROR_OUT_OF_MEMORY = 2,
-	CUDA_ERROR_INVALID_HANDLE = 400
-};
-enum cudaMemcpyKind {
-	cudaMemcpyDefault = 4
-};
+enum { CUDA_SUCCESS = 0, CUDA_ERROR_OUT_OF_MEMORY = 2, CUDA_ERROR_INVALID_HANDLE = 400 };
+enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
 #endif
 
 /* NOLINTBEGIN(readability-redundant-declaration): beside the real ones, the compiler checks these.

@@ -1,9 +1,7 @@
 /* A stand-in for libcuda.so.1, whose calls succeed without a GPU. */
 #include "cuda_api.h"
 
-enum {
-	HANDLES = 64
-};
+enum { HANDLES = 64 };
 
 /* After cuModuleUnload the same handles are given out again, as a real allocator would. */
 static char handles[HANDLES];

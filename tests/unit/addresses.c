@@ -9,9 +9,7 @@
 #include "capture/traced_process.h"
 #include "stacks/symbols.h"
 
-enum {
-	BIAS = 0x10000000
-};
+enum { BIAS = 0x10000000 };
 
 __asm__(".pushsection .text\n"
 	".type twin_a, @function; .type twin_b, @function; .type _Z4onlyv, @function\n"
@@ -19,10 +17,7 @@ __asm__(".pushsection .text\n"
 	"_Z4onlyv: .fill 8, 1, 0x90; call twin_a; .size _Z4onlyv, 13\n"
 	".fill 8, 1, 0x90; call *0x10(%rax); nop\n"
 	".popsection");
-enum {
-	AFTER_LAST_CALL = 13,
-	AFTER_UNNAMED_CALL = 24
-};
+enum { AFTER_LAST_CALL = 13, AFTER_UNNAMED_CALL = 24 };
 
 static struct module *self;
 static uint64_t only, twin;

@@ -5,10 +5,7 @@
 
 static void hashmap_agrees_with_an_array(void **state)
 {
-	enum {
-		KEYS = 500,
-		STEPS = 200000
-	};
+	enum { KEYS = 500, STEPS = 200000 };
 	uint64_t expected[KEYS] = { 0 }, random = 1;
 	struct hashmap map = { 0 };
 	for (uint64_t step = 1; step <= STEPS; step++) {

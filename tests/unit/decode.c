@@ -2,9 +2,7 @@
 
 #include "runtimes/decode.h"
 
-enum {
-	RETURN_ADDRESS = 0x400000
-};
+enum { RETURN_ADDRESS = 0x400000 };
 #define NOISE 0xdeadbeef00000000ULL
 
 static struct call_args decoded(const char *symbol, const struct entry_record *record)

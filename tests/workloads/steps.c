@@ -24,10 +24,7 @@
 #define CUDA(function) ((__typeof__(&(function)))find(#function))
 #define KEEP_FRAME __attribute__((noinline))
 
-enum {
-	MAX_THREADS = 256,
-	CALLS_PER_THREAD = 2000
-};
+enum { MAX_THREADS = 256, CALLS_PER_THREAD = 2000 };
 
 static void *library = RTLD_DEFAULT;
 static CUfunction kernel;

@@ -22,10 +22,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum {
-	PAGE_BYTES = 4096,
-	GIVE_UP_MS = 15000
-};
+enum { PAGE_BYTES = 4096, GIVE_UP_MS = 15000 };
 
 static int reading[2];
 static int cached_fd;

@@ -3,9 +3,7 @@
 #include "base/vector.h"
 
 /* Later kernels are still in the trace, but not in the ranking. */
-enum {
-	MAX_KERNELS = 1 << 16
-};
+enum { MAX_KERNELS = 1 << 16 };
 
 void summary_deinit(struct summary *summary)
 {

@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-	PART_BYTES = 1024
-};
+enum { PART_BYTES = 1024 };
 
 #define FORMAT_PART(part, format)                                                                  \
 	do {                                                                                       \

@@ -7,9 +7,7 @@
 
 #include "base/vector.h"
 
-enum {
-	READ_BYTES = 4096
-};
+enum { READ_BYTES = 4096 };
 
 char *file_read_all(const char *path, size_t limit, size_t *size_out)
 {

@@ -9,10 +9,7 @@
 
 #include "base/text.h"
 
-enum {
-	LINE_BYTES = 2048,
-	DEFAULT_COLUMNS = 80
-};
+enum { LINE_BYTES = 2048, DEFAULT_COLUMNS = 80 };
 
 /* Guarded by stderr's own lock. */
 static bool progress_shown;

@@ -18,11 +18,7 @@
 #include "capture/links.h"
 #include "runtimes/catalog.h"
 
-enum {
-	ROUNDS = 5,
-	CALLS_PER_ROUND = 40,
-	CALLS = ROUNDS * CALLS_PER_ROUND
-};
+enum { ROUNDS = 5, CALLS_PER_ROUND = 40, CALLS = ROUNDS * CALLS_PER_ROUND };
 
 /* In assembly, because the cost depends on the first instruction. */
 void experiment_untimed(void);

@@ -12,9 +12,7 @@
 #define RETRY_PERIOD_NS NS_PER_S
 
 /* The memory locks are checked again after this many. */
-enum {
-	LINKS_PER_STEP = 64
-};
+enum { LINKS_PER_STEP = 64 };
 
 struct retired {
 	struct module *module;

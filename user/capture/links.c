@@ -10,17 +10,9 @@
 
 #include "base/file.h"
 
-enum {
-	MULTI_RETURN = 1,
-	MAX_CLOSING_THREADS = 64,
-	CLOSING_STACK_BYTES = 256 << 10
-};
+enum { MULTI_RETURN = 1, MAX_CLOSING_THREADS = 64, CLOSING_STACK_BYTES = 256 << 10 };
 
-enum site_choice {
-	ALL_SITES,
-	TIMED_SITES,
-	UNTIMED_SITES
-};
+enum site_choice { ALL_SITES, TIMED_SITES, UNTIMED_SITES };
 
 struct request {
 	const struct programs *programs;

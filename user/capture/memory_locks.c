@@ -12,11 +12,7 @@
 #define FIRST_PAUSE_NS (50 * NS_PER_US)
 #define LONGEST_PAUSE_NS (2 * NS_PER_MS)
 
-enum {
-	MAX_WALK_RUNS = 1 << 14,
-	MAX_WALK_ATTEMPTS = 16,
-	SAMPLES_FOR_KNOWN_WEDGE = 4
-};
+enum { MAX_WALK_RUNS = 1 << 14, MAX_WALK_ATTEMPTS = 16, SAMPLES_FOR_KNOWN_WEDGE = 4 };
 
 /* Shared with a reading thread that may never come back. */
 struct mapped_files {

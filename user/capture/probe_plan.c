@@ -5,9 +5,7 @@
 #include "runtimes/catalog.h"
 
 /* A real library has a few hundred. */
-enum {
-	MAX_SITES = 4096
-};
+enum { MAX_SITES = 4096 };
 
 struct search {
 	const struct module *module;

@@ -219,9 +219,7 @@ static void check_far_jumps(const struct slid_sites *slid, const uint8_t *code, 
 /* The cold part of a function lies far away, and jumps back. Returns false if it cannot tell. */
 static bool search_all_code(const struct module *module, const struct slid_sites *slid)
 {
-	enum {
-		OVERLAP_BYTES = 5
-	};
+	enum { OVERLAP_BYTES = 5 };
 	AUTO_FREE uint8_t *chunk = must_calloc(SEARCH_CHUNK_BYTES + OVERLAP_BYTES, 1);
 	uint64_t budget = MAX_SEARCHED_BYTES;
 	vector_for_each(segment, &module->segments) {

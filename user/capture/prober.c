@@ -16,9 +16,7 @@
 #define EXEC_GRACE_NS (5 * NS_PER_MS)
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
 
-enum {
-	MAX_WARNINGS = 10
-};
+enum { MAX_WARNINGS = 10 };
 
 enum library_state {
 	LIBRARY_WANTED,

@@ -18,10 +18,7 @@ enum attach_method {
 const char *attach_method_name(enum attach_method method);
 
 /* Attach types that the headers of older distributions lack. */
-enum {
-	ATTACH_TYPE_UPROBE_MULTI = 48,
-	ATTACH_TYPE_UPROBE_SESSION = 57
-};
+enum { ATTACH_TYPE_UPROBE_MULTI = 48, ATTACH_TYPE_UPROBE_SESSION = 57 };
 
 struct program_options {
 	bool with_stacks;

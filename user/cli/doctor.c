@@ -12,16 +12,9 @@
 #include "process/procfs.h"
 #include "process/sideband.h"
 
-enum {
-	LINE_BYTES = 1024,
-	RING_BYTES = 1 << 20
-};
+enum { LINE_BYTES = 1024, RING_BYTES = 1 << 20 };
 
-enum verdict {
-	GOOD,
-	NOTE,
-	BAD
-};
+enum verdict { GOOD, NOTE, BAD };
 
 static const struct command_spec spec = {
 	"gpuobs doctor --help",

@@ -4,9 +4,7 @@
 
 #include "base/log.h"
 
-enum {
-	HELP_COLUMN = 28
-};
+enum { HELP_COLUMN = 28 };
 
 static void print_option(const struct option_spec *option)
 {

@@ -7,11 +7,7 @@
 #include "base/vector.h"
 #include "formats/perfetto/batch_writer.h"
 
-enum {
-	EXIT_DONE = 0,
-	EXIT_FAILED = 1,
-	EXIT_USAGE = 2
-};
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 struct option_spec {
 	const char *name; /* NULL makes the entry a heading in the help. */

@@ -91,9 +91,7 @@ static struct error *check_machine(struct record_settings *settings)
 /* Each mapped file takes a descriptor, and with single links each probe. */
 static void raise_file_limit(void)
 {
-	enum {
-		WANTED = 1 << 20
-	};
+	enum { WANTED = 1 << 20 };
 	struct rlimit limit;
 	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ WANTED, WANTED }) &&
 	    !getrlimit(RLIMIT_NOFILE, &limit))

@@ -13,10 +13,7 @@
 #define TEXT_OF(number) #number
 #define TEXT_OF_MACRO(macro) TEXT_OF(macro)
 
-enum {
-	MIN_RING_BYTES = 256 << 10,
-	MAX_RING_BYTES = 1 << 30
-};
+enum { MIN_RING_BYTES = 256 << 10, MAX_RING_BYTES = 1 << 30 };
 
 static struct error *apply_to_list(struct record_settings *settings, const char *list,
 				   struct error *(*apply)(struct record_settings *, const char *))

@@ -7,11 +7,7 @@
 #include "base/units.h"
 #include "runtimes/catalog.h"
 
-enum {
-	TOP_KERNELS = 5,
-	KERNEL_NAME_WIDTH = 100,
-	OVERHEAD_WARNING_PERCENT = 10
-};
+enum { TOP_KERNELS = 5, KERNEL_NAME_WIDTH = 100, OVERHEAD_WARNING_PERCENT = 10 };
 
 struct list {
 	char text[256];

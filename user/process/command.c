@@ -10,10 +10,7 @@
 #include "base/file.h"
 #include "base/sudo_user.h"
 
-enum {
-	NOT_STARTED_STATUS = 127,
-	SIGNAL_STATUS_BASE = 128
-};
+enum { NOT_STARTED_STATUS = 127, SIGNAL_STATUS_BASE = 128 };
 
 __attribute__((noreturn)) static void run_child(int control_fd, char *const *argv)
 {

@@ -20,11 +20,7 @@ struct segment {
 };
 
 /* What other parts derive from a module and keep with it. Each slot belongs to one thread. */
-enum module_slot {
-	MODULE_PROBE_PLAN,
-	MODULE_SYMBOLS,
-	MODULE_SLOTS
-};
+enum module_slot { MODULE_PROBE_PLAN, MODULE_SYMBOLS, MODULE_SLOTS };
 
 struct module {
 	atomic_uint references;

@@ -11,9 +11,7 @@
 
 #include "base/file.h"
 
-enum {
-	MIN_SWEEP_COUNT = 256
-};
+enum { MIN_SWEEP_COUNT = 256 };
 
 static const char deleted_suffix[] = " (deleted)";
 

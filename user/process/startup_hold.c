@@ -16,10 +16,7 @@
 
 #define MAX_HOLD_NS (2 * NS_PER_S)
 
-enum {
-	SYSCALL_STOP = SIGTRAP | 0x80,
-	MAX_AUXV_BYTES = 4096
-};
+enum { SYSCALL_STOP = SIGTRAP | 0x80, MAX_AUXV_BYTES = 4096 };
 
 struct startup_hold {
 	struct startup_hold_options options;

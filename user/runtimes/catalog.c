@@ -160,9 +160,7 @@ const struct probe *catalog_probe(size_t id)
 const struct probe *catalog_find(const char *symbol)
 {
 	/* A hostile table can point millions of symbols into one endless name. */
-	enum {
-		LONGEST_SYMBOL = 128
-	};
+	enum { LONGEST_SYMBOL = 128 };
 	size_t length = strnlen(symbol, LONGEST_SYMBOL);
 	if (length == LONGEST_SYMBOL || !catalog_size())
 		return NULL;

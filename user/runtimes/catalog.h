@@ -3,9 +3,7 @@
 
 #include "runtimes/row.h"
 
-enum {
-	MAX_ROW_FIELDS = 12
-};
+enum { MAX_ROW_FIELDS = 12 };
 
 struct field_place {
 	uint8_t field;

@@ -2,9 +2,7 @@
 
 _Static_assert(FIELD_KINDS <= 32, "field_values.known has a bit for each field");
 
-enum {
-	PER_THREAD_STREAM = 2
-};
+enum { PER_THREAD_STREAM = 2 };
 
 static void set_field(struct field_values *fields, enum field field, uint64_t value)
 {
@@ -115,10 +113,7 @@ static enum direction decode_direction(const struct field_values *fields)
 		return direction_between(fields->values[FIELD_COPY_KIND] & 2,
 					 fields->values[FIELD_COPY_KIND] & 1);
 
-	enum {
-		TYPE_HOST = 1,
-		TYPE_ARRAY = 3
-	};
+	enum { TYPE_HOST = 1, TYPE_ARRAY = 3 };
 	uint64_t source = fields_handle(fields, FIELD_SOURCE_TYPE);
 	uint64_t target = fields_handle(fields, FIELD_TARGET_TYPE);
 	if (source < TYPE_HOST || source > TYPE_ARRAY || target < TYPE_HOST || target > TYPE_ARRAY)

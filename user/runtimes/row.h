@@ -108,15 +108,8 @@ static inline enum field row_layer_field(const struct row *row)
 	return row->category == CATEGORY_LAUNCH ? FIELD_KERNEL : FIELD_STREAM;
 }
 
-enum api {
-	API_CUDA,
-	API_HIP,
-	API_OPENCL,
-	API_COUNT
-};
-enum {
-	ALL_APIS = (1 << API_COUNT) - 1
-};
+enum api { API_CUDA, API_HIP, API_OPENCL, API_COUNT };
+enum { ALL_APIS = (1 << API_COUNT) - 1 };
 
 struct runtime {
 	enum api api;

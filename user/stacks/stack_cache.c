@@ -5,11 +5,7 @@
 #include "stacks/demangle.h"
 #include "stacks/symbols.h"
 
-enum {
-	FULL_BYTES = 8 << 20,
-	ENTRY_OVERHEAD_BYTES = 80,
-	LONGEST_CALL_BYTES = 7
-};
+enum { FULL_BYTES = 8 << 20, ENTRY_OVERHEAD_BYTES = 80, LONGEST_CALL_BYTES = 7 };
 
 struct stack_cache {
 	unsigned int references;

@@ -2,11 +2,7 @@
 
 #include <unistd.h>
 
-enum {
-	FIRST_READ_BYTES = 256,
-	MAX_NAME_BYTES = 16 << 10,
-	MAX_ALIASES = 16
-};
+enum { FIRST_READ_BYTES = 256, MAX_NAME_BYTES = 16 << 10, MAX_ALIASES = 16 };
 
 struct symbol {
 	uint64_t elf_address;

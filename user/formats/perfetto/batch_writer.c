@@ -6,10 +6,7 @@
 
 #include "formats/perfetto/fields.h"
 
-enum {
-	ZSTD_LEVEL = 3,
-	DEFLATE_LEVEL = 2
-};
+enum { ZSTD_LEVEL = 3, DEFLATE_LEVEL = 2 };
 
 void batch_writer_init(struct batch_writer *writer, struct output_file *file,
 		       enum compression compression, uint64_t max_file_bytes)

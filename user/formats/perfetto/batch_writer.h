@@ -7,22 +7,14 @@
 #include "base/output_file.h"
 #include "formats/perfetto/proto.h"
 
-enum compression {
-	COMPRESSION_ZSTD,
-	COMPRESSION_DEFLATE,
-	COMPRESSION_NONE
-};
+enum compression { COMPRESSION_ZSTD, COMPRESSION_DEFLATE, COMPRESSION_NONE };
 
 /* Perfetto asks for batches under 512 KB. */
-enum {
-	BATCH_BYTES = 480 << 10
-};
+enum { BATCH_BYTES = 480 << 10 };
 
 /* The packets that tell an old viewer why a zstd trace looks empty have this sequence to
  * themselves. */
-enum {
-	NOTICE_SEQUENCE_ID = 0x7a737464
-};
+enum { NOTICE_SEQUENCE_ID = 0x7a737464 };
 
 struct batch_writer {
 	byte_vector packets; /* The caller appends whole packets here. */

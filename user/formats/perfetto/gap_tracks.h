@@ -18,9 +18,7 @@ struct gap_tracks {
 };
 
 /* Packets without interned data or deltas, from any part of the writer. */
-enum {
-	PLAIN_SEQUENCE_ID = 1
-};
+enum { PLAIN_SEQUENCE_ID = 1 };
 
 void gap_tracks_deinit(struct gap_tracks *tracks);
 void gap_tracks_put_begin(struct gap_tracks *tracks, uint64_t time_ns, const struct gap *gap,

@@ -9,10 +9,7 @@
 
 #include "formats/perfetto/fields.h"
 
-enum {
-	READ_BYTES = 1 << 20,
-	PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES
-};
+enum { READ_BYTES = 1 << 20, PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES };
 
 struct reader {
 	const char *path;
@@ -33,9 +30,7 @@ static struct error *damage(const struct reader *reader, const char *what)
 
 static bool inflate_batch(struct proto_span packed, char *out, size_t *size_out)
 {
-	enum {
-		ZLIB_OR_GZIP = MAX_WBITS + 32
-	};
+	enum { ZLIB_OR_GZIP = MAX_WBITS + 32 };
 	z_stream stream = {
 		.next_in = (Bytef *)packed.bytes,
 		.avail_in = packed.size,

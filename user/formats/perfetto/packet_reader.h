@@ -5,9 +5,7 @@
 #include "formats/perfetto/proto.h"
 
 /* Also the limit for a batch once it is unpacked. */
-enum {
-	MAX_PACKET_BYTES = 64 << 20
-};
+enum { MAX_PACKET_BYTES = 64 << 20 };
 
 /*
  * A trace that is cut short is read as far as it goes: `cut_bytes_out` is the size of the piece

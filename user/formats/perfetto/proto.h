@@ -6,16 +6,9 @@
 
 #include "base/vector.h"
 
-enum wire_type {
-	WIRE_VARINT = 0,
-	WIRE_FIXED64 = 1,
-	WIRE_BYTES = 2,
-	WIRE_FIXED32 = 5
-};
+enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
 
-enum {
-	MAX_VARINT_BYTES = 10
-};
+enum { MAX_VARINT_BYTES = 10 };
 
 static inline char *proto_put_varint(char *at, uint64_t value)
 {

@@ -1,9 +1,7 @@
 #include "formats/perfetto/thread_track.h"
 
 /* Past this the sequence starts afresh, which bounds memory whatever the program does. */
-enum {
-	MAX_INTERNED = 1 << 16
-};
+enum { MAX_INTERNED = 1 << 16 };
 
 /* Apart from the uuids of thread tracks, which are 32-bit. */
 #define PROCESS_TRACK_UUID(pid) (1ULL << 32 | (uint32_t)(pid))

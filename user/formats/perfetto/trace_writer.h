@@ -4,9 +4,7 @@
 #include "event/event.h"
 #include "formats/perfetto/batch_writer.h"
 
-enum {
-	MIN_TRACE_BYTES = 8 << 10
-};
+enum { MIN_TRACE_BYTES = 8 << 10 };
 
 struct trace_writer;
 
