@@ -28,6 +28,7 @@ struct thread {
 	__u32 host_tid;
 	__u32 calls_until_check;
 	__u32 pid, tid;
+	__u64 owner; /* Of the newest link that it has hit. */
 	struct frame_walk walk;
 	struct nesting nesting;
 	union {
@@ -102,6 +103,17 @@ static __always_inline void introduce_thread(const struct hit *hit)
 		thread->host_tid = hit->task->pid;
 }
 
+static __always_inline bool adopt_owner(const struct hit *hit)
+{
+	struct thread *thread = hit->thread;
+	/* Single links filter by address space, which a vfork child shares with its parent. */
+	if (thread->pid != COOKIE_PID(hit->cookie) ||
+	    (thread->owner && (__s16)(COOKIE_GENERATION(hit->cookie) - (__u16)thread->owner) < 0))
+		return false;
+	thread->owner = COOKIE_OWNER(hit->cookie);
+	return true;
+}
+
 /* Returns false if the hit is not to be recorded. */
 static __always_inline bool begin_hit(struct pt_regs *regs, bool counts_loss, struct hit *hit)
 {
@@ -121,8 +133,7 @@ static __always_inline bool begin_hit(struct pt_regs *regs, bool counts_loss, st
 	/* Also after an exec, by which a thread takes over its leader's id. */
 	if (UNLIKELY(hit->thread->host_tid != hit->task->pid))
 		introduce_thread(hit);
-	/* Single links filter by address space, which a vfork child shares with its parent. */
-	return hit->thread->pid == COOKIE_PID(hit->cookie);
+	return !UNLIKELY(hit->thread->owner != COOKIE_OWNER(hit->cookie)) || adopt_owner(hit);
 }
 
 static __always_inline __u64 argument(const struct hit *hit, __u8 word)

@@ -73,14 +73,20 @@ enum record_flag {
 	RECORD_HAS_OUT = 1 << 3,
 };
 
-/* The attach cookie, from the lowest bits up: probe, site flags, offset in the page, pid. */
-#define COOKIE(probe, flags, file_offset, pid)                                                     \
-	((__u64)(probe) | (__u64)(flags) << 12 | (__u64)((file_offset)&0xfff) << 16 |              \
-	 (__u64)(pid) << 32)
+/*
+ * The attach cookie. A process starts a new generation at each exec: its old links may take a while
+ * to go, and must not count calls beside the new ones.
+ */
+#define COOKIE(probe, flags, file_offset, generation, pid)                                         \
+	((__u64)(probe) | (__u64)(flags) << 10 | (__u64)((file_offset)&0xfff) << 12 |              \
+	 (__u64)((generation)&0xffff) << 24 | (__u64)(pid) << 40)
 #define COOKIE_PROBE(cookie) ((cookie) & (MAX_PROBES - 1))
-#define COOKIE_FLAGS(cookie) ((cookie) >> 12 & 0xf)
-#define COOKIE_PAGE_OFFSET(cookie) ((cookie) >> 16 & 0xfff)
-#define COOKIE_PID(cookie) ((cookie) >> 32)
+#define COOKIE_FLAGS(cookie) ((cookie) >> 10 & (RECORD_TIMED | RECORD_STEPPED))
+#define COOKIE_PAGE_OFFSET(cookie) ((cookie) >> 12 & 0xfff)
+#define COOKIE_GENERATION(cookie) ((__u16)((cookie) >> 24))
+#define COOKIE_PID(cookie) ((cookie) >> 40)
+/* The pid and the generation. */
+#define COOKIE_OWNER(cookie) ((cookie) >> 24)
 
 enum record_type {
 	RECORD_ENTRY,	    /* entry_record */

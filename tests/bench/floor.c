@@ -47,7 +47,8 @@ static struct error *attach(enum attach_method method, int pid, const struct mod
 	struct programs programs = { method, method == ATTACH_SESSION ? program_fd : -1, program_fd,
 				     program_fd };
 	static int_vector link_fds;
-	return links_attach(&programs, pid, module->fd, &(site_vector){ &site, 1 }, &link_fds);
+	return links_attach(&programs, (struct link_owner){ pid }, module->fd,
+			    &(site_vector){ &site, 1 }, &link_fds);
 }
 
 int main(int argc, char **argv)

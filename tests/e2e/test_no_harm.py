@@ -1,13 +1,24 @@
 """The target's output and exit status stay as they are without gpuobs."""
+import contextlib
 import os
 import re
+import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tools.session import DRIVER, GPUOBS, STEPS, WORKLOADS, first_byte_of, wait_until
+from tools.session import (
+    DRIVER,
+    GPUOBS,
+    STEPS,
+    STEPS_UNLINKED,
+    WORKLOADS,
+    first_byte_of,
+    wait_until,
+)
 
 # This device runs commands on the thread that enqueues them.
 INLINE_POCL = {"POCL_DEVICES": "basic"}
@@ -104,6 +115,59 @@ def test_two_recordings_of_one_target(session):
         trace = session.trace(path)
         assert trace.counts("launch") == {"k": 10}
         assert trace.counts("sync") == {"cuStreamSynchronize": 10, "cudaStreamSynchronize": 10}
+
+
+def link_count(gpuobs):
+    count = 0
+    for path in Path(f"/proc/{gpuobs.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += "link" in os.readlink(path)
+    return count
+
+
+def test_probes_leave_a_library_that_is_overwritten_in_place(each_method):
+    plugin = Path(shutil.copy(DRIVER, each_method.folder / "plugin.so"))
+    job = each_method.start_ready(
+        STEPS_UNLINKED,
+        f"load={plugin}",
+        "ready",
+        "kernel=old",
+        "launch=1",
+        "close",
+        "ready",
+        f"load={plugin}",
+        "ready",
+        "kernel=new",
+        "launch=2",
+    )
+    gpuobs = each_method.attach(job)
+    job.go()
+    job.wait_ready()
+    links_before = link_count(gpuobs)
+    shutil.copy(DRIVER, plugin)
+    wait_until(lambda: link_count(gpuobs) < links_before, "the probes to go")
+    job.go()
+    job.wait_ready()
+    time.sleep(3 if "single" in each_method.options else 0)
+    each_method.wait_probed(job.pid, plugin)
+    job.go()
+    gpuobs.finish()
+    trace = each_method.trace()
+    assert trace.counts("launch") == {"old": 1, "new": 2}
+    assert trace.gaps()[0].args["reason"] == "the library was overwritten"
+
+
+def test_after_an_exec_the_library_reads_as_it_is_on_disk(session):
+    reader = f"""import mmap, os, sys, time; time.sleep(0.5); file = open('{DRIVER}', 'rb')
+sys.exit(mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)[:] != file.read())"""
+    launcher = f"""import ctypes, os, sys; ctypes.CDLL('{DRIVER}').cuMemFree_v2(0)
+os.execv(sys.executable, [sys.executable, '-c', sys.argv[1]])"""
+    assert session.record(sys.executable, "-c", launcher, reader).number(r"^(\d+) call") == 1
+
+
+def test_a_file_system_can_be_unmounted_after_its_program_has_ended(session):
+    script = f"mkdir m; mount -t tmpfs none m; cp {WORKLOADS}/steps-static m; m/steps-static sleep=100; sleep 2.5; umount m"
+    assert session.record("unshare", "--mount", "sh", "-ec", script).stdout == "done\n"
 
 
 @pytest.fixture

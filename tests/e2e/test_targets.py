@@ -70,7 +70,9 @@ def test_a_new_child_is_attached_and_the_gap_marked(each_method):
     assert "not observed: " in gpuobs.finish().stderr
     trace = each_method.trace()
     calls = [call for call in trace.calls() if call.pid == child]
-    assert [call.name for call in calls] == ["inherited"] * 9
+    # With single links, nothing shows whether the child has made new kernels in the gap.
+    name = "cuLaunchKernel" if "single" in each_method.options else "inherited"
+    assert [call.name for call in calls] == [name] * 9
     assert trace.functions(calls[0])[:2] == ["launch_loop", "launch"]
     gap = next(gap for gap in trace.gaps() if gap.args["library"] == str(DRIVER))
     assert (gap.track, gap.args["pid"]) == ("gpuobs", child)
@@ -81,7 +83,49 @@ def test_a_new_child_is_attached_and_the_gap_marked(each_method):
 def test_calls_that_a_short_lived_child_makes_are_recorded_or_inside_a_gap(each_method):
     each_method.record(STEPS, "kernel=k", "fork", "launch=20")
     trace = each_method.trace()
-    assert trace.counts("launch") == {"k": 20} or any(gap.dur > 0 for gap in trace.gaps())
+    assert len(trace.calls("launch")) == 20 or any(gap.dur > 0 for gap in trace.gaps())
+
+
+def test_a_kernel_made_in_a_childs_gap_never_gets_the_parents_name(each_method):
+    job = each_method.start_ready(
+        STEPS,
+        "ready",
+        "kernel=parent",
+        "ready",
+        "fork",
+        "unload",
+        "kernel=child",
+        "ready",
+        "launch=5",
+    )
+    gpuobs = each_method.attach(job)
+    job.go()
+    job.wait_ready()
+    with gpuobs.stopped():
+        job.go()
+        child = job.wait_ready()
+    each_method.wait_probed(child)
+    job.go()
+    gpuobs.finish()
+    assert each_method.trace().counts("launch") == {"cuLaunchKernel": 5}
+
+
+def test_a_set_group_id_program_on_the_way(each_method):
+    wrapper = shutil.copy("/usr/bin/env", each_method.folder)
+    os.chown(wrapper, 0, pwd.getpwnam("nobody").pw_gid)
+    os.chmod(wrapper, 0o2755)
+    each_method.record(wrapper, STEPS, "sleep=100", "kernel=k", "launch=3")
+    assert each_method.trace().counts("launch") == {"k": 3}
+
+
+def test_the_recording_ends_even_if_the_exit_report_was_lost(session):
+    gpuobs = session.gpuobs("--", STEPS, "ready", "map-code=50000", "exit=7")
+    pid = gpuobs.wait_ready()
+    os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
+    with gpuobs.stopped():
+        gpuobs.go()
+        wait_until(lambda: ") Z" in open(f"/proc/{pid}/stat").read(), "its exit")
+    gpuobs.finish(7)
 
 
 def test_children_that_share_memory_do_not_double_the_count(each_method):
@@ -144,10 +188,9 @@ def test_a_library_is_found_even_if_its_report_was_lost(session):
         STEPS_UNLINKED, "ready", "map-code=50000", f"load={DRIVER}", "ready", "launch=4"
     )
     gpuobs = session.attach(job)
-    gpuobs.popen.send_signal(signal.SIGSTOP)
-    job.go()
-    job.wait_ready()
-    gpuobs.popen.send_signal(signal.SIGCONT)
+    with gpuobs.stopped():
+        job.go()
+        job.wait_ready()
     session.wait_probed(job.pid)
     job.go()
     gpuobs.finish()
@@ -259,6 +302,12 @@ def test_a_process_without_its_main_thread_is_reported(session):
     job.go()
     gpuobs.finish()
     assert "main thread has exited" in session.trace().gaps()[0].name
+
+
+def test_a_main_thread_that_exits_shortly_before_the_rest(each_method):
+    each_method.record(STEPS, "launch=1", "end-main-thread", "sleep=200", "launch=5")
+    [gap] = each_method.trace().gaps()
+    assert "main thread has exited" in gap.name and gap.dur > 100e6
 
 
 def test_a_corrupt_library_is_reported_and_costs_only_itself(session):

@@ -26,6 +26,18 @@ def test_older_compressions_load_as_they_are(each_method, compression):
     assert (each_method.output.stat().st_size < 30000 * 20) == (compression == "deflate")
 
 
+def test_interning_starts_afresh_without_losing_anything(session):
+    session.record(STEPS, "kernel=k", "vary-grid=150000", "launch=1")
+    assert without_zstd(session.output.read_bytes()).count(b"launch_loop") == 2
+    trace = session.trace()
+    grids = "count(distinct extract_arg(arg_set_id, 'debug.grid'))"
+    assert trace.rows(f"select count(*), {grids}, min(dur) > 0 from slice where name = 'k'") == [
+        (150001, 150000, 1)
+    ]
+    [last] = trace.slices("s.id = (select max(id) from slice)")
+    assert trace.functions(last)[:2] == ["launch_loop", "launch"]
+
+
 def test_a_viewer_without_zstd_shows_what_to_do(session):
     session.record(STEPS, "launch=1")
     # Such a viewer skips the batches, and newer engines must not get the chance to read them.
@@ -145,15 +157,20 @@ def test_a_signal_leaves_a_trace_that_opens(session, number, status):
     assert session.trace().counts("launch") == {"k": 1000}
 
 
-def test_a_full_ring_is_counted(each_method):
-    job = each_method.start_ready(STEPS, "ready", "kernel=k", "runtime=10000", "ready", "launch=10")
-    gpuobs = each_method.attach(job, "--ring-size", "256K")
-    gpuobs.popen.send_signal(signal.SIGSTOP)
-    job.go()
-    job.wait_ready()
-    gpuobs.popen.send_signal(signal.SIGCONT)
+def overflow_ring(session, job):
+    """Stops gpuobs while the job runs to its second `ready`, and records the rest normally."""
+    gpuobs = session.attach(job, "--ring-size", "256K")
+    with gpuobs.stopped():
+        job.go()
+        job.wait_ready()
     time.sleep(0.3)
     job.go()
+    return gpuobs
+
+
+def test_a_full_ring_is_counted(each_method):
+    job = each_method.start_ready(STEPS, "ready", "kernel=k", "runtime=10000", "ready", "launch=10")
+    gpuobs = overflow_ring(each_method, job)
     lost = gpuobs.finish().number(r"^lost: ([\d,]+) call")
     assert "raise --ring-size" in gpuobs.stderr
 
@@ -173,13 +190,7 @@ def test_a_lost_name_does_not_leave_the_old_one(session):
     job = session.start_ready(
         STEPS, "ready", "kernel=old", "launch=5000", *renames, "ready", "launch=1"
     )
-    gpuobs = session.attach(job, "--ring-size", "256K")
-    gpuobs.popen.send_signal(signal.SIGSTOP)
-    job.go()
-    job.wait_ready()
-    gpuobs.popen.send_signal(signal.SIGCONT)
-    time.sleep(0.3)
-    job.go()
+    gpuobs = overflow_ring(session, job)
     assert gpuobs.finish().number(r"^lost: ([\d,]+) returns") > 0
     calls = session.trace(may_have_losses=True).calls()
     assert (calls[0].name, calls[-1].name) == ("old", "cuLaunchKernel")

@@ -82,6 +82,13 @@ class Process:
         self.popen.send_signal(number)
         return self.finish(status)
 
+    @contextlib.contextmanager
+    def stopped(self):
+        self.popen.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+        yield
+        self.popen.send_signal(signal.SIGCONT)
+
     def number(self, pattern):
         found = re.search(pattern, self.stderr, re.MULTILINE)
         assert found, f"no '{pattern}' in:\n{self.stderr}"

@@ -45,7 +45,7 @@ static struct traced_process *process_with_self(void)
 		self = module_create(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "/self");
 		assert_null(module_visit_symbols(self, note_symbol, NULL));
 	}
-	struct traced_process *process = traced_process_create(NULL);
+	struct traced_process *process = traced_process_create(NULL, false);
 	map_at(process, BIAS, self);
 	return process;
 }

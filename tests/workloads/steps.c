@@ -85,6 +85,12 @@ static void load(void)
 	check(library != NULL, value);
 }
 
+static void close_library(void)
+{
+	check(!dlclose(library), "dlclose");
+	library = RTLD_DEFAULT;
+}
+
 static void create_kernel(void)
 {
 	CUDA(cuModuleGetFunction)(&kernel, NULL, value);
@@ -134,6 +140,12 @@ KEEP_FRAME static void launch_loop(long count, unsigned int grid_x)
 KEEP_FRAME static void launch(void)
 {
 	launch_loop(number(), 4);
+}
+
+static void vary_grid(void)
+{
+	for (long i = 0; i < number(); i++)
+		launch_loop(1, i);
 }
 
 /* Launches for that many milliseconds, with a short rest now and then, and says how often. */
@@ -345,6 +357,8 @@ static const struct {
 	{ "seccomp", seccomp },
 	{ "runtime", runtime_calls },
 	{ "map-code", map_code },
+	{ "close", close_library },
+	{ "vary-grid", vary_grid },
 	{ "rename", rename_thread },
 	{ "exit", exit_with },
 };

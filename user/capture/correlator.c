@@ -94,7 +94,11 @@ static struct traced_process *process_of(struct correlator *correlator, int pid,
 {
 	struct traced_process *process = hashmap_get(&correlator->processes, pid);
 	if (!process) {
-		process = traced_process_create(hashmap_get(&correlator->processes, parent_pid));
+		/* A single link takes its breakpoint out of a child at the first hit, and arms
+		 * nothing. */
+		process = traced_process_create(hashmap_get(&correlator->processes, parent_pid),
+						correlator->proven->programs->method !=
+							ATTACH_SINGLE);
 		hashmap_put(&correlator->processes, pid, process);
 	}
 	return process;
@@ -132,6 +136,7 @@ static struct thread *thread_of(struct correlator *correlator, const struct reco
 	thread->calls.tid = (int)record->tid;
 	thread->calls.sink = correlator->sink;
 	thread->calls.process = process_of(correlator, thread->calls.pid, 0);
+	thread->calls.process->has_records = true;
 	hashmap_put(&correlator->threads, record->tid, thread);
 	/* After an exec, the programs do not send the name again. */
 	const char *name = thread->calls.process->name;

@@ -18,32 +18,41 @@
 #include "capture/links.h"
 #include "runtimes/catalog.h"
 
-enum { ROUNDS = 5, CALLS_PER_ROUND = 40, CALLS = ROUNDS * CALLS_PER_ROUND };
+enum {
+	DEEP_FRAMES = 32,
+	UNTIMED_KINDS = 3,
+	ROUNDS = 5,
+	CALLS_PER_ROUND = 40,
+	CALLS = ROUNDS * CALLS_PER_ROUND
+};
 
 /* In assembly, because the cost depends on the first instruction. */
 void experiment_untimed(void);
 void experiment_stepped(void);
 void experiment_timed(void);
+/* Calls the function with that frame pointer, which decides how long its stack is. */
+void experiment_call(void (*function)(void), const void *frame_pointer);
 __asm__(".pushsection .text\n"
 	"experiment_untimed: push %rbp; pop %rbp; ret\n"
 	"experiment_stepped: xor %eax, %eax; ret\n"
 	"experiment_timed: push %rbp; pop %rbp; ret\n"
+	"experiment_call: push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret\n"
 	".popsection");
 
 /* In memory that parent and child share. */
 struct findings {
 	sem_t attached;
-	uint64_t untimed_ns, stepped_ns, timed_ns;
+	uint64_t untimed_ns, stepped_ns, deep_ns, timed_ns;
 	bool survived_filter;
 };
 
-static uint64_t time_calls(void (*function)(void))
+static uint64_t time_calls(void (*function)(void), const void *frame_pointer)
 {
 	uint64_t best_ns = UINT64_MAX;
 	for (int round = 0; round < ROUNDS; round++) {
 		uint64_t start_ns = clock_now_ns();
 		for (int i = 0; i < CALLS_PER_ROUND; i++)
-			function();
+			experiment_call(function, frame_pointer);
 		uint64_t took_ns = clock_now_ns() - start_ns;
 		best_ns = MIN(best_ns, took_ns);
 	}
@@ -53,9 +62,13 @@ static uint64_t time_calls(void (*function)(void))
 static void *make_calls(void *argument)
 {
 	struct findings *findings = argument;
-	findings->untimed_ns = time_calls(experiment_untimed);
-	findings->stepped_ns = time_calls(experiment_stepped);
-	findings->timed_ns = time_calls(experiment_timed);
+	const void *chain[DEEP_FRAMES][2] = { 0 };
+	for (int i = 1; i < DEEP_FRAMES; i++)
+		chain[i - 1][0] = chain[i];
+	findings->untimed_ns = time_calls(experiment_untimed, NULL);
+	findings->stepped_ns = time_calls(experiment_stepped, NULL);
+	findings->deep_ns = time_calls(experiment_untimed, chain);
+	findings->timed_ns = time_calls(experiment_timed, NULL);
 	return NULL;
 }
 
@@ -123,7 +136,8 @@ static struct error *attach_to_child(struct proven_programs *proven, int pid)
 	add_site(&sites, experiment_untimed, 0);
 	add_site(&sites, experiment_stepped, RECORD_STEPPED);
 	add_site(&sites, experiment_timed, RECORD_TIMED);
-	struct error *err = links_attach(proven->programs, pid, self_fd, &sites, &proven->link_fds);
+	struct error *err = links_attach(proven->programs, (struct link_owner){ pid }, self_fd,
+					 &sites, &proven->link_fds);
 	vector_deinit(&sites);
 	return err;
 }
@@ -148,13 +162,16 @@ static struct error *judge(struct proven_programs *proven, const struct findings
 	ring_drain(proven->ring, count_record, counts);
 	/* If gpuobs runs under a filter itself, the first return has ended the child. */
 	size_t timed_calls = findings->timed_ns ? CALLS : 0;
-	if (counts[RECORD_ENTRY] < 2 * CALLS + timed_calls || counts[RECORD_RETURN] < timed_calls)
+	if (counts[RECORD_ENTRY] < UNTIMED_KINDS * CALLS + timed_calls ||
+	    counts[RECORD_RETURN] < timed_calls)
 		return error_create("a test probe saw %zu of %d calls and %zu of %d returns",
-				    counts[RECORD_ENTRY], 3 * CALLS, counts[RECORD_RETURN], CALLS);
+				    counts[RECORD_ENTRY], (UNTIMED_KINDS + 1) * CALLS,
+				    counts[RECORD_RETURN], CALLS);
 	proven->returns_survive_seccomp = findings->survived_filter;
 	proven->costs = (struct probe_costs){
 		.entry_ns = findings->untimed_ns,
 		.return_ns = excess(findings->timed_ns, findings->untimed_ns),
+		.frame_ns = excess(findings->deep_ns, findings->untimed_ns) / DEEP_FRAMES,
 		.step_ns = excess(findings->stepped_ns, findings->untimed_ns),
 	};
 	return NULL;

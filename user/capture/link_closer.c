@@ -1,11 +1,11 @@
 #include "capture/link_closer.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/mailbox.h"
 #include "base/worker.h"
 #include "capture/links.h"
 
@@ -14,18 +14,24 @@
 /* The memory locks are checked again after this many. */
 enum { LINKS_PER_STEP = 64 };
 
+/* About two minutes' work with single links. */
+enum { MAX_BACKLOG = 2048 };
+
 struct retired {
 	struct module *module;
-	int_vector link_fds;
+	int_vector link_fds; /* Only the thread that closes touches these. */
 };
+
+typedef VECTOR(struct retired *) retired_vector;
 
 struct link_closer {
 	enum attach_method method;
 	struct memory_locks *locks;
 	struct worker *worker;
 	atomic_bool paused;
-	MAILBOX(struct retired) mailbox;
-	VECTOR(struct retired) waiting;
+	atomic_size_t backlog; /* In links. */
+	pthread_mutex_t lock;
+	retired_vector waiting; /* Under the lock. One leaves when its last link is closed. */
 	struct error *obstacle; /* Why the last step left something waiting. */
 };
 
@@ -33,31 +39,45 @@ static void release_retired(struct retired *retired)
 {
 	links_close(&retired->link_fds);
 	module_release(retired->module);
+	free(retired);
 }
 
-/* Closes `fds`, filled up to `limit` with links that are safe to close. False if there were none.
- */
+static void forget_closed(struct link_closer *closer)
+{
+	pthread_mutex_lock(&closer->lock);
+	for (size_t i = closer->waiting.count; i--;) {
+		if (closer->waiting.items[i]->link_fds.count)
+			continue;
+		release_retired(closer->waiting.items[i]);
+		vector_erase(&closer->waiting, i, 1);
+	}
+	pthread_mutex_unlock(&closer->lock);
+}
+
+/* Closes `fds`, filled up to `limit` with links that are safe to close. False if there is none. */
 static bool close_step(struct link_closer *closer, size_t limit, int_vector *fds)
 {
-	mailbox_collect(&closer->mailbox, &closer->waiting);
-	for (size_t i = closer->waiting.count; i-- && fds->count < limit;) {
-		struct retired *retired = &closer->waiting.items[i];
+	retired_vector snapshot = { 0 };
+	pthread_mutex_lock(&closer->lock);
+	vector_for_each(retired, &closer->waiting)
+		vector_push(&snapshot, *retired);
+	pthread_mutex_unlock(&closer->lock);
+
+	for (size_t i = snapshot.count; i-- && fds->count < limit;) {
+		struct retired *retired = snapshot.items[i];
 		struct error *err = memory_locks_check(closer->locks, retired->module);
 		if (err) {
 			error_destroy(closer->obstacle);
 			closer->obstacle = error_wrap(err, "the probes in %s cannot be removed yet",
 						      module_file_name(retired->module));
-			continue;
 		}
-		while (retired->link_fds.count && fds->count < limit)
+		for (; !err && retired->link_fds.count && fds->count < limit; closer->backlog--)
 			vector_push(fds, retired->link_fds.items[--retired->link_fds.count]);
-		if (!retired->link_fds.count) {
-			release_retired(retired);
-			vector_erase(&closer->waiting, i, 1);
-		}
 	}
+	vector_deinit(&snapshot);
 	bool closed_some = fds->count;
 	links_close(fds);
+	forget_closed(closer);
 	return closed_some;
 }
 
@@ -75,6 +95,7 @@ struct error *link_closer_create(enum attach_method method, struct memory_locks 
 	struct link_closer *closer = NEW(struct link_closer);
 	closer->method = method;
 	closer->locks = locks;
+	pthread_mutex_init(&closer->lock, NULL);
 	struct error *err = worker_create(
 		&(struct worker_options){ "closer", run_round, closer, RETRY_PERIOD_NS, -1 },
 		&closer->worker);
@@ -131,9 +152,8 @@ void link_closer_destroy(struct link_closer *closer)
 	worker_destroy(closer->worker);
 	/* The background process has its own copies of these. */
 	vector_for_each(retired, &closer->waiting)
-		release_retired(retired);
+		release_retired(*retired);
 	vector_deinit(&closer->waiting);
-	vector_deinit(&closer->mailbox.queue);
 	error_destroy(closer->obstacle);
 	free(closer);
 }
@@ -142,11 +162,40 @@ void link_closer_add(struct link_closer *closer, struct module *module, int_vect
 {
 	if (!link_fds->count)
 		return;
-	mailbox_post(&closer->mailbox, (struct retired){ module_retain(module), *link_fds });
+	struct retired *retired = NEW(struct retired);
+	*retired = (struct retired){ module_retain(module), *link_fds };
+	closer->backlog += link_fds->count;
 	*link_fds = (int_vector){ 0 };
+	pthread_mutex_lock(&closer->lock);
+	vector_push(&closer->waiting, retired);
+	pthread_mutex_unlock(&closer->lock);
+	worker_wake(closer->worker);
+}
+
+static bool holds_other_version(struct link_closer *closer, const struct module *module)
+{
+	bool found = false;
+	pthread_mutex_lock(&closer->lock);
+	vector_for_each(retired, &closer->waiting)
+		found = found || module_is_other_version((*retired)->module, module);
+	pthread_mutex_unlock(&closer->lock);
+	return found;
+}
+
+struct error *link_closer_check(struct link_closer *closer, const struct module *module)
+{
+	if (closer->method == ATTACH_SINGLE && closer->backlog > MAX_BACKLOG)
+		return error_create("too many probes of ended processes are still being removed");
+	if (holds_other_version(closer, module))
+		worker_sync(closer->worker, RETRY_PERIOD_NS);
+	if (holds_other_version(closer, module))
+		return error_create("the probes in its old content are still being removed");
+	return NULL;
 }
 
 void link_closer_set_paused(struct link_closer *closer, bool paused)
 {
-	closer->paused = paused;
+	closer->paused = paused && closer->method == ATTACH_SINGLE;
+	if (!paused && closer->backlog)
+		worker_wake(closer->worker);
 }

@@ -18,5 +18,7 @@ void link_closer_destroy(struct link_closer *closer);
 
 /* Takes over the links, and leaves the vector empty. Any thread may call this. */
 void link_closer_add(struct link_closer *closer, struct module *module, int_vector *link_fds);
+/* Says why the module must not get new links yet, or returns NULL. Takes at most a second. */
+struct error *link_closer_check(struct link_closer *closer, const struct module *module);
 /* Making and closing single links share a lock in the kernel, so closing gives way to an attach. */
 void link_closer_set_paused(struct link_closer *closer, bool paused);

@@ -16,7 +16,7 @@ enum site_choice { ALL_SITES, TIMED_SITES, UNTIMED_SITES };
 
 struct request {
 	const struct programs *programs;
-	int pid;
+	struct link_owner owner;
 	struct fd_path path;
 	const site_vector *sites;
 	int_vector *link_fds;
@@ -43,7 +43,8 @@ static bool is_chosen(const struct site *site, enum site_choice choice)
 
 static uint64_t cookie_of(const struct request *request, const struct site *site)
 {
-	return COOKIE(site->probe, site->flags, site->file_offset, request->pid);
+	return COOKIE(site->probe, site->flags, site->file_offset, request->owner.generation,
+		      request->owner.pid);
 }
 
 static struct error *attach_multi(const struct request *request, const struct pass *pass)
@@ -59,7 +60,7 @@ static struct error *attach_multi(const struct request *request, const struct pa
 		.offsets = (uintptr_t)offsets,
 		.cookies = (uintptr_t)cookies,
 		.flags = pass->at_return ? MULTI_RETURN : 0,
-		.pid = request->pid,
+		.pid = request->owner.pid,
 	};
 	vector_for_each(site, request->sites) {
 		if (is_chosen(site, pass->choice)) {
@@ -95,8 +96,9 @@ static struct error *attach_singly(const struct request *request, const struct p
 			.probe_offset = site->file_offset,
 		};
 		/* The link keeps the event alive. */
-		AUTO_CLOSE int event_fd = (int)syscall(SYS_perf_event_open, &attr, request->pid, -1,
-						       -1, PERF_FLAG_FD_CLOEXEC);
+		AUTO_CLOSE int event_fd =
+			(int)syscall(SYS_perf_event_open, &attr, request->owner.pid, -1, -1,
+				     PERF_FLAG_FD_CLOEXEC);
 		LIBBPF_OPTS(bpf_link_create_opts, options,
 			    .perf_event.bpf_cookie = cookie_of(request, site));
 		int fd = event_fd < 0 ? -1
@@ -109,10 +111,10 @@ static struct error *attach_singly(const struct request *request, const struct p
 	return NULL;
 }
 
-struct error *links_attach(const struct programs *programs, int pid, int file_fd,
+struct error *links_attach(const struct programs *programs, struct link_owner owner, int file_fd,
 			   const site_vector *sites, int_vector *link_fds)
 {
-	const struct request request = { programs, pid, file_path_of(file_fd), sites, link_fds };
+	const struct request request = { programs, owner, file_path_of(file_fd), sites, link_fds };
 	/* A session that declines the return still arms one in a forked child, so it is no refuge.
 	 */
 	const struct pass with_sessions[] = { { programs->session_fd, TIMED_SITES },

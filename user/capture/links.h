@@ -15,8 +15,13 @@ struct site {
 
 typedef VECTOR(struct site) site_vector;
 
+struct link_owner {
+	int pid;
+	uint16_t generation;
+};
+
 /* Appends to `link_fds`. After a failure, it holds the links that were made until then. */
-struct error *links_attach(const struct programs *programs, int pid, int file_fd,
+struct error *links_attach(const struct programs *programs, struct link_owner owner, int file_fd,
 			   const site_vector *sites, int_vector *link_fds);
 
 /* Each close waits for the kernel, so this does many at once. It empties the vector. */

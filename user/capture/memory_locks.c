@@ -1,7 +1,6 @@
 #include "capture/memory_locks.h"
 
 #include <pthread.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/hashmap.h"
@@ -184,9 +183,7 @@ static bool update_wedged(struct memory_locks *locks)
 
 static struct error *check_suspect(const struct suspect *suspect, const struct module *module)
 {
-	struct stat status;
-	if (suspect->files && !fstat(module->fd, &status) &&
-	    !hashmap_get_number(&suspect->files->keys, status.st_ino) &&
+	if (suspect->files && !hashmap_get_number(&suspect->files->keys, module->inode) &&
 	    !hashmap_get_number(&suspect->files->keys, hash_string(module_file_name(module), 0)))
 		return NULL;
 	const struct lock_holder *holder = &suspect->holder;

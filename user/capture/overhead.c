@@ -1,6 +1,7 @@
 #include "capture/overhead.h"
 
 #include "base/clock.h"
+#include "runtimes/catalog.h"
 
 static uint64_t cost_of_hit(unsigned int flags, const struct probe_costs *costs)
 {
@@ -12,7 +13,9 @@ void overhead_charge(struct thread_overhead *overhead, const struct record_heade
 		     const struct probe_costs *costs, bool declines_returns)
 {
 	if (record->type == RECORD_ENTRY) {
-		overhead->cost_ns += cost_of_hit(record->flags, costs);
+		uint64_t frames = ((const struct entry_record *)record)->word_count -
+				  catalog_probe(record->probe)->spec.value_words;
+		overhead->cost_ns += cost_of_hit(record->flags, costs) + frames * costs->frame_ns;
 	} else if (record->type == RECORD_RETURN || record->type == RECORD_LAYER) {
 		const struct lower_layer *lower = &((const struct return_record *)record)->lower;
 		unsigned int flags = lower->flags & (declines_returns ? ~RECORD_TIMED : ~0);

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/worker.h"
 #include "capture/probe_plan.h"
+#include "capture/rewrite_watch.h"
 #include "process/procfs.h"
 #include "runtimes/catalog.h"
 
@@ -18,17 +19,20 @@
 
 enum { MAX_WARNINGS = 10 };
 
+static const char leaderless[] = "its main thread has exited, and probes are tied to that";
+
 enum library_state {
 	LIBRARY_WANTED,
-	LIBRARY_SKIPPED, /* For a wedged process. It is tried again. */
+	LIBRARY_SKIPPED, /* It is tried again. */
 	LIBRARY_FAILED,
+	LIBRARY_REWRITTEN,
 	LIBRARY_PROBED,
 };
 
 struct library {
 	struct module *module;
 	enum library_state state;
-	bool is_mapped; /* A link outlives an exec, and serves again if the file comes back. */
+	int watch_id;
 	int_vector link_fds;
 	uint64_t gap_id;
 };
@@ -37,7 +41,8 @@ struct process {
 	int pid;
 	VECTOR(struct library) libraries;
 	uint64_t blind_gap_id;
-	uint64_t leader_exit_ns; /* Links filter by the main thread, and fail with it. */
+	uint16_t generation;
+	uint64_t leader_exit_ns;
 	bool was_probed;
 };
 
@@ -45,6 +50,7 @@ struct prober {
 	struct prober_options options;
 	struct worker *worker;
 	change_mailbox mailbox;
+	struct rewrite_watch rewrites;
 	struct hashmap processes; /* Only those with a runtime or a problem. */
 	uint64_t retry_due_ns;
 	bool has_new_child;
@@ -85,16 +91,34 @@ static void restart_gap(struct prober *prober, int pid, struct library *library,
 		gaps_begin(prober->options.gaps, time_ns, pid, reason, library->module->path);
 }
 
+static void remove_probes(struct prober *prober, struct library *library)
+{
+	link_closer_add(prober->options.closer, library->module, &library->link_fds);
+	rewrite_watch_remove(&prober->rewrites, library->watch_id);
+	library->watch_id = 0;
+}
+
+static void drop_library(struct prober *prober, struct process *process, size_t index,
+			 uint64_t time_ns)
+{
+	struct library *library = &process->libraries.items[index];
+	gaps_end(prober->options.gaps, &library->gap_id, time_ns);
+	remove_probes(prober, library);
+	module_release(library->module);
+	vector_erase(&process->libraries, index, 1);
+}
+
 static void want_library(struct prober *prober, const struct change *change, struct module *module)
 {
 	struct process *process = process_of(prober, change->pid);
-	vector_for_each(known, &process->libraries) {
-		if (known->module == module) {
-			known->is_mapped = true;
+	for (size_t i = process->libraries.count; i--;) {
+		const struct module *known = process->libraries.items[i].module;
+		if (known == module)
 			return;
-		}
+		if (module_is_other_version(known, module))
+			drop_library(prober, process, i, change->time_ns);
 	}
-	struct library library = { .module = module_retain(module), .is_mapped = true };
+	struct library library = { .module = module_retain(module) };
 	if (!change->harmless_delay)
 		restart_gap(prober, change->pid, &library, change->time_ns,
 			    change->kind == CHANGE_START ? "attaching to a new process"
@@ -123,41 +147,31 @@ static void handle_mapping(struct prober *prober, const struct change *change)
 	vector_deinit(&sites);
 }
 
-static void drop_library(struct prober *prober, struct process *process, size_t index,
-			 uint64_t time_ns)
+/* Links would outlive an exec, and put breakpoints into a copy of the file that is read as data. */
+static void forget_program(struct prober *prober, struct process *process, uint64_t time_ns)
 {
-	struct library *library = &process->libraries.items[index];
-	gaps_end(prober->options.gaps, &library->gap_id, time_ns);
-	link_closer_add(prober->options.closer, library->module, &library->link_fds);
-	module_release(library->module);
-	vector_erase(&process->libraries, index, 1);
+	process->generation += process->libraries.count > 0;
+	process->leader_exit_ns = 0;
+	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
+	while (process->libraries.count)
+		drop_library(prober, process, process->libraries.count - 1, time_ns);
 }
 
-static void handle_exec(struct prober *prober, struct process *process, uint64_t time_ns)
+static void handle_leader_exit(struct prober *prober, const struct change *change)
 {
-	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
-	for (size_t i = process->libraries.count; i--;) {
-		struct library *library = &process->libraries.items[i];
-		library->is_mapped = false;
-		/* Left to the closer, the old links would fire beside the new ones for a while. */
-		if (process->leader_exit_ns) {
-			struct error *unsafe =
-				memory_locks_check(prober->options.locks, library->module);
-			if (!unsafe)
-				links_close(&library->link_fds);
-			error_destroy(unsafe);
-		}
-		if (process->leader_exit_ns || library->state != LIBRARY_PROBED)
-			drop_library(prober, process, i, time_ns);
-	}
-	process->leader_exit_ns = 0;
+	/* Mostly the other threads follow at once. */
+	if (!procfs_is_alive(change->pid))
+		return;
+	struct process *process = process_of(prober, change->pid);
+	process->leader_exit_ns = change->time_ns;
+	if (!process->blind_gap_id)
+		process->blind_gap_id = gaps_begin(prober->options.gaps, change->time_ns,
+						   change->pid, leaderless, NULL);
 }
 
 static void destroy_process(struct prober *prober, struct process *process, uint64_t time_ns)
 {
-	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
-	while (process->libraries.count)
-		drop_library(prober, process, process->libraries.count - 1, time_ns);
+	forget_program(prober, process, time_ns);
 	vector_deinit(&process->libraries);
 	free(process);
 }
@@ -169,7 +183,7 @@ static void inherit_libraries(struct prober *prober, const struct change *change
 		return;
 	prober->has_new_child = true;
 	vector_for_each(library, &parent->libraries) {
-		if (library->is_mapped)
+		if (library->state != LIBRARY_REWRITTEN)
 			want_library(prober, change, library->module);
 	}
 }
@@ -184,14 +198,14 @@ static void apply_change(struct prober *prober, const struct change *change)
 	else if (change->kind == CHANGE_BLIND)
 		go_blind(prober, change->pid, change->time_ns, change->text);
 	else if (change->kind == CHANGE_THREAD_EXIT)
-		process_of(prober, change->pid)->leader_exit_ns = change->time_ns;
+		handle_leader_exit(prober, change);
 	else if (change->kind == CHANGE_OVERFLOW)
 		gaps_add(prober->options.gaps, change->time_ns, clock_now_ns(),
 			 "reports of new processes and libraries were lost");
 	else if (process && change->kind == CHANGE_SIGHTED)
 		gaps_end(prober->options.gaps, &process->blind_gap_id, change->time_ns);
 	else if (process && change->kind == CHANGE_EXEC)
-		handle_exec(prober, process, change->time_ns);
+		forget_program(prober, process, change->time_ns);
 	else if (process && change->kind == CHANGE_EXIT)
 		destroy_process(prober, hashmap_remove(&prober->processes, change->pid),
 				change->time_ns);
@@ -215,7 +229,9 @@ static struct error *attach(struct prober *prober, struct process *process, stru
 	site_vector sites;
 	probe_plan_select(probe_plan_of(library->module), prober->options.apis,
 			  must_avoid_returns(prober, process->pid), &sites);
-	struct error *err = links_attach(prober->options.proven->programs, process->pid,
+	library->watch_id = rewrite_watch_add(&prober->rewrites, library->module);
+	struct error *err = links_attach(prober->options.proven->programs,
+					 (struct link_owner){ process->pid, process->generation },
 					 library->module->fd, &sites, &library->link_fds);
 	if (!err) {
 		vector_for_each(site, &sites)
@@ -230,7 +246,9 @@ static struct error *attach(struct prober *prober, struct process *process, stru
 static void probe_library(struct prober *prober, struct process *process, struct library *library)
 {
 	uint64_t start_ns = clock_now_ns();
-	struct error *err = memory_locks_check(prober->options.locks, library->module);
+	struct error *err = link_closer_check(prober->options.closer, library->module);
+	if (!err)
+		err = memory_locks_check(prober->options.locks, library->module);
 	enum library_state state = LIBRARY_SKIPPED;
 	if (!err) {
 		link_closer_set_paused(prober->options.closer, true);
@@ -245,30 +263,47 @@ static void probe_library(struct prober *prober, struct process *process, struct
 		restart_gap(prober, process->pid, library, start_ns, err->message);
 		warn(prober, "skipping %s in pid %d: %s; %s", library->module->path, process->pid,
 		     err->message,
-		     state == LIBRARY_SKIPPED ? "probing it would stall every fork, so that waits"
+		     state == LIBRARY_SKIPPED ? "it is probed when that ends"
 					      : "see `gpuobs doctor`");
 	}
 	if (state == LIBRARY_FAILED)
-		link_closer_add(prober->options.closer, library->module, &library->link_fds);
+		remove_probes(prober, library);
 	library->state = state;
 	error_destroy(err);
 }
 
 static void probe_process(struct prober *prober, struct process *process, bool is_retry)
 {
-	if (process->leader_exit_ns) {
-		/* Mostly the other threads follow at once, or one of them is calling exec. */
-		if (is_retry && clock_now_ns() - process->leader_exit_ns > RETRY_PERIOD_NS &&
-		    procfs_is_alive(process->pid))
-			go_blind(prober, process->pid, process->leader_exit_ns,
-				 "its main thread has exited, and probes are tied to that");
-		return;
+	/* Not at once, because a thread that calls exec ends the main one too. */
+	if (process->leader_exit_ns && clock_now_ns() - process->leader_exit_ns > RETRY_PERIOD_NS) {
+		warn(prober, "calls of pid %d may go unrecorded: %s", process->pid, leaderless);
+		process->leader_exit_ns = 0;
 	}
 	vector_for_each(library, &process->libraries) {
 		if (library->state == LIBRARY_WANTED ||
 		    (is_retry && library->state == LIBRARY_SKIPPED))
 			probe_library(prober, process, library);
 	}
+}
+
+static void leave_rewritten_files(struct prober *prober)
+{
+	int_vector ids = { 0 };
+	rewrite_watch_take(&prober->rewrites, &ids);
+	if (!ids.count)
+		return;
+	hashmap_for_each(entry, &prober->processes) {
+		struct process *process = entry->value;
+		vector_for_each(library, &process->libraries) {
+			if (!int_vector_has(&ids, library->watch_id))
+				continue;
+			remove_probes(prober, library);
+			library->state = LIBRARY_REWRITTEN;
+			restart_gap(prober, process->pid, library, clock_now_ns(),
+				    "the library was overwritten");
+		}
+	}
+	vector_deinit(&ids);
 }
 
 static void apply_changes(struct prober *prober)
@@ -285,10 +320,10 @@ static void apply_changes(struct prober *prober)
 static void run_round(void *context)
 {
 	struct prober *prober = context;
+	leave_rewritten_files(prober);
 	/* All changes first, so that nothing is attached to what has gone already. */
 	apply_changes(prober);
-	/* Most children call exec at once, and every single link made for them is slow to remove.
-	 */
+	/* Most children call exec at once, and single links made for them are slow to remove. */
 	if (prober->has_new_child && prober->options.proven->programs->method == ATTACH_SINGLE) {
 		clock_sleep(EXEC_GRACE_NS);
 		apply_changes(prober);
@@ -306,11 +341,13 @@ struct error *prober_create(const struct prober_options *options, struct prober 
 {
 	struct prober *prober = NEW(struct prober);
 	prober->options = *options;
-	struct error *err = worker_create(
-		&(struct worker_options){ "prober", run_round, prober, RETRY_PERIOD_NS, -1 },
-		&prober->worker);
+	rewrite_watch_init(&prober->rewrites);
+	struct error *err =
+		worker_create(&(struct worker_options){ "prober", run_round, prober,
+							RETRY_PERIOD_NS, prober->rewrites.fd },
+			      &prober->worker);
 	if (err)
-		free(prober);
+		prober_destroy(prober);
 	*prober_out = err ? NULL : prober;
 	return err;
 }
@@ -332,6 +369,7 @@ void prober_destroy(struct prober *prober)
 	if (!prober)
 		return;
 	worker_destroy(prober->worker);
+	rewrite_watch_deinit(&prober->rewrites);
 	change_mailbox_deinit(&prober->mailbox);
 	free(prober);
 }
@@ -339,6 +377,7 @@ void prober_destroy(struct prober *prober)
 void prober_post(struct prober *prober, const struct change *change)
 {
 	if (change->kind == CHANGE_COMMAND_LINE || change->kind == CHANGE_RENAME ||
+	    change->kind == CHANGE_TRAPPED ||
 	    (change->kind == CHANGE_MAP && !change->mapping.module) ||
 	    (change->kind == CHANGE_THREAD_EXIT && change->tid != change->pid))
 		return;

@@ -12,6 +12,8 @@
 /* For a program that was running when the probes were switched off. */
 #define LAST_RECORDS_NS (2 * NS_PER_MS)
 
+enum { MAX_LAST_DRAINS = 50 };
+
 struct recorder {
 	struct recorder_options options;
 	struct proven_programs proven;
@@ -266,8 +268,12 @@ void recorder_stop(struct recorder *recorder)
 	*recorder->proven.programs->recording = false;
 	if (!recorder->end_ns)
 		recorder->end_ns = clock_now_ns();
-	clock_sleep(LAST_RECORDS_NS);
-	recorder_drain(recorder);
+	for (int tries = 0; tries < MAX_LAST_DRAINS; tries++) {
+		clock_sleep(LAST_RECORDS_NS);
+		recorder_drain(recorder);
+		if (ring_is_empty(recorder->proven.ring) || sink_is_done(recorder))
+			break;
+	}
 
 	recorder->final_status = recorder_status(recorder);
 	recorder->final_status.open_calls =

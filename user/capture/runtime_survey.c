@@ -13,8 +13,7 @@ static const char usual_names[] = "{libcuda,libcudart,libamdhip64,libOpenCL}.so*
 
 struct survey {
 	struct module_cache modules;
-	struct hashmap numbers;	      /* From a module to its index + 1. */
-	VECTOR(struct module *) held; /* So that no other module gets one of those addresses. */
+	struct hashmap numbers; /* From a module to its index + 1. */
 	runtime_vector *runtimes;
 	int pid;
 };
@@ -34,7 +33,6 @@ static struct found_runtime *runtime_at(struct survey *survey, const struct mapp
 		vector_push(survey->runtimes, runtime);
 		number = survey->runtimes->count;
 		hashmap_put_number(&survey->numbers, (uintptr_t)module, number);
-		vector_push(&survey->held, module_retain(module));
 	}
 	module_release(module);
 	return number ? &survey->runtimes->items[number - 1] : NULL;
@@ -90,9 +88,6 @@ void runtime_survey(const int_vector *skipped_pids, runtime_vector *runtimes)
 	survey_processes(&survey, skipped_pids);
 	survey_folders(&survey, usual_folders);
 	survey_folders(&survey, getenv("LD_LIBRARY_PATH"));
-	vector_for_each(module, &survey.held)
-		module_release(*module);
-	vector_deinit(&survey.held);
 	hashmap_deinit(&survey.numbers);
 	module_cache_deinit(&survey.modules);
 }

@@ -8,7 +8,8 @@ static void set_text(char **text, const char *bytes)
 	*text = bytes ? text_valid_utf8(bytes) : NULL;
 }
 
-struct traced_process *traced_process_create(const struct traced_process *parent)
+struct traced_process *traced_process_create(const struct traced_process *parent,
+					     bool reports_traps)
 {
 	struct traced_process *process = NEW(struct traced_process);
 	if (parent) {
@@ -16,6 +17,8 @@ struct traced_process *traced_process_create(const struct traced_process *parent
 		set_text(&process->command_line, parent->command_line);
 		address_space_copy(&process->space, &parent->space);
 		kernel_names_copy(&process->kernel_names, &parent->kernel_names);
+		if (!reports_traps)
+			kernel_names_forget_objects(&process->kernel_names, &process->space);
 	}
 	return process;
 }
@@ -51,6 +54,8 @@ void traced_process_apply(struct traced_process *process, const struct change *c
 		set_text(&process->name, change->text);
 	if (change->kind == CHANGE_COMMAND_LINE)
 		set_text(&process->command_line, change->text);
+	if (change->kind == CHANGE_TRAPPED && !process->has_records)
+		kernel_names_forget_objects(&process->kernel_names, &process->space);
 	if (change->kind == CHANGE_MAP && address_space_add(&process->space, &change->mapping)) {
 		kernel_names_note_mapping(&process->kernel_names, &change->mapping);
 		forget_stacks(process);

@@ -10,10 +10,15 @@ struct traced_process {
 	struct address_space space;
 	struct kernel_names kernel_names;
 	struct stack_cache *stacks;
+	bool has_records; /* Since its fork. */
 };
 
-/* `parent` may be NULL. */
-struct traced_process *traced_process_create(const struct traced_process *parent);
+/*
+ * `parent` may be NULL. A child keeps its parent's kernel names unless it may have made calls
+ * before its attach. Those show as a CHANGE_TRAPPED before its first record, if `reports_traps`.
+ */
+struct traced_process *traced_process_create(const struct traced_process *parent,
+					     bool reports_traps);
 void traced_process_destroy(struct traced_process *process);
 
 void traced_process_apply(struct traced_process *process, const struct change *change);

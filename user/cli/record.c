@@ -146,6 +146,9 @@ static struct error *start(struct recording *recording)
 		return err;
 	}
 	err = output_file_publish(recording->file);
+	/* It is held at the end of its exec, and has done nothing yet. */
+	if (err && recording->settings.command)
+		kill(recording->command.pid, SIGKILL);
 	if (err)
 		return err;
 
@@ -223,7 +226,7 @@ static struct error *finish(struct recording *recording)
 	return err ? error_wrap(err, "the trace ends early") : NULL;
 }
 
-/* The command is never signalled: whatever happens to gpuobs, it runs as it would have. */
+/* A running command is never signalled: whatever happens to gpuobs, it runs as it would have. */
 static int wait_for_command(struct recording *recording)
 {
 	struct stop_signals *signals = &recording->signals;

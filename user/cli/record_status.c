@@ -127,7 +127,7 @@ static void print_losses(const struct record_view *view)
 	if (summary->losses.calls || summary->losses.details)
 		log_warning("the ring was full; raise --ring-size, or write to a faster disk");
 	if (summary->gaps)
-		log_status("not observed: %s interval%s, %s in all (see the gpuobs track)",
+		log_status("not observed: %s interval%s, %s added up (see the gpuobs track)",
 			   units_count(summary->gaps).text, plural(summary->gaps),
 			   units_duration(summary->gap_ns).text);
 }
@@ -138,11 +138,13 @@ static void print_overhead(const struct record_view *view)
 		return;
 	log_status("estimated overhead: %.1f%% of the time of the busiest thread (tid %d)",
 		   overhead_percent(view), view->recorder.busiest.tid);
+	const struct recorder_options *options = &view->settings->recorder;
 	if (overhead_percent(view) > OVERHEAD_WARNING_PERCENT)
 		log_warning("overhead above %d%% slows that thread and inflates its timings; keep "
-			    "recordings short with --duration%s",
+			    "recordings short with --duration%s%s",
 			    OVERHEAD_WARNING_PERCENT,
-			    view->settings->recorder.entry_only ? "" : ", or try --entry-only");
+			    options->programs.with_stacks ? ", or try --stacks none" : "",
+			    options->entry_only ? "" : ", or try --entry-only");
 }
 
 void record_status_summary(const struct record_view *view)

@@ -10,6 +10,7 @@ enum change_kind {
 	CHANGE_COMMAND_LINE, /* text */
 	CHANGE_MAP,	     /* mapping */
 	CHANGE_RENAME,	     /* tid, text */
+	CHANGE_TRAPPED,	     /* It has met its first return probe, recorded or not. */
 	CHANGE_THREAD_EXIT,  /* tid */
 	CHANGE_EXIT,
 	/* Calls may go unseen from now until CHANGE_SIGHTED, an exec or the exit. text: why. */

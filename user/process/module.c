@@ -2,6 +2,7 @@
 
 #include <gelf.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -63,6 +64,10 @@ struct module *module_create(int fd, const char *path)
 	module->references = 1;
 	module->fd = fd;
 	module->path = must_strdup(path);
+	struct stat status = { 0 };
+	fstat(fd, &status);
+	module->device = status.st_dev;
+	module->inode = status.st_ino;
 
 	Elf *elf = open_elf(fd);
 	GElf_Phdr header;
@@ -107,6 +112,11 @@ void module_release(struct module *module)
 	close(module->fd);
 	free(module->path);
 	free(module);
+}
+
+bool module_is_other_version(const struct module *module, const struct module *other)
+{
+	return module != other && module->device == other->device && module->inode == other->inode;
 }
 
 const char *module_file_name(const struct module *module)

@@ -25,6 +25,7 @@ enum module_slot { MODULE_PROBE_PLAN, MODULE_SYMBOLS, MODULE_SLOTS };
 struct module {
 	atomic_uint references;
 	int fd;
+	uint64_t device, inode;
 	char *path; /* As the first target to map it knew it. For display only. */
 	VECTOR(struct segment) segments;
 	bool is_dynamic;
@@ -42,6 +43,8 @@ struct module *module_create(int fd, const char *path);
 struct module *module_retain(struct module *module);
 void module_release(struct module *module);
 
+/* Whether the two are one file, read before and after a change to it. */
+bool module_is_other_version(const struct module *module, const struct module *other);
 const char *module_file_name(const struct module *module);
 /* Each returns NULL if there is none. */
 const struct segment *module_segment_at(const struct module *module, uint64_t elf_address);

@@ -11,8 +11,6 @@
 
 #include "base/file.h"
 
-enum { MIN_SWEEP_COUNT = 256 };
-
 static const char deleted_suffix[] = " (deleted)";
 
 static char *without_deleted_suffix(const char *path)
@@ -82,7 +80,7 @@ static int locate(int pid, const struct mapped_range *range, const char *path)
 	return same ? take_fd(&own) : -1;
 }
 
-static void sweep_unused(struct module_cache *cache)
+void module_cache_sweep(struct module_cache *cache)
 {
 	struct module_cache kept = { 0 };
 	hashmap_for_each(entry, &cache->by_file) {
@@ -95,7 +93,6 @@ static void sweep_unused(struct module_cache *cache)
 	}
 	module_cache_deinit(cache);
 	*cache = kept;
-	cache->sweep_above = kept.by_file.count * 2;
 }
 
 void module_cache_deinit(struct module_cache *cache)
@@ -121,8 +118,6 @@ struct error *module_cache_open(struct module_cache *cache, int pid,
 	*module_out = NULL;
 	if (!range->inode || range->path[0] != '/')
 		return NULL;
-	if (cache->by_file.count > MAX(cache->sweep_above, MIN_SWEEP_COUNT))
-		sweep_unused(cache);
 
 	AUTO_FREE char *path = without_deleted_suffix(range->path);
 	uint64_t inode_key = hash_string(path, range->inode ^ range->device << 32);

@@ -10,10 +10,11 @@ struct module_cache {
 	struct hashmap by_file; /* Holds a reference to each. */
 	/* From what a mapping says to a key of by_file, for a file that can no longer be opened. */
 	struct hashmap file_keys;
-	size_t sweep_above;
 };
 
 void module_cache_deinit(struct module_cache *cache);
+/* Closes the files that nobody else holds. */
+void module_cache_sweep(struct module_cache *cache);
 
 /* Gives a new reference, or NULL for a mapping of anything but an ELF file. */
 struct error *module_cache_open(struct module_cache *cache, int pid,

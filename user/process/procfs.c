@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@ enum {
 	MAX_COMMAND_LINE_BYTES = 4096,
 	MAX_MAPS_BYTES = 256 << 20,
 	EXITING_FLAG = 0x00000004,
+	KILLED_FLAG = 0x00000400,
 	KERNEL_THREAD_FLAG = 0x00200000,
 };
 
@@ -63,13 +65,17 @@ bool procfs_read_status(int pid, int tid, struct task_status *status_out)
 	char *cursor = text ? strrchr(text, ')') : NULL;
 	if (!cursor || strlen(cursor) < 4)
 		return false;
-	status_out->parent_pid = (int)strtol(cursor + 3, &cursor, 10);
-	/* Process group, session, terminal, its group, flags. */
-	long field = 0;
-	for (int i = 0; i < 5; i++)
-		field = strtol(cursor, &cursor, 10);
-	status_out->has_exited = field & EXITING_FLAG;
-	status_out->is_kernel_thread = field & KERNEL_THREAD_FLAG;
+	enum { PARENT = 4, FLAGS = 9, PENDING_SIGNALS = 31 };
+	unsigned long long fields[PENDING_SIGNALS + 1];
+	cursor += 3;
+	for (int number = PARENT; number <= PENDING_SIGNALS; number++)
+		fields[number] = strtoull(cursor, &cursor, 10);
+	*status_out = (struct task_status){
+		.parent_pid = (int)fields[PARENT],
+		.has_exited = fields[FLAGS] & (EXITING_FLAG | KILLED_FLAG) ||
+			      fields[PENDING_SIGNALS] >> (SIGKILL - 1) & 1,
+		.is_kernel_thread = fields[FLAGS] & KERNEL_THREAD_FLAG,
+	};
 	return true;
 }
 

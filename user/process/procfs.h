@@ -15,7 +15,7 @@ void procfs_list_threads(int pid, int_vector *tids);
 
 struct task_status {
 	int parent_pid;
-	bool has_exited;
+	bool has_exited; /* Or can no longer run its own code. */
 	bool is_kernel_thread;
 };
 

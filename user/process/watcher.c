@@ -14,16 +14,21 @@
 
 struct target {
 	int pid;
-	struct hashmap threads; /* A set of ids. The process has ended when it is empty. */
+	struct hashmap threads; /* A set of ids. */
 	bool needs_scan;
 	bool is_blind;
 	bool has_command_line;
-	bool seen_missing;
+	/*
+	 * Reports of a set-user-id exec begin with an exit, and a lost exit is not reported at all.
+	 * So a process is dropped only when /proc has shown it gone, and one more drain has passed.
+	 */
+	uint64_t exit_ns;
+	bool is_gone;
 };
 
 struct watcher {
 	struct watcher_options options;
-	int_vector root_pids;
+	int_vector root_pids, exiting_pids;
 	struct sideband *sideband;
 	struct worker *worker;
 	struct module_cache modules;
@@ -62,6 +67,14 @@ static void remove_target(struct watcher *watcher, struct target *target, uint64
 {
 	report(watcher, target, (struct change){ .kind = CHANGE_EXIT, .time_ns = time_ns });
 	destroy_target(hashmap_remove(&watcher->targets, target->pid));
+}
+
+static void suspect_exit(struct watcher *watcher, struct target *target, uint64_t time_ns)
+{
+	if (target->exit_ns)
+		return;
+	target->exit_ns = time_ns;
+	vector_push(&watcher->exiting_pids, target->pid);
 }
 
 static void report_blind(struct watcher *watcher, struct target *target, uint64_t time_ns,
@@ -194,9 +207,12 @@ static struct hashmap live_threads(int pid)
 static void adopt(struct watcher *watcher, int pid)
 {
 	struct hashmap threads = live_threads(pid);
-	if (!threads.count)
-		return;
 	struct target *target = hashmap_get(&watcher->targets, pid);
+	if (!threads.count) {
+		if (target)
+			suspect_exit(watcher, target, clock_now_ns());
+		return;
+	}
 	if (!target)
 		target = add_target(watcher, pid, 0, clock_now_ns());
 	hashmap_deinit(&target->threads);
@@ -248,6 +264,10 @@ static void discover(struct watcher *watcher)
 static void handle_fork(struct watcher *watcher, const struct sideband_report *fork)
 {
 	struct target *target = hashmap_get(&watcher->targets, fork->pid);
+	if (target && target->exit_ns && fork->pid == fork->tid) {
+		remove_target(watcher, target, target->exit_ns);
+		target = NULL;
+	}
 	if (!target && fork->pid == fork->tid && inherits(watcher, fork->pid, fork->parent_pid)) {
 		const struct target *parent = hashmap_get(&watcher->targets, fork->parent_pid);
 		target = add_target(watcher, fork->pid, parent ? parent->pid : 0, fork->time_ns);
@@ -285,6 +305,10 @@ static void handle_report(void *context, const struct sideband_report *event)
 		report(watcher, target, change);
 		break;
 	case SIDEBAND_MAP:
+		if (!event->range.inode && !strcmp(event->range.path, "[uprobes]")) {
+			change.kind = CHANGE_TRAPPED;
+			report(watcher, target, change);
+		}
 		report_mapping(watcher, target, event->time_ns, &event->range);
 		/* At the report of the exec itself, the arguments are not in place yet. */
 		if (!target->has_command_line)
@@ -295,27 +319,42 @@ static void handle_report(void *context, const struct sideband_report *event)
 		change.kind = CHANGE_THREAD_EXIT;
 		report(watcher, target, change);
 		if (!target->threads.count)
-			remove_target(watcher, target, event->time_ns);
+			suspect_exit(watcher, target, event->time_ns);
 		break;
 	default:
 		break;
 	}
 }
 
-/* An exit goes unreported if it was under way at the start, or was lost in an overflow. */
-static void drop_missing_targets(struct watcher *watcher)
+static void suspect_missing_targets(struct watcher *watcher)
 {
-	VECTOR(struct target *) missing = { 0 };
 	hashmap_for_each(entry, &watcher->targets) {
-		struct target *target = entry->value;
-		/* Not at first sight: its last reports may still be waiting. */
-		if (target->seen_missing)
-			vector_push(&missing, target);
-		target->seen_missing = kill(target->pid, 0) && errno == ESRCH;
+		if (kill((int)entry->key, 0) && errno == ESRCH)
+			suspect_exit(watcher, entry->value, clock_now_ns());
 	}
-	vector_for_each(target, &missing)
-		remove_target(watcher, *target, clock_now_ns());
-	vector_deinit(&missing);
+}
+
+static void check_exits(struct watcher *watcher)
+{
+	for (size_t i = watcher->exiting_pids.count; i--;) {
+		struct target *target =
+			hashmap_get(&watcher->targets, watcher->exiting_pids.items[i]);
+		if (!target || !target->exit_ns) {
+			vector_erase(&watcher->exiting_pids, i, 1);
+		} else if (!procfs_is_alive(target->pid)) {
+			target->is_gone = true;
+			worker_wake(watcher->worker);
+		}
+	}
+}
+
+static void drop_gone_targets(struct watcher *watcher)
+{
+	vector_for_each(pid, &watcher->exiting_pids) {
+		struct target *target = hashmap_get(&watcher->targets, *pid);
+		if (target && target->is_gone)
+			remove_target(watcher, target, target->exit_ns);
+	}
 }
 
 static void run_round(void *context)
@@ -328,6 +367,7 @@ static void run_round(void *context)
 	}
 	bool is_complete = sideband_drain(watcher->sideband, handle_report, watcher);
 	watcher->started = true;
+	drop_gone_targets(watcher);
 
 	if (!is_complete) {
 		report(watcher, NULL,
@@ -337,9 +377,12 @@ static void run_round(void *context)
 	}
 	if (now_ns >= watcher->housekeeping_due_ns) {
 		watcher->housekeeping_due_ns = now_ns + HOUSEKEEPING_PERIOD_NS;
-		drop_missing_targets(watcher);
+		suspect_missing_targets(watcher);
 		scan_waiting_targets(watcher);
+		/* An open file keeps its file system from being unmounted. */
+		module_cache_sweep(&watcher->modules);
 	}
+	check_exits(watcher);
 	watcher->previous_round_ns = now_ns;
 	watcher->target_count = watcher->targets.count;
 	watcher->options.on_round_end(watcher->options.context);
@@ -379,6 +422,7 @@ bool watcher_destroy(struct watcher *watcher)
 	module_cache_deinit(&watcher->modules);
 	sideband_destroy(watcher->sideband);
 	vector_deinit(&watcher->root_pids);
+	vector_deinit(&watcher->exiting_pids);
 	free(watcher);
 	return true;
 }

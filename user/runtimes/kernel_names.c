@@ -142,17 +142,40 @@ void kernel_names_learn(struct kernel_names *names, const struct address_space *
 		set_name(names, handle, created_kernel(space, call));
 }
 
-void kernel_names_note_mapping(struct kernel_names *names, const struct mapping *mapping)
+static void forget_where(struct kernel_names *names,
+			 bool (*is_stale)(const void *context, uint64_t handle),
+			 const void *context)
 {
-	if (!mapping->module)
-		return;
 	VECTOR(uint64_t) stale = { 0 };
 	hashmap_for_each(entry, &names->by_handle) {
-		if (mapping_covers(mapping, entry->key))
+		if (is_stale(context, entry->key))
 			vector_push(&stale, entry->key);
 	}
 	vector_for_each(handle, &stale)
 		set_name(names, *handle, NULL);
 	vector_deinit(&stale);
+}
+
+static bool is_object(const void *space, uint64_t handle)
+{
+	const struct mapping *mapping = address_space_find(space, handle);
+	return !mapping || module_segment_at(mapping->module, handle - mapping->bias)->writable;
+}
+
+void kernel_names_forget_objects(struct kernel_names *names, const struct address_space *space)
+{
+	forget_where(names, is_object, space);
+}
+
+static bool is_covered(const void *mapping, uint64_t handle)
+{
+	return mapping_covers(mapping, handle);
+}
+
+void kernel_names_note_mapping(struct kernel_names *names, const struct mapping *mapping)
+{
+	if (!mapping->module)
+		return;
+	forget_where(names, is_covered, mapping);
 	hashmap_deinit(&names->not_stubs);
 }

@@ -36,6 +36,8 @@ struct naming_call {
 
 void kernel_names_learn(struct kernel_names *names, const struct address_space *space,
 			const struct naming_call *call);
+/* Keeps only the names of host stubs: the runtime may have given any other handle out again. */
+void kernel_names_forget_objects(struct kernel_names *names, const struct address_space *space);
 /* Forgets the host stubs at addresses where another file now lies. */
 void kernel_names_note_mapping(struct kernel_names *names, const struct mapping *mapping);
 

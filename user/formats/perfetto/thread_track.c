@@ -1,8 +1,5 @@
 #include "formats/perfetto/thread_track.h"
 
-/* Past this the sequence starts afresh, which bounds memory whatever the program does. */
-enum { MAX_INTERNED = 1 << 16 };
-
 /* Apart from the uuids of thread tracks, which are 32-bit. */
 #define PROCESS_TRACK_UUID(pid) (1ULL << 32 | (uint32_t)(pid))
 
@@ -23,7 +20,7 @@ static const struct {
 
 static const char *const shape_names[SHAPE_KINDS] = { "grid", "block", "global_size" };
 
-void thread_track_deinit(struct thread_track *track)
+void thread_track_clear(struct thread_track *track)
 {
 	interning_deinit(&track->interning);
 }
@@ -57,7 +54,6 @@ void thread_track_describe(const struct thread_track *track, const struct thread
 
 static void restart_sequence(struct thread_track *track, uint64_t time_ns, byte_vector *out)
 {
-	interning_deinit(&track->interning);
 	/* A sequence's snapshots must not go back. */
 	track->clock_ns = MAX(track->clock_ns, time_ns);
 
@@ -91,7 +87,7 @@ struct open_event {
 static struct open_event begin_event(struct thread_track *track, uint64_t time_ns,
 				     unsigned int type, byte_vector *out)
 {
-	if (!track->clock_ns || track->interning.ids.count > MAX_INTERNED)
+	if (!track->interning.ids.count)
 		restart_sequence(track, time_ns, out);
 
 	struct open_event open = { .packet = proto_begin(out, TRACE_PACKET) };

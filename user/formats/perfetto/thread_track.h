@@ -12,7 +12,8 @@ struct thread_track {
 	struct interning interning;
 };
 
-void thread_track_deinit(struct thread_track *track);
+/* Frees its memory. If it is used again, its sequence starts afresh. */
+void thread_track_clear(struct thread_track *track);
 
 /* Each appends whole packets to `out`. */
 void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,

@@ -9,6 +9,8 @@
 
 enum {
 	FORMAT_VERSION = 1,
+	/* For all threads together, which bounds memory whatever the program does. */
+	MAX_INTERNED = 1 << 17,
 	/* Kept free under the size limit for calls that are still open, gaps and losses. */
 	CLOSING_BYTES = 2 << 10,
 	CLOSING_BYTES_PER_THREAD = 256,
@@ -87,8 +89,23 @@ static void put_losses(byte_vector *out, const struct losses *losses)
 	proto_end(out, packet);
 }
 
+static void limit_interning(struct trace_writer *writer)
+{
+	size_t total = 0;
+	hashmap_for_each(entry, &writer->threads)
+		total += ((struct thread_track *)entry->value)->interning.ids.count;
+	if (total <= MAX_INTERNED)
+		return;
+	hashmap_for_each(entry, &writer->threads) {
+		struct thread_track *track = entry->value;
+		if (track->interning.ids.count * writer->threads.count >= total)
+			thread_track_clear(track);
+	}
+}
+
 void trace_writer_flush(struct trace_writer *writer)
 {
+	limit_interning(writer);
 	if (!writer->failure)
 		writer->failure = batch_writer_flush(&writer->batches);
 	writer->batches.packets.count = 0;
@@ -126,7 +143,7 @@ struct error *trace_writer_create(struct output_file *file, enum compression com
 static void destroy_track(struct thread_track *track)
 {
 	if (track)
-		thread_track_deinit(track);
+		thread_track_clear(track);
 	free(track);
 }
 
