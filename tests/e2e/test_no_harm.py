@@ -53,7 +53,7 @@ def test_longjmp_out_of_a_call(each_method):
 
 def test_fork_inside_a_call(each_method):
     run = each_method.record(
-        STEPS, "kernel=k", "fork-inside", "sleep=500", "launch=3", "exit=7", status=7
+        STEPS, "fork-inside", "sleep=500", "kernel=k", "launch=3", "exit=7", status=7
     )
     assert run.stdout == ""
     assert each_method.trace().counts("launch") == {"k": 3}

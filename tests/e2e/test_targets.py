@@ -114,7 +114,7 @@ def test_a_set_group_id_program_on_the_way(each_method):
     wrapper = shutil.copy("/usr/bin/env", each_method.folder)
     os.chown(wrapper, 0, pwd.getpwnam("nobody").pw_gid)
     os.chmod(wrapper, 0o2755)
-    each_method.record(wrapper, STEPS, "sleep=100", "kernel=k", "launch=3")
+    each_method.record(wrapper, WORKLOADS / "steps-static", "sleep=100", "kernel=k", "launch=3")
     assert each_method.trace().counts("launch") == {"k": 3}
 
 
