@@ -23,17 +23,16 @@ static __always_inline __u64 read_user_word(__u64 address)
 	return word;
 }
 
-/* May write zeros up to SMALL_READ_WORDS. */
+/* May fill up to SMALL_READ_WORDS, whatever the count. */
 static __always_inline bool read_user_words(__u64 address, __u64 count, __u64 *words)
 {
-	if (UNLIKELY(count > SMALL_READ_WORDS))
+	__u64 small[SMALL_READ_WORDS];
+	if (UNLIKELY(count > SMALL_READ_WORDS ||
+		     bpf_probe_read_user(small, sizeof(small), (void *)address)))
 		return !bpf_probe_read_user(words, AT_MOST(count, MAX_BLOCK_WORDS) * 8,
 					    (void *)address);
-	__u64 small[SMALL_READ_WORDS] = { 0 };
-	long failed =
-		bpf_probe_read_user(small, AT_MOST(count, SMALL_READ_WORDS) * 8, (void *)address);
 	__builtin_memcpy(words, small, sizeof(small));
-	return !failed;
+	return true;
 }
 
 static __always_inline void read_registers(const struct pt_regs *regs, __u64 *words)

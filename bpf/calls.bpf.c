@@ -2,7 +2,7 @@
  * The one program behind every probe. The attach cookie picks a probe_spec, which says what to
  * read.
  *
- * Entry and return are separate records, so that a call which never returns is seen too. Helper
+ * An entry is sent at once, so that a call which never returns is seen too. Helper
  * calls are most of the cost, so the usual path makes as few as it can, and leaves the decoding of
  * arguments to user space.
  */
@@ -23,17 +23,20 @@ const volatile bool with_stacks;
 
 __u32 recording; /* 0 or 1 */
 
+struct parking_place parking[PARKING_PLACES];
+
 /* Scratch is per thread and not per CPU, because uprobe programs can be preempted. */
 struct thread {
 	__u32 host_tid;
 	__u32 calls_until_check;
 	__u32 pid, tid;
 	__u64 owner; /* Of the newest link that it has hit. */
+	__u64 introduced_ns;
 	struct frame_walk walk;
 	struct nesting nesting;
+	struct entry_record entry;
 	union {
 		struct record_header header;
-		struct entry_record entry;
 		struct return_record exit;
 		struct short_payload payload;
 	};
@@ -89,28 +92,25 @@ static __always_inline void fill_header(const struct hit *hit, __u8 type, __u64 
 	header->depth = depth;
 }
 
-static __always_inline void introduce_thread(const struct hit *hit)
+/* At a thread's first hit, and at its first after an exec. Returns false for a link not its own. */
+static __always_inline bool introduce_thread(const struct hit *hit)
 {
 	struct thread *thread = hit->thread;
 	thread->tid = visible_id(hit->task);
 	thread->pid = visible_id(hit->task->group_leader);
-	if (thread->pid != COOKIE_PID(hit->cookie))
-		return;
-	fill_header(hit, RECORD_THREAD_NAME, 0, &thread->header);
-	thread->payload.size = THREAD_NAME_BYTES;
-	bpf_get_current_comm(thread->payload.bytes, THREAD_NAME_BYTES);
-	if (ring_send(&thread->payload, sizeof(struct payload_record) + THREAD_NAME_BYTES))
-		thread->host_tid = hit->task->pid;
-}
-
-static __always_inline bool adopt_owner(const struct hit *hit)
-{
-	struct thread *thread = hit->thread;
 	/* Single links filter by address space, which a vfork child shares with its parent. */
 	if (thread->pid != COOKIE_PID(hit->cookie) ||
 	    (thread->owner && (__s16)(COOKIE_GENERATION(hit->cookie) - (__u16)thread->owner) < 0))
 		return false;
-	thread->owner = COOKIE_OWNER(hit->cookie);
+
+	fill_header(hit, RECORD_THREAD_NAME, 0, &thread->header);
+	thread->introduced_ns = thread->header.time_ns;
+	thread->payload.size = THREAD_NAME_BYTES;
+	bpf_get_current_comm(thread->payload.bytes, THREAD_NAME_BYTES);
+	if (ring_send(&thread->payload, sizeof(struct payload_record) + THREAD_NAME_BYTES)) {
+		thread->owner = COOKIE_OWNER(hit->cookie);
+		thread->host_tid = hit->task->pid;
+	}
 	return true;
 }
 
@@ -130,10 +130,10 @@ static __always_inline bool begin_hit(struct pt_regs *regs, bool counts_loss, st
 			count_loss(loss_counter(hit->spec->category, &losses.calls));
 		return false;
 	}
-	/* Also after an exec, by which a thread takes over its leader's id. */
-	if (UNLIKELY(hit->thread->host_tid != hit->task->pid))
-		introduce_thread(hit);
-	return !UNLIKELY(hit->thread->owner != COOKIE_OWNER(hit->cookie)) || adopt_owner(hit);
+	if (UNLIKELY(hit->thread->owner != COOKIE_OWNER(hit->cookie) ||
+		     hit->thread->host_tid != hit->task->pid))
+		return introduce_thread(hit);
+	return true;
 }
 
 static __always_inline __u64 argument(const struct hit *hit, __u8 word)
@@ -233,14 +233,16 @@ static __always_inline void record_call(const struct hit *hit, bool timed, struc
 		word_count += thread->walk.count;
 	}
 
-	fill_header(hit, RECORD_ENTRY, nesting->depth, &thread->header);
+	fill_header(hit, RECORD_ENTRY, nesting->depth, &thread->entry.header);
 	if (!timed)
-		thread->header.flags &= ~RECORD_TIMED;
+		thread->entry.header.flags &= ~RECORD_TIMED;
 	thread->entry.bookkeeping_lost = losses.bookkeeping;
 	bool recorded = ring_send_entry(&thread->entry, word_count, !is_bookkeeping,
 					&thread->calls_until_check);
-	if (call)
+	if (call) {
 		call->recorded = recorded;
+		call->start_ns = thread->entry.header.time_ns;
+	}
 	if (UNLIKELY(!recorded))
 		count_loss(loss_counter(hit->spec->category, &losses.calls));
 }
@@ -288,6 +290,28 @@ static __always_inline int handle_entry(const struct hit *hit)
 	return SKIP_RETURN;
 }
 
+static __always_inline bool park_return(const struct hit *hit, const struct open_call *call)
+{
+	struct thread *thread = hit->thread;
+	struct parking_place *place =
+		&parking[AT_MOST(thread->tid % PARKING_PLACES, PARKING_PLACES - 1)];
+	if (UNLIKELY(thread->nesting.depth || hit->spec->out_size ||
+		     call->category == SPEC_BOOKKEEPING ||
+		     place->introduced_ns != thread->introduced_ns))
+		return false;
+
+	struct parked_return parked = { 0, bpf_ktime_get_boot_ns(), hit->regs->ax, call->lower };
+	/* A reader trusts what it copies between two equal start times. x86-64 keeps stores in
+	 * order. */
+	place->parked.start_ns = 0;
+	barrier();
+	place->parked = parked;
+	barrier();
+	place->parked.start_ns = parked.start_ns = call->start_ns;
+	thread->entry.previous = parked;
+	return true;
+}
+
 static __always_inline void handle_return(const struct hit *hit)
 {
 	struct nesting *nesting = &hit->thread->nesting;
@@ -302,7 +326,7 @@ static __always_inline void handle_return(const struct hit *hit)
 	if (!nesting->depth || call->sp != sp || call->probe != COOKIE_PROBE(hit->cookie))
 		return;
 	nesting->depth--;
-	if (UNLIKELY(!call->recorded))
+	if (UNLIKELY(!call->recorded) || park_return(hit, call))
 		return;
 
 	const volatile struct probe_spec *spec = hit->spec;

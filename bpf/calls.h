@@ -27,6 +27,7 @@ enum {
 	SHORT_PAYLOAD_BYTES = 256,
 	MAX_PAYLOAD_BYTES = 16384,
 	THREAD_NAME_BYTES = 16,
+	PARKING_PLACES = 1024,
 };
 
 struct block_spec {
@@ -109,21 +110,38 @@ struct record_header {
 };
 _Static_assert(sizeof(struct record_header) == 24, "record_header has no hidden padding");
 
-/* It may end after the words in use. The frames among them come innermost first. */
-struct entry_record {
-	struct record_header header;
-	/* When this grows, a handle may have been given a name that user space never saw. */
-	__u32 bookkeeping_lost;
-	__u32 word_count;
-	__u64 words[MAX_VALUE_WORDS + MAX_FRAMES];
-};
-
 /* The last call that carried the same operation further down. */
 struct lower_layer {
 	__u64 value; /* Its layer_word. */
 	__u16 probe;
 	__u16 flags;
 	__u32 count; /* Of all such calls; 0 if there was none. */
+};
+
+/* The return of an outermost call, which has no record of its own. See user/capture/parking.h. */
+struct parked_return {
+	__u64 start_ns; /* Says which call it belongs to. */
+	__u64 end_ns;
+	__u64 result;
+	struct lower_layer lower;
+};
+
+/* A cache line each, because threads on different CPUs write them. */
+struct parking_place {
+	struct parked_return parked;
+	/* Written by user space. The time of its RECORD_THREAD_NAME tells a thread from an earlier
+	 * one. */
+	__u64 tid, introduced_ns;
+} __attribute__((aligned(64)));
+
+/* It may end after the words in use. The frames among them come innermost first. */
+struct entry_record {
+	struct record_header header;
+	/* When this grows, a handle may have been given a name that user space never saw. */
+	__u32 bookkeeping_lost;
+	__u32 word_count;
+	struct parked_return previous; /* The thread's latest, which may have come before. */
+	__u64 words[MAX_VALUE_WORDS + MAX_FRAMES];
 };
 
 struct return_record {

@@ -129,6 +129,27 @@ def test_many_threads_on_one_cpu_keep_their_own_calls(each_method):
     )
 
 
+def test_every_call_keeps_its_return_when_a_thread_pauses_or_exits(each_method):
+    # A return travels with the thread's next call, so the last one of each burst has none to wait for.
+    burst = ["spin=60", "runtime=3", "sleep=60"]
+    run = each_method.record(
+        STEPS, "kernel=k", *burst * 3, "sync=30", "sleep=300", "launch=1", args=["--stacks", "none"]
+    )
+    launches = sum(int(line.split()[1]) for line in run.stdout.splitlines()[:3]) + 9 + 1
+    trace = each_method.trace()
+    assert (
+        trace.rows(
+            """
+        select count(*), count(extract_arg(arg_set_id, 'debug.result')), min(dur) > 0, max(depth)
+        from slice where name = 'k'"""
+        )
+        == [(launches, launches, 1, 0)]
+    )
+    assert {call.args["direction"] for call in trace.calls("copy")} == {"HtoD"}
+    wait, last = trace.slices("s.ts >= (select max(ts) from slice where category = 'sync')")
+    assert wait.dur >= 30e6 and last.ts - (wait.ts + wait.dur) >= 300e6
+
+
 def test_names_follow_their_handles(each_method):
     each_method.record(
         STEPS,

@@ -160,6 +160,12 @@ def test_exec(each_method, step):
     assert {trace.functions(call)[0] for call in trace.calls()} == {"launch_loop"}
 
 
+def test_the_last_call_before_an_exec_keeps_its_return(each_method):
+    each_method.record(STEPS, "launch=1", "sleep=200", "memory=8", "exec", "spin=200")
+    [free] = each_method.trace().calls("free")
+    assert free.args["result"] == 0
+
+
 def test_a_runtime_is_waited_for(each_method):
     job = each_method.start_ready(
         STEPS_UNLINKED, "ready", f"load={DRIVER}", "ready", "kernel=k", "launch=4"

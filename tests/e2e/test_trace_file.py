@@ -148,13 +148,15 @@ def test_a_full_disk_leaves_a_trace_that_opens(session):
     [(signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGHUP, 0), (signal.SIGKILL, -9)],
 )
 def test_a_signal_leaves_a_trace_that_opens(session, number, status):
-    job = session.start_ready(STEPS, "ready", "kernel=k", "launch=1000", "ready")
+    job = session.start_ready(STEPS, "ready", "kernel=k", "sleep=200", "launch=1000", "ready")
     gpuobs = session.attach(job)
     job.go()
     job.wait_ready()
     time.sleep(2 if number == signal.SIGKILL else 0)
     gpuobs.stop(number, status)
-    assert session.trace().counts("launch") == {"k": 1000}
+    assert session.trace().rows("select count(*), min(dur) > 0 from slice where name = 'k'") == [
+        (1000, 1)
+    ]
 
 
 def overflow_ring(session, job):

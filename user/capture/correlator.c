@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/parking.h"
 #include "capture/thread_calls.h"
 
 struct thread {
@@ -66,11 +67,45 @@ static void name_thread(const struct correlator *correlator, struct thread *thre
 	emit_thread(correlator, &thread->calls, thread->name, EVENT_THREAD, time_ns);
 }
 
+static void add_to_thread(const struct correlator *correlator, struct thread *thread,
+			  const struct record_header *record, size_t size)
+{
+	overhead_charge(&thread->overhead, record, &correlator->proven->costs,
+			correlator->proven->programs->method == ATTACH_SESSION);
+	thread_calls_add(&thread->calls, record, size);
+}
+
+static void add_parked(const struct correlator *correlator, struct thread *thread,
+		       const struct parked_return *parked)
+{
+	struct return_record record;
+	if (thread_calls_unpark(&thread->calls, parked, &record))
+		add_to_thread(correlator, thread, &record.header, sizeof(record));
+}
+
+static void collect_parked(const struct correlator *correlator, struct thread *thread,
+			   uint64_t until_ns)
+{
+	struct parked_return parked;
+	if (thread->calls.open_depth &&
+	    parking_read(correlator->proven->programs, thread->calls.tid, &parked) &&
+	    parked.end_ns <= until_ns)
+		add_parked(correlator, thread, &parked);
+}
+
+void correlator_collect_parked(struct correlator *correlator, uint64_t until_ns)
+{
+	hashmap_for_each(entry, &correlator->threads)
+		collect_parked(correlator, entry->value, until_ns);
+}
+
 static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
 {
 	struct thread *thread = hashmap_remove(&correlator->threads, tid);
 	if (!thread)
 		return;
+	collect_parked(correlator, thread, time_ns);
+	parking_release(correlator->proven->programs, tid);
 	thread_calls_close(&thread->calls, time_ns, "its thread ended first");
 	emit_thread(correlator, &thread->calls, thread->name, EVENT_THREAD_END, time_ns);
 	overhead_compare(&thread->overhead, tid, time_ns - correlator->start_ns,
@@ -138,7 +173,7 @@ static struct thread *thread_of(struct correlator *correlator, const struct reco
 	thread->calls.process = process_of(correlator, thread->calls.pid, 0);
 	thread->calls.process->has_records = true;
 	hashmap_put(&correlator->threads, record->tid, thread);
-	/* After an exec, the programs do not send the name again. */
+	/* The record with its name did not fit the ring. */
 	const char *name = thread->calls.process->name;
 	if (record->type != RECORD_THREAD_NAME)
 		name_thread(correlator, thread, name && record->tid == record->pid ? name : "",
@@ -161,15 +196,17 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 {
 	struct thread *thread = thread_of(correlator, record);
 	if (record->type == RECORD_THREAD_NAME) {
+		parking_assign(correlator->proven->programs, record->tid, record->time_ns);
 		name_thread(correlator, thread, ((const struct payload_record *)record)->bytes,
 			    record->time_ns);
 		return;
 	}
-	if (record->type == RECORD_ENTRY)
-		distrust_names(correlator, ((const struct entry_record *)record)->bookkeeping_lost);
-	overhead_charge(&thread->overhead, record, &correlator->proven->costs,
-			correlator->proven->programs->method == ATTACH_SESSION);
-	thread_calls_add(&thread->calls, record, size);
+	if (record->type == RECORD_ENTRY) {
+		const struct entry_record *entry = (const void *)record;
+		add_parked(correlator, thread, &entry->previous);
+		distrust_names(correlator, entry->bookkeeping_lost);
+	}
+	add_to_thread(correlator, thread, record, size);
 }
 
 size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns)

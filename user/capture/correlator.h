@@ -19,6 +19,8 @@ void correlator_destroy(struct correlator *correlator);
 void correlator_add_change(struct correlator *correlator, const struct change *change);
 void correlator_add_record(struct correlator *correlator, const struct record_header *record,
 			   size_t size);
+/* Call this when it has had every record up to that time. */
+void correlator_collect_parked(struct correlator *correlator, uint64_t until_ns);
 /* Reports the calls that have been held back since before that time. Returns how many are open. */
 size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns);
 

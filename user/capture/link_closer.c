@@ -28,7 +28,7 @@ struct link_closer {
 	enum attach_method method;
 	struct memory_locks *locks;
 	struct worker *worker;
-	atomic_bool paused;
+	atomic_bool paused, deferred;
 	atomic_size_t backlog; /* In links. */
 	pthread_mutex_t lock;
 	retired_vector waiting; /* Under the lock. One leaves when its last link is closed. */
@@ -85,7 +85,8 @@ static void run_round(void *context)
 {
 	struct link_closer *closer = context;
 	size_t limit = closer->method == ATTACH_SINGLE ? 1 : LINKS_PER_STEP;
-	while (!closer->paused && close_step(closer, limit, &(int_vector){ 0 })) {
+	while (!closer->paused && !closer->deferred &&
+	       close_step(closer, limit, &(int_vector){ 0 })) {
 	}
 }
 
@@ -132,11 +133,17 @@ static void leave_to_background(struct link_closer *closer)
 		wait_out_wedge(closer);
 }
 
+void link_closer_defer(struct link_closer *closer)
+{
+	if (closer)
+		closer->deferred = true;
+}
+
 void link_closer_finish(struct link_closer *closer, int_vector *harmless_fds)
 {
 	if (!closer)
 		return;
-	closer->paused = true;
+	link_closer_defer(closer);
 	while (!worker_stop(closer->worker, RETRY_PERIOD_NS)) {
 	}
 	while (close_step(closer, LINKS_PER_STEP, harmless_fds)) {

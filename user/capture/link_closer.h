@@ -7,6 +7,8 @@ struct link_closer;
 
 struct error *link_closer_create(enum attach_method method, struct memory_locks *locks,
 				 struct link_closer **closer_out);
+/* Leaves all further links to link_closer_finish, which closes them together. */
+void link_closer_defer(struct link_closer *closer);
 /*
  * Closes what is left, and `harmless_fds` along with it. Links that a wedged process makes unsafe
  * to close pass to a background process, which closes them when the wedge ends: exiting with them

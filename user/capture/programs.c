@@ -114,6 +114,7 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.recording = &skeleton->bss->recording,
 		.wake_sent = &skeleton->bss->wake_sent,
 		.losses = &skeleton->bss->losses,
+		.parking = skeleton->bss->parking,
 		.lock_walk = &skeleton->bss->lock_walk,
 		.skeleton = skeleton,
 	};

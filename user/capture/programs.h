@@ -32,6 +32,7 @@ struct programs {
 	/* These point into memory that is shared with the programs. */
 	volatile __u32 *recording, *wake_sent;
 	volatile struct ring_losses *losses;
+	volatile struct parking_place *parking;
 	struct lock_walk *lock_walk;
 	struct gpuobs_bpf *skeleton;
 };

@@ -132,6 +132,7 @@ struct error *recorder_create(const struct recorder_options *options,
 
 static void stop_probing(struct recorder *recorder)
 {
+	link_closer_defer(recorder->closer);
 	startup_hold_destroy(recorder->hold);
 	recorder->hold = NULL;
 	bool watcher_ended = watcher_destroy(recorder->watcher);
@@ -231,8 +232,10 @@ void recorder_drain(struct recorder *recorder)
 	mailbox_collect(&recorder->change_mail, &recorder->changes);
 
 	bool caught_up = !has_records || ring_drain(recorder->proven.ring, take_record, recorder);
-	if (caught_up && !sink_is_done(recorder))
+	if (caught_up && !sink_is_done(recorder)) {
 		apply_changes(recorder, recorder->drain_until_ns);
+		correlator_collect_parked(recorder->correlator, recorder->drain_until_ns);
+	}
 	vector_erase(&recorder->changes, 0, recorder->changes_applied);
 	recorder->changes_applied = 0;
 	emit_gaps(recorder);

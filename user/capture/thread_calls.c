@@ -190,6 +190,22 @@ void thread_calls_add(struct thread_calls *thread, const struct record_header *r
 	}
 }
 
+bool thread_calls_unpark(const struct thread_calls *thread, const struct parked_return *parked,
+			 struct return_record *record_out)
+{
+	const struct held_call *held = &thread->held[0];
+	if (!held->probe || held->call.start_ns != parked->start_ns)
+		return false;
+	*record_out = (struct return_record){
+		.header = { .time_ns = parked->end_ns,
+			    .probe = held->probe->id,
+			    .type = RECORD_RETURN },
+		.result = parked->result,
+		.lower = parked->lower,
+	};
+	return true;
+}
+
 size_t thread_calls_report(struct thread_calls *thread, uint64_t before_ns)
 {
 	size_t open = 0;

@@ -27,6 +27,9 @@ struct thread_calls {
 
 /* Takes any record but a thread's name. */
 void thread_calls_add(struct thread_calls *thread, const struct record_header *record, size_t size);
+/* Makes a record of a parked return. False if its call is not the one that is open. */
+bool thread_calls_unpark(const struct thread_calls *thread, const struct parked_return *parked,
+			 struct return_record *record_out);
 /* Reports what has been held since before that time. Returns how many calls are open. */
 size_t thread_calls_report(struct thread_calls *thread, uint64_t before_ns);
 /* Ends the open calls without a result. `why` is a constant; NULL leaves them open in the trace. */
