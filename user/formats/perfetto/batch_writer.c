@@ -6,7 +6,7 @@
 
 #include "formats/perfetto/fields.h"
 
-enum { ZSTD_LEVEL = 3, DEFLATE_LEVEL = 2 };
+enum { ZSTD_LEVEL = 3, ZSTD_WINDOW_LOG = 19, DEFLATE_LEVEL = 2 };
 
 void batch_writer_init(struct batch_writer *writer, struct output_file *file,
 		       enum compression compression, uint64_t max_file_bytes)
@@ -67,22 +67,26 @@ struct error *batch_writer_put_notice(struct batch_writer *writer, uint64_t time
 	return write_out(writer, out);
 }
 
-static struct error *compress_packets(struct batch_writer *writer)
+/* As a stream: given the size, zstd lays out its memory anew for each, and slowly touches more. */
+static struct error *compress_zstd(ZSTD_CCtx *zstd, const byte_vector *packets, byte_vector *out)
 {
-	const byte_vector *packets = &writer->packets;
-	byte_vector *out = &writer->compressed;
-	out->count = 0;
-	if (writer->compression == COMPRESSION_ZSTD) {
-		vector_reserve(out, ZSTD_compressBound(packets->count));
-		if (!writer->zstd)
-			return error_errno(ENOMEM, "zstd");
-		size_t size = ZSTD_compressCCtx(writer->zstd, out->items, out->capacity,
-						packets->items, packets->count, ZSTD_LEVEL);
-		if (ZSTD_isError(size))
-			return error_create("zstd: %s", ZSTD_getErrorName(size));
-		out->count = size;
-		return NULL;
-	}
+	if (!zstd)
+		return error_errno(ENOMEM, "zstd");
+	vector_reserve(out, ZSTD_compressBound(packets->count));
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_windowLog, ZSTD_WINDOW_LOG);
+	ZSTD_inBuffer input = { packets->items, packets->count };
+	ZSTD_outBuffer output = { out->items, out->capacity };
+	size_t left = ZSTD_compressStream2(zstd, &output, &input, ZSTD_e_continue);
+	if (!ZSTD_isError(left))
+		left = ZSTD_compressStream2(zstd, &output, &input, ZSTD_e_end);
+	out->count = output.pos;
+	return left ? error_create("zstd could not finish a batch: %s", ZSTD_getErrorName(left))
+		    : NULL;
+}
+
+static struct error *compress_deflate(const byte_vector *packets, byte_vector *out)
+{
 	uLongf size = compressBound(packets->count);
 	vector_reserve(out, size);
 	int status = compress2((Bytef *)out->items, &size, (const Bytef *)packets->items,
@@ -98,7 +102,11 @@ struct error *batch_writer_flush(struct batch_writer *writer)
 	if (writer->compression == COMPRESSION_NONE)
 		return write_out(writer, &writer->packets);
 
-	struct error *err = compress_packets(writer);
+	writer->compressed.count = 0;
+	struct error *err =
+		writer->compression == COMPRESSION_ZSTD
+			? compress_zstd(writer->zstd, &writer->packets, &writer->compressed)
+			: compress_deflate(&writer->packets, &writer->compressed);
 	writer->packets.count = 0;
 	if (err)
 		return err;
