@@ -80,6 +80,7 @@ static __always_inline void keep_stack_per_thread(struct pt_regs *regs, void *em
 		bpf_tail_call(regs, empty_array, 0);
 }
 
+/* Call it before the record takes its place in the ring: user space relies on that order. */
 static __always_inline void fill_header(const struct hit *hit, __u8 type, __u64 depth,
 					struct record_header *header)
 {
@@ -330,17 +331,12 @@ static __always_inline void handle_return(const struct hit *hit)
 		return;
 
 	const volatile struct probe_spec *spec = hit->spec;
-	if (UNLIKELY(spec->payload_kind)) {
-		fill_header(hit, RECORD_PAYLOAD, nesting->depth, &hit->thread->header);
+	struct return_record *record = &hit->thread->exit;
+	fill_header(hit, RECORD_PAYLOAD, nesting->depth, &record->header);
+	if (UNLIKELY(spec->payload_kind))
 		send_payload(&hit->thread->payload, spec->payload_kind, call);
-	}
 
-	struct return_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
-	if (UNLIKELY(!record)) {
-		count_loss(loss_counter(call->category, &losses.details));
-		return;
-	}
-	fill_header(hit, RECORD_RETURN, nesting->depth, &record->header);
+	record->header.type = RECORD_RETURN;
 	record->result = hit->regs->ax;
 	record->lower = call->lower;
 	record->out = 0;
@@ -348,7 +344,8 @@ static __always_inline void handle_return(const struct hit *hit)
 	    !bpf_probe_read_user(&record->out, spec->out_size == 4 ? 4 : 8,
 				 (void *)call->out_pointer))
 		record->header.flags |= RECORD_HAS_OUT;
-	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	if (!ring_send(record, sizeof(*record)))
+		count_loss(loss_counter(call->category, &losses.details));
 }
 
 /* bpf_session_is_return() would tell too, but it is a call, and its signature differs by kernel. */

@@ -3,10 +3,23 @@
 /* Apart from the uuids of thread tracks, which are 32-bit. */
 #define PROCESS_TRACK_UUID(pid) (1ULL << 32 | (uint32_t)(pid))
 
+/* The numbers come first, then the shapes, so that each has its own index. */
+enum annotation {
+	FIRST_SHAPE = NUMBER_KINDS,
+	ANNOTATE_CALL = FIRST_SHAPE + SHAPE_KINDS,
+	ANNOTATE_API,
+	ANNOTATE_KERNEL,
+	ANNOTATE_NAME_SOURCE,
+	ANNOTATE_DIRECTION,
+	ANNOTATE_INCOMPLETE,
+	ANNOTATION_KINDS,
+};
+_Static_assert(ANNOTATION_KINDS <= (int)MAX_ANNOTATION_NAMES, "thread_track has an id for each");
+
 static const struct {
 	const char *name;
 	unsigned int field;
-} number_annotations[NUMBER_KINDS] = {
+} annotations[ANNOTATION_KINDS] = {
 	[NUMBER_RESULT] = { "result", ANNOTATION_INT },
 	[NUMBER_STREAM] = { "stream", ANNOTATION_POINTER },
 	[NUMBER_BYTES] = { "bytes", ANNOTATION_INT },
@@ -16,13 +29,21 @@ static const struct {
 	[NUMBER_GRAPH] = { "graph", ANNOTATION_POINTER },
 	[NUMBER_COUNT] = { "count", ANNOTATION_INT },
 	[NUMBER_BLOCKING] = { "blocking", ANNOTATION_INT },
+	[FIRST_SHAPE + SHAPE_GRID] = { "grid", ANNOTATION_STRING_IID },
+	[FIRST_SHAPE + SHAPE_BLOCK] = { "block", ANNOTATION_STRING_IID },
+	[FIRST_SHAPE + SHAPE_GLOBAL_SIZE] = { "global_size", ANNOTATION_STRING_IID },
+	[ANNOTATE_CALL] = { "call", ANNOTATION_STRING_IID },
+	[ANNOTATE_API] = { "api", ANNOTATION_STRING_IID },
+	[ANNOTATE_KERNEL] = { "kernel", ANNOTATION_STRING_IID },
+	[ANNOTATE_NAME_SOURCE] = { "name_source", ANNOTATION_STRING_IID },
+	[ANNOTATE_DIRECTION] = { "direction", ANNOTATION_STRING_IID },
+	[ANNOTATE_INCOMPLETE] = { "incomplete", ANNOTATION_STRING_IID },
 };
-
-static const char *const shape_names[SHAPE_KINDS] = { "grid", "block", "global_size" };
 
 void thread_track_clear(struct thread_track *track)
 {
 	interning_deinit(&track->interning);
+	memset(track->annotation_name_ids, 0, sizeof(track->annotation_name_ids));
 }
 
 void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,
@@ -120,21 +141,30 @@ static uint64_t intern_constant(struct thread_track *track, unsigned int table,
 	return intern_keyed_text(&track->interning, table, (uintptr_t)constant, constant);
 }
 
-static void annotate(struct thread_track *track, const char *name, unsigned int field,
-		     uint64_t value, byte_vector *out)
+/* By hand, with one check for room: a call has about ten of these. */
+static void annotate(struct thread_track *track, unsigned int kind, uint64_t value,
+		     byte_vector *out)
 {
-	size_t annotation = proto_begin(out, TRACK_EVENT_ANNOTATION);
-	proto_number(out, ANNOTATION_NAME_IID,
-		     intern_constant(track, INTERNED_ANNOTATION_NAMES, name));
-	proto_number(out, field, value);
-	proto_end(out, annotation);
+	uint32_t *name_id = &track->annotation_name_ids[kind];
+	if (!*name_id)
+		*name_id =
+			intern_constant(track, INTERNED_ANNOTATION_NAMES, annotations[kind].name);
+
+	vector_reserve(out, (size_t)4 * MAX_VARINT_BYTES);
+	char *start = out->items + out->count;
+	start[0] = TRACK_EVENT_ANNOTATION << 3 | WIRE_BYTES;
+	start[2] = ANNOTATION_NAME_IID << 3 | WIRE_VARINT;
+	char *end = proto_put_varint(start + 3, *name_id);
+	end = proto_put_varint(end, annotations[kind].field << 3 | WIRE_VARINT);
+	end = proto_put_varint(end, value);
+	start[1] = (char)(end - start - 2);
+	out->count += (size_t)(end - start);
 }
 
-static void annotate_constant(struct thread_track *track, const char *name, const char *constant,
-			      byte_vector *out)
+static void annotate_constant(struct thread_track *track, enum annotation kind,
+			      const char *constant, byte_vector *out)
 {
-	annotate(track, name, ANNOTATION_STRING_IID,
-		 intern_constant(track, INTERNED_ANNOTATION_STRINGS, constant), out);
+	annotate(track, kind, intern_constant(track, INTERNED_ANNOTATION_STRINGS, constant), out);
 }
 
 static void annotate_args(struct thread_track *track, const struct call_args *args,
@@ -142,17 +172,16 @@ static void annotate_args(struct thread_track *track, const struct call_args *ar
 {
 	for (int shape = 0; args->known_shapes >> shape; shape++) {
 		if (args->known_shapes >> shape & 1)
-			annotate(track, shape_names[shape], ANNOTATION_STRING_IID,
+			annotate(track, FIRST_SHAPE + shape,
 				 intern_shape(&track->interning, args->shapes[shape]), out);
 	}
 	if (args->direction != DIRECTION_UNKNOWN)
-		annotate_constant(track, "direction", direction_name(args->direction), out);
+		annotate_constant(track, ANNOTATE_DIRECTION, direction_name(args->direction), out);
 	if (args->incomplete)
-		annotate_constant(track, "incomplete", args->incomplete, out);
+		annotate_constant(track, ANNOTATE_INCOMPLETE, args->incomplete, out);
 	for (int number = 0; args->known_numbers >> number; number++) {
 		if (args_have(args, number))
-			annotate(track, number_annotations[number].name,
-				 number_annotations[number].field, args->numbers[number], out);
+			annotate(track, number, args->numbers[number], out);
 	}
 }
 
@@ -172,14 +201,15 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 			    : intern_constant(track, INTERNED_EVENT_NAMES, call->function));
 	if (call->stack)
 		proto_number(out, TRACK_EVENT_CALLSTACK_IID, intern_stack(interning, call->stack));
-	annotate_constant(track, "call", call->function, out);
-	annotate_constant(track, "api", call->api, out);
+	annotate_constant(track, ANNOTATE_CALL, call->function, out);
+	annotate_constant(track, ANNOTATE_API, call->api, out);
 	if (kernel) {
-		annotate(track, "kernel", ANNOTATION_STRING_IID,
+		annotate(track, ANNOTATE_KERNEL,
 			 intern_keyed_text(interning, INTERNED_ANNOTATION_STRINGS, kernel->hash,
 					   kernel->full_name),
 			 out);
-		annotate_constant(track, "name_source", name_source_name(kernel->source), out);
+		annotate_constant(track, ANNOTATE_NAME_SOURCE, name_source_name(kernel->source),
+				  out);
 	}
 	annotate_args(track, &call->args, out);
 	end_event(track, open, out);

@@ -6,10 +6,13 @@
 
 #include "formats/perfetto/interning.h"
 
+enum { MAX_ANNOTATION_NAMES = 24 };
+
 struct thread_track {
 	uint32_t sequence_id; /* Also the track's uuid. */
 	uint64_t clock_ns;    /* Where the sequence's clock stands; 0 before the first call. */
 	struct interning interning;
+	uint32_t annotation_name_ids[MAX_ANNOTATION_NAMES]; /* 0 until it is interned. */
 };
 
 /* Frees its memory. If it is used again, its sequence starts afresh. */
