@@ -130,7 +130,7 @@ def test_many_threads_on_one_cpu_keep_their_own_calls(each_method):
 
 
 def test_every_call_keeps_its_return_when_a_thread_pauses_or_exits(each_method):
-    # A return travels with the thread's next call, so the last one of each burst has none to wait for.
+    # A return travels with the thread's next call, and the last of each burst has none.
     burst = ["spin=60", "runtime=3", "sleep=60"]
     run = each_method.record(
         STEPS, "kernel=k", *burst * 3, "sync=30", "sleep=300", "launch=1", args=["--stacks", "none"]

@@ -166,7 +166,8 @@ os.execv(sys.executable, [sys.executable, '-c', sys.argv[1]])"""
 
 
 def test_a_file_system_can_be_unmounted_after_its_program_has_ended(session):
-    script = f"mkdir m; mount -t tmpfs none m; cp {WORKLOADS}/steps-static m; m/steps-static sleep=100; sleep 2.5; umount m"
+    script = f"""mkdir m; mount -t tmpfs none m; cp {WORKLOADS}/steps-static m
+        m/steps-static sleep=100; sleep 2.5; umount m"""
     assert session.record("unshare", "--mount", "sh", "-ec", script).stdout == "done\n"
 
 
