@@ -18,6 +18,7 @@ static const struct row rows[] = {
 	{ "cuLaunchGridAsync", CATEGORY_LAUNCH,
 	  { KERNEL(1), [FIELD_GRID_X] = ARG32(2), [FIELD_GRID_Y] = ARG32(3), [FIELD_DIMENSIONS] = FIXED(2), STREAM(4) } },
 	{ "cuLaunchHostFunc", CATEGORY_OTHER, { STREAM(1) }, ROW_RUNS_CALLBACKS },
+	{ "cuLaunchHostFunc_v2", CATEGORY_OTHER, { STREAM(1) }, ROW_RUNS_CALLBACKS },
 
 	{ "cuModuleGetFunction", .fields = { NAME(3) }, .naming = NAMING_CREATE, .out = 1 },
 	{ "cuLibraryGetKernel", .fields = { NAME(3) }, .naming = NAMING_CREATE, .out = 1 },
@@ -40,6 +41,8 @@ static const struct row rows[] = {
 	{ "cuMemcpyAtoA_v2", CATEGORY_COPY, { D_TO_D, BYTES(5) } },
 	{ "cuMemcpyHtoAAsync_v2", CATEGORY_COPY, { H_TO_D, BYTES(4), STREAM(5) } },
 	{ "cuMemcpyAtoHAsync_v2", CATEGORY_COPY, { D_TO_H, BYTES(4), STREAM(5) } },
+	{ "cuMemcpyWithAttributesAsync", CATEGORY_COPY, { BYTES(3), STREAM(5) } },
+	{ "cuMemcpy3DWithAttributesAsync", CATEGORY_COPY, { STREAM(3) } },
 	{ "cuMemcpyPeer", CATEGORY_COPY, { PEER, BYTES(5) } },
 	{ "cuMemcpyPeerAsync", CATEGORY_COPY, { PEER, BYTES(5), STREAM(6) } },
 	{ "cuMemcpy2D_v2", CATEGORY_COPY, { COPY_2D } },

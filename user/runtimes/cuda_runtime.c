@@ -13,6 +13,7 @@ static const struct row rows[] = {
 	{ "cudaLaunchCooperativeKernelMultiDevice", CATEGORY_LAUNCH, { LAUNCH_ON_DEVICES }, ROW_HOST_STUB },
 	{ "cudaGraphLaunch", CATEGORY_LAUNCH, { LAUNCH_GRAPH } },
 	{ "cudaLaunchHostFunc", CATEGORY_OTHER, { STREAM(1) }, ROW_RUNS_CALLBACKS },
+	{ "cudaLaunchHostFunc_v2", CATEGORY_OTHER, { STREAM(1) }, ROW_RUNS_CALLBACKS },
 
 	{ "__cudaRegisterFunction", .fields = { KERNEL(2), NAME(4) }, .naming = NAMING_REGISTER },
 	{ "__cudaGetKernel", .fields = { KERNEL(2) }, .flags = ROW_HOST_STUB, .naming = NAMING_ALIAS, .out = 1 },
@@ -23,6 +24,8 @@ static const struct row rows[] = {
 
 	{ "cudaMemcpy", CATEGORY_COPY, { BYTES(3), KIND(4) } },
 	{ "cudaMemcpyAsync", CATEGORY_COPY, { BYTES(3), KIND(4), STREAM(5) } },
+	{ "cudaMemcpyWithAttributesAsync", CATEGORY_COPY, { BYTES(3), STREAM(5) } },
+	{ "cudaMemcpy3DWithAttributesAsync", CATEGORY_COPY, { STREAM(3) } },
 	{ "cudaMemcpyPeer", CATEGORY_COPY, { PEER, BYTES(5) } },
 	{ "cudaMemcpyPeerAsync", CATEGORY_COPY, { PEER, BYTES(5), STREAM(6) } },
 	{ "cudaMemcpyToSymbol", CATEGORY_COPY, { BYTES(3), KIND(5) } },
@@ -80,6 +83,7 @@ static const struct row rows[] = {
 
 	{ "cudaDeviceSynchronize", CATEGORY_SYNC },
 	{ "cudaThreadSynchronize", CATEGORY_SYNC },
+	{ "cudaExecutionCtxSynchronize", CATEGORY_SYNC },
 	{ "cudaStreamSynchronize", CATEGORY_SYNC, { STREAM(1) } },
 	{ "cudaEventSynchronize", CATEGORY_SYNC, { EVENT(1) } },
 	{ "cudaStreamWaitEvent", CATEGORY_OTHER, { STREAM(1), EVENT(2) } },
