@@ -27,7 +27,7 @@ struct parking_place parking[PARKING_PLACES];
 
 /* Scratch is per thread and not per CPU, because uprobe programs can be preempted. */
 struct thread {
-	__u32 host_tid;
+	__u32 exec_id;
 	__u32 calls_until_check;
 	__u32 pid, tid;
 	__u64 owner; /* Of the newest link that it has hit. */
@@ -110,7 +110,7 @@ static __always_inline bool introduce_thread(const struct hit *hit)
 	bpf_get_current_comm(thread->payload.bytes, THREAD_NAME_BYTES);
 	if (ring_send(&thread->payload, sizeof(struct payload_record) + THREAD_NAME_BYTES)) {
 		thread->owner = COOKIE_OWNER(hit->cookie);
-		thread->host_tid = hit->task->pid;
+		thread->exec_id = (__u32)hit->task->self_exec_id;
 	}
 	return true;
 }
@@ -132,7 +132,7 @@ static __always_inline bool begin_hit(struct pt_regs *regs, bool counts_loss, st
 		return false;
 	}
 	if (UNLIKELY(hit->thread->owner != COOKIE_OWNER(hit->cookie) ||
-		     hit->thread->host_tid != hit->task->pid))
+		     hit->thread->exec_id != (__u32)hit->task->self_exec_id))
 		return introduce_thread(hit);
 	return true;
 }

@@ -76,7 +76,8 @@ struct pid {
 struct task_struct {
 	struct list_head tasks;
 	struct mm_struct *mm;
-	int pid, tgid;
+	int tgid;
+	__u64 self_exec_id;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	char comm[16];
