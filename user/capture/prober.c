@@ -1,8 +1,11 @@
 #include "capture/prober.h"
 
 #include <errno.h>
+#include <linux/kcmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hashmap.h"
@@ -44,6 +47,7 @@ struct process {
 	uint16_t generation;
 	uint64_t leader_exit_ns;
 	bool was_probed;
+	bool borrows_memory; /* A vfork child, which is about to call exec and no GPU function. */
 };
 
 struct prober {
@@ -152,6 +156,7 @@ static void forget_program(struct prober *prober, struct process *process, uint6
 {
 	process->generation += process->libraries.count > 0;
 	process->leader_exit_ns = 0;
+	process->borrows_memory = false;
 	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
 	while (process->libraries.count)
 		drop_library(prober, process, process->libraries.count - 1, time_ns);
@@ -181,7 +186,9 @@ static void inherit_libraries(struct prober *prober, const struct change *change
 	const struct process *parent = hashmap_get(&prober->processes, change->parent_pid);
 	if (!parent)
 		return;
-	prober->has_new_child = true;
+	bool borrows_memory = !syscall(SYS_kcmp, change->pid, change->parent_pid, KCMP_VM, 0L, 0L);
+	process_of(prober, change->pid)->borrows_memory = borrows_memory;
+	prober->has_new_child = prober->has_new_child || !borrows_memory;
 	vector_for_each(library, &parent->libraries) {
 		if (library->state != LIBRARY_REWRITTEN)
 			want_library(prober, change, library->module);
@@ -280,8 +287,10 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 		process->leader_exit_ns = 0;
 	}
 	vector_for_each(library, &process->libraries) {
-		if (library->state == LIBRARY_WANTED ||
-		    (is_retry && library->state == LIBRARY_SKIPPED))
+		bool is_due = library->state == LIBRARY_WANTED
+				      ? is_retry || !process->borrows_memory
+				      : is_retry && library->state == LIBRARY_SKIPPED;
+		if (is_due)
 			probe_library(prober, process, library);
 	}
 }
