@@ -302,8 +302,10 @@ static __always_inline bool park_return(const struct hit *hit, const struct open
 		return false;
 
 	struct parked_return parked = { 0, bpf_ktime_get_boot_ns(), hit->regs->ax, call->lower };
-	/* A reader trusts what it copies between two equal start times. x86-64 keeps stores in
-	 * order. */
+	/*
+	 * A reader trusts what it copies between two equal start times. x86-64 keeps stores in
+	 * order.
+	 */
 	place->parked.start_ns = 0;
 	barrier();
 	place->parked = parked;

@@ -129,8 +129,10 @@ struct parked_return {
 /* A cache line each, because threads on different CPUs write them. */
 struct parking_place {
 	struct parked_return parked;
-	/* Written by user space. The time of its RECORD_THREAD_NAME tells a thread from an earlier
-	 * one. */
+	/*
+	 * Written by user space. The time of its RECORD_THREAD_NAME tells a thread from an earlier
+	 * one.
+	 */
 	__u64 tid, introduced_ns;
 } __attribute__((aligned(64)));
 

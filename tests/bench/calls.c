@@ -58,7 +58,8 @@ __attribute__((noinline)) static void call_at_depth(unsigned int depth, unsigned
 			       1, 0, NULL, NULL, NULL);
 }
 
-/* A loop of 400 steps, with uneven pauses, because the noise in the times is what takes the space.
+/*
+ * A loop of 400 steps, with uneven pauses, because the noise in the times is what takes the space.
  */
 static void mixed_call(unsigned int index)
 {

@@ -21,7 +21,8 @@ enum { CUDA_SUCCESS = 0, CUDA_ERROR_OUT_OF_MEMORY = 2, CUDA_ERROR_INVALID_HANDLE
 enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
 #endif
 
-/* NOLINTBEGIN(readability-redundant-declaration): beside the real ones, the compiler checks these.
+/*
+ * NOLINTBEGIN(readability-redundant-declaration): beside the real ones, the compiler checks these.
  */
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name);
 CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned int numFunctions, CUmodule mod);

@@ -4,7 +4,8 @@
 
 #include "capture/probe_site.h"
 
-/* The name of each says where its probe belongs: at_OFFSET_..., or stays_... for a stepped entry.
+/*
+ * The name of each says where its probe belongs: at_OFFSET_..., or stays_... for a stepped entry.
  */
 #define FUNCTION(name, code)                                                                       \
 	__asm__(".pushsection .text; .fill 300, 1, 0xcc; .type " #name ", @function; " #name       \

@@ -1,4 +1,5 @@
-/* Launches on the real HIP library, as hipcc's generated code makes them. Without a GPU they fail.
+/*
+ * Launches on the real HIP library, as hipcc's generated code makes them. Without a GPU they fail.
  */
 #include <stdio.h>
 

@@ -129,8 +129,10 @@ static struct traced_process *process_of(struct correlator *correlator, int pid,
 {
 	struct traced_process *process = hashmap_get(&correlator->processes, pid);
 	if (!process) {
-		/* A single link takes its breakpoint out of a child at the first hit, and arms
-		 * nothing. */
+		/*
+		 * A single link takes its breakpoint out of a child at the first hit, and arms
+		 * nothing.
+		 */
 		process = traced_process_create(hashmap_get(&correlator->processes, parent_pid),
 						correlator->proven->programs->method !=
 							ATTACH_SINGLE);

@@ -23,7 +23,8 @@ struct proven_programs {
 	struct probe_costs costs;
 	/* Some kernels return through a system call that a seccomp filter then forbids. */
 	bool returns_survive_seccomp;
-	/* The experiment's own. Removing them takes time, and nothing needs it sooner than the end.
+	/*
+	 * The experiment's own. Removing them takes time, and nothing needs it sooner than the end.
 	 */
 	int_vector link_fds;
 };

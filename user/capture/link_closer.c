@@ -118,7 +118,8 @@ static void leave_to_background(struct link_closer *closer)
 {
 	int pid = fork();
 	if (pid == 0) {
-		/* Let go of the terminal and of pipes, whose readers would wait for this process.
+		/*
+		 * Let go of the terminal and of pipes, whose readers would wait for this process.
 		 */
 		setsid();
 		int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);

@@ -115,7 +115,8 @@ struct error *links_attach(const struct programs *programs, struct link_owner ow
 			   const site_vector *sites, int_vector *link_fds)
 {
 	const struct request request = { programs, owner, file_path_of(file_fd), sites, link_fds };
-	/* A session that declines the return still arms one in a forked child, so it is no refuge.
+	/*
+	 * A session that declines the return still arms one in a forked child, so it is no refuge.
 	 */
 	const struct pass with_sessions[] = { { programs->session_fd, TIMED_SITES },
 					      { programs->entry_fd, UNTIMED_SITES } };

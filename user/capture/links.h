@@ -1,5 +1,7 @@
-/* Attaches the programs to sites in one file, for one process. Closing the links removes the
- * probes. */
+/*
+ * Attaches the programs to sites in one file, for one process. Closing the links removes the
+ * probes.
+ */
 #pragma once
 
 #include <stdint.h>

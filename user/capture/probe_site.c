@@ -137,7 +137,8 @@ static bool reads_table_entry(const cs_insn *instruction)
 	return false;
 }
 
-/* An indirect jump is a tail call, unless the function indexes a table: then it could go anywhere.
+/*
+ * An indirect jump is a tail call, unless the function indexes a table: then it could go anywhere.
  */
 static bool body_may_reenter(struct decoder *decoder, const struct site_choice *choice)
 {

@@ -29,7 +29,8 @@ struct recorder_options {
 	bool (*sink_is_done)(void *sink_state);
 };
 
-/* Call this while the process has one thread. Probing starts at once, with the probes switched off.
+/*
+ * Call this while the process has one thread. Probing starts at once, with the probes switched off.
  */
 struct error *recorder_create(const struct recorder_options *options,
 			      struct recorder **recorder_out);

@@ -107,7 +107,8 @@ static void add_lower_layer(const struct thread_calls *thread, struct held_call 
 	struct call_args args;
 	decode_lower_fields(probe, layer, &fields);
 	decode_args(probe, &fields, &args);
-	/* A copy that went down in pieces may have been staged, and its last piece tells nothing.
+	/*
+	 * A copy that went down in pieces may have been staged, and its last piece tells nothing.
 	 */
 	if (layer->count > 1)
 		args.direction = DIRECTION_UNKNOWN;

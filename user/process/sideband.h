@@ -32,7 +32,8 @@ void sideband_destroy(struct sideband *sideband);
 /* Readable when there is something to drain. */
 int sideband_fd(const struct sideband *sideband);
 
-/* Visits, in order of time, at least every report from before this call. False if some were lost.
+/*
+ * Visits, in order of time, at least every report from before this call. False if some were lost.
  */
 bool sideband_drain(struct sideband *sideband,
 		    void (*visit)(void *context, const struct sideband_report *report),

@@ -16,7 +16,8 @@ struct startup_hold;
 
 struct startup_hold_options {
 	int pid;
-	/* Waits until what the process has mapped is probed. Returns whether a runtime is among it.
+	/*
+	 * Waits until what the process has mapped is probed. Returns whether a runtime is among it.
 	 */
 	bool (*probe_mapped_code)(void *context);
 	/* Called once, while the process is still stopped. */

@@ -76,7 +76,8 @@ enum row_flag {
 	ROW_HOST_STUB = 1 << 1,
 	/* The grid counts work-items and not blocks. */
 	ROW_GLOBAL_SIZE = 1 << 2,
-	/* It returns an object, and its status goes to `out`. Otherwise it is the other way round.
+	/*
+	 * It returns an object, and its status goes to `out`. Otherwise it is the other way round.
 	 */
 	ROW_RETURNS_OBJECT = 1 << 3,
 	ROW_RETURNS_NOTHING = 1 << 4,

@@ -1,4 +1,5 @@
-/* C++ symbols as people read them. Anything else comes back as it is. The caller frees the result.
+/*
+ * C++ symbols as people read them. Anything else comes back as it is. The caller frees the result.
  */
 #pragma once
 

@@ -12,8 +12,10 @@ enum compression { COMPRESSION_ZSTD, COMPRESSION_DEFLATE, COMPRESSION_NONE };
 /* Perfetto asks for batches under 512 KB. */
 enum { BATCH_BYTES = 480 << 10 };
 
-/* The packets that tell an old viewer why a zstd trace looks empty have this sequence to
- * themselves. */
+/*
+ * The packets that tell an old viewer why a zstd trace looks empty have this sequence to
+ * themselves.
+ */
 enum { NOTICE_SEQUENCE_ID = 0x7a737464 };
 
 struct batch_writer {
