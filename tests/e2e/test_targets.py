@@ -356,12 +356,16 @@ def test_the_commands_status_and_streams_are_its_own(session):
     assert run.stdout == "late\n"
 
 
-def test_the_command_inherits_no_limit_mask_or_tracer(session):
-    command = [
-        "sh",
-        "-c",
-        "ulimit -n; env true; grep -E '^(Sig(Blk|Ign)|TracerPid)' /proc/$$/status",
-    ]
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["sh", "-c", "ulimit -n; env true; grep ^TracerPid /proc/$$/status"],
+        # Without a shell, which changes its own mask around each child.
+        ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"],
+    ],
+    ids=["limit-and-tracer", "signals"],
+)
+def test_the_command_inherits_no_limit_mask_or_tracer(session, command):
     assert session.record(*command).stdout == session.start(*command).finish().stdout
 
 
