@@ -16,7 +16,6 @@ struct correlator {
 	const struct proven_programs *proven;
 	struct hashmap processes, threads;
 	uint64_t bookkeeping_lost;
-
 	struct busiest_thread busiest_ended;
 	uint64_t start_ns;
 };
@@ -30,9 +29,9 @@ struct correlator *correlator_create(const struct sink *sink, const struct prove
 	return correlator;
 }
 
-static void destroy_thread(struct thread *thread, uint64_t time_ns, const char *why)
+/* Its calls must have been closed. */
+static void destroy_thread(struct thread *thread)
 {
-	thread_calls_close(&thread->calls, time_ns, why);
 	free(thread->name);
 	free(thread);
 }
@@ -41,8 +40,11 @@ void correlator_destroy(struct correlator *correlator)
 {
 	if (!correlator)
 		return;
-	hashmap_for_each(entry, &correlator->threads)
-		destroy_thread(entry->value, 0, NULL);
+	hashmap_for_each(entry, &correlator->threads) {
+		struct thread *thread = entry->value;
+		thread_calls_close(&thread->calls, 0, NULL);
+		destroy_thread(thread);
+	}
 	hashmap_for_each(entry, &correlator->processes)
 		traced_process_destroy(entry->value);
 	hashmap_deinit(&correlator->threads);
@@ -50,9 +52,11 @@ void correlator_destroy(struct correlator *correlator)
 	free(correlator);
 }
 
-static void emit_thread(const struct correlator *correlator, const struct thread_calls *calls,
-			const char *name, enum event_kind kind, uint64_t time_ns)
+static void emit_thread(const struct correlator *correlator, const struct thread *thread,
+			enum event_kind kind, uint64_t time_ns)
 {
+	const struct thread_calls *calls = &thread->calls;
+	const char *name = thread->name;
 	const struct traced_process *process = calls->process;
 	struct thread_info info = { calls->pid, calls->tid, name,
 				    process->name ? process->name : name, process->command_line };
@@ -64,7 +68,7 @@ static void name_thread(const struct correlator *correlator, struct thread *thre
 {
 	free(thread->name);
 	thread->name = text_valid_utf8(name);
-	emit_thread(correlator, &thread->calls, thread->name, EVENT_THREAD, time_ns);
+	emit_thread(correlator, thread, EVENT_THREAD, time_ns);
 }
 
 static void add_to_thread(const struct correlator *correlator, struct thread *thread,
@@ -107,10 +111,10 @@ static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
 	collect_parked(correlator, thread, time_ns);
 	parking_release(correlator->proven->programs, tid);
 	thread_calls_close(&thread->calls, time_ns, "its thread ended first");
-	emit_thread(correlator, &thread->calls, thread->name, EVENT_THREAD_END, time_ns);
+	emit_thread(correlator, thread, EVENT_THREAD_END, time_ns);
 	overhead_compare(&thread->overhead, tid, time_ns - correlator->start_ns,
 			 &correlator->busiest_ended);
-	destroy_thread(thread, time_ns, NULL);
+	destroy_thread(thread);
 }
 
 static void end_threads_of(struct correlator *correlator, int pid, uint64_t time_ns)
