@@ -15,7 +15,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/lib/linux-
 
 VERSION := 0.1.0
 ARCH := $(shell uname -m)
-PACKAGES := libbpf libelf libzstd zlib capstone libxxhash
+PACKAGES := libbpf libelf libdw libzstd liblzma zlib capstone libxxhash
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers $(WERROR)
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DGPUOBS_VERSION='"$(VERSION)"' -pthread -Iuser -iquote . \

@@ -57,6 +57,24 @@ static __always_inline __u64 entry_stack_pointer(const struct pt_regs *regs)
 	return regs->sp - 8;
 }
 
+/* Those that a callee has to preserve, which are all that unwind rules can depend on. */
+static __always_inline void save_registers(const struct pt_regs *regs, struct stack_copy *copy)
+{
+	copy->sp = regs->sp;
+	copy->bp = regs->bp;
+	copy->bx = regs->bx;
+	copy->r12 = regs->r12;
+	copy->r13 = regs->r13;
+	copy->r14 = regs->r14;
+	copy->r15 = regs->r15;
+}
+
+/* Also the thread's pthread_t. */
+static __always_inline __u64 thread_pointer(const struct task_struct *task)
+{
+	return task->thread.fsbase;
+}
+
 /* What a return probe puts in place of the return address. */
 static __always_inline __u64 return_trampoline(const struct task_struct *task)
 {

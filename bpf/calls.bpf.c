@@ -7,11 +7,11 @@
  * arguments to user space.
  */
 #include "calls.h"
-#include "frames.bpf.h"
 #include "nesting.bpf.h"
 #include "payload.bpf.h"
 #include "pids.bpf.h"
 #include "ring.bpf.h"
+#include "stacks.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -19,7 +19,6 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 enum { ARM_RETURN = 0, SKIP_RETURN = 1 };
 
 const volatile struct probe_spec specs[MAX_PROBES];
-const volatile bool with_stacks;
 
 __u32 recording; /* 0 or 1 */
 
@@ -32,7 +31,7 @@ struct thread {
 	__u32 pid, tid;
 	__u64 owner; /* Of the newest link that it has hit. */
 	__u64 introduced_ns;
-	struct frame_walk walk;
+	__u64 salt;
 	struct nesting nesting;
 	struct entry_record entry;
 	union {
@@ -99,6 +98,7 @@ static __always_inline bool introduce_thread(const struct hit *hit)
 	struct thread *thread = hit->thread;
 	thread->tid = visible_id(hit->task);
 	thread->pid = visible_id(hit->task->group_leader);
+	thread->salt = address_salt(thread->pid, hit->task->self_exec_id);
 	/* Single links filter by address space, which a vfork child shares with its parent. */
 	if (thread->pid != COOKIE_PID(hit->cookie) ||
 	    (thread->owner && (__s16)(COOKIE_GENERATION(hit->cookie) - (__u16)thread->owner) < 0))
@@ -193,8 +193,7 @@ static __always_inline void send_lower_layer(const struct hit *hit, const struct
 		count_loss(&losses.details);
 }
 
-static __always_inline void remember_call(const struct hit *hit, __u64 return_address,
-					  struct open_call *call)
+static __always_inline void remember_call(const struct hit *hit, struct open_call *call)
 {
 	const volatile struct probe_spec *spec = hit->spec;
 	call->sp = hit->regs->sp;
@@ -202,7 +201,7 @@ static __always_inline void remember_call(const struct hit *hit, __u64 return_ad
 	call->probe = COOKIE_PROBE(hit->cookie);
 	call->category = spec->category;
 	call->layer = spec->layer;
-	call->return_address = return_address;
+	call->return_address = hit->thread->entry.words[RETURN_ADDRESS_WORD];
 	call->first_argument = hit->regs->di;
 	call->lower.count = 0;
 	call->out_pointer = argument(hit, spec->out_word);
@@ -218,28 +217,26 @@ static __always_inline void record_call(const struct hit *hit, bool timed, struc
 	struct thread *thread = hit->thread;
 	struct nesting *nesting = &thread->nesting;
 	bool is_bookkeeping = hit->spec->category == SPEC_BOOKKEEPING;
-	read_values(hit, with_stacks || !timed);
+	bool with_stack = !is_bookkeeping && wants_stack();
+	read_values(hit, with_stack || !timed);
 
-	/* After a tail call, the slot holds the trampoline already. */
-	const struct open_call *top = timed_call(nesting, nesting->depth - 1);
-	__u64 return_address = UNLIKELY(nesting->depth && top->sp == hit->regs->sp)
-				       ? top->return_address
-				       : thread->entry.words[RETURN_ADDRESS_WORD];
 	if (call)
-		remember_call(hit, return_address, call);
-	__u64 word_count = hit->spec->value_words;
-	if (with_stacks && !is_bookkeeping) {
-		walk_frames(hit->regs, return_address, nesting, &thread->walk,
-			    &thread->entry.words[AT_MOST(word_count, MAX_VALUE_WORDS)]);
-		word_count += thread->walk.count;
+		remember_call(hit, call);
+	__u64 word_count = AT_MOST(hit->spec->value_words, MAX_VALUE_WORDS);
+	struct stack_request request = { hit->regs, hit->task, thread->pid, thread->tid, thread->salt };
+	if (with_stack) {
+		if (thread->entry.header.stack_words)
+			request.return_address = thread->entry.words[RETURN_ADDRESS_WORD];
+		word_count += take_stack(&request, (void *)&thread->entry.words[word_count]);
 	}
 
+	/* Only now, so that the call's duration leaves out the walk. */
 	fill_header(hit, RECORD_ENTRY, nesting->depth, &thread->entry.header);
 	if (!timed)
 		thread->entry.header.flags &= ~RECORD_TIMED;
 	thread->entry.bookkeeping_lost = losses.bookkeeping;
 	bool recorded = ring_send_entry(&thread->entry, word_count, !is_bookkeeping,
-					&thread->calls_until_check);
+					request.wakes_reader, &thread->calls_until_check);
 	if (call) {
 		call->recorded = recorded;
 		call->start_ns = thread->entry.header.time_ns;

@@ -1,17 +1,13 @@
 /* What calls.bpf.c and user space agree on: probe descriptions going in, records coming out. */
 #pragma once
 
-#ifdef __bpf__
-#include <vmlinux.h>
-#else
-#include <linux/types.h>
-#endif
+#include "stacks.h"
 
 enum {
 	MAX_PROBES = 1024,
 	/*
 	 * A call's words, in this order: argument registers, the return address, stack arguments,
-	 * blocks of memory that arguments point to, and the stack's return addresses.
+	 * blocks of memory that arguments point to, and the stack.
 	 */
 	REGISTER_WORDS = 6,
 	RETURN_ADDRESS_WORD = REGISTER_WORDS,
@@ -19,7 +15,6 @@ enum {
 	MAX_BLOCKS = 2,
 	MAX_BLOCK_WORDS = 24,
 	MAX_VALUE_WORDS = ARGUMENT_WORDS + MAX_BLOCKS * MAX_BLOCK_WORDS,
-	MAX_FRAMES = 127,
 	/* Timed calls that one thread can be inside at once. Deeper ones become instants. */
 	MAX_OPEN_CALLS = 8,
 	/* Stands for a depth in records about a call that has no return probe. */
@@ -55,7 +50,7 @@ struct probe_spec {
 	__u8 category;
 	__u8 layer;	  /* A driver's is higher than that of the runtime above it. */
 	__u8 stack_words; /* To read from the stack pointer on, so with the return address. */
-	__u8 value_words; /* All but the frames. */
+	__u8 value_words; /* All but the stack. */
 	__u8 layer_word;  /* The one argument that a lower layer passes up. */
 	__u8 out_word;	  /* `out_size` bytes are read through this argument at return. */
 	__u8 out_size;
@@ -95,6 +90,9 @@ enum record_type {
 	RECORD_LAYER,	    /* return_record: only its `lower`, for the latest untimed call */
 	RECORD_PAYLOAD,	    /* payload_record, for the call that is open at `depth` */
 	RECORD_THREAD_NAME, /* payload_record */
+	/* These come before the entry whose stack needs them. */
+	RECORD_STACK_BLOCK,  /* stack_block_record */
+	RECORD_PYTHON_CHUNK, /* A header, a python_chunk and its bytes. */
 };
 
 struct record_header {
@@ -136,14 +134,14 @@ struct parking_place {
 	__u64 tid, introduced_ns;
 } __attribute__((aligned(64)));
 
-/* It may end after the words in use. The frames among them come innermost first. */
+/* It may end after the words in use. */
 struct entry_record {
 	struct record_header header;
 	/* When this grows, a handle may have been given a name that user space never saw. */
 	__u32 bookkeeping_lost;
 	__u32 word_count;
 	struct parked_return previous; /* The thread's latest, which may have come before. */
-	__u64 words[MAX_VALUE_WORDS + MAX_FRAMES];
+	__u64 words[MAX_VALUE_WORDS + MAX_STACK_WORDS];
 };
 
 struct return_record {
@@ -157,6 +155,12 @@ struct payload_record {
 	struct record_header header;
 	__u64 size;
 	char bytes[];
+};
+
+struct stack_block_record {
+	struct record_header header;
+	__u64 address;
+	__u64 words[STACK_BLOCK_WORDS];
 };
 
 struct ring_losses {

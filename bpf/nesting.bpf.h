@@ -19,7 +19,7 @@ struct open_call {
 	__u8 layer;
 	__u32 recorded; /* Its entry record reached the ring. */
 	__u64 start_ns;
-	__u64 return_address;
+	__u64 return_address; /* Only of an untimed call, and as it is on the stack. */
 	__u64 first_argument;
 	struct lower_layer lower;
 	__u64 lower_sp, lower_site;

@@ -7,6 +7,7 @@ enum { PROCESSES_PER_RUN = 256 };
 
 __u32 own_pid_level;
 __u64 own_pid_namespace;
+__u32 own_exec_id;
 struct lock_walk lock_walk;
 
 static __always_inline __u64 namespace_at_own_level(const struct task_struct *task)
@@ -25,6 +26,7 @@ int find_own_namespace(void *context)
 	const struct task_struct *task = (void *)bpf_get_current_task();
 	own_pid_level = BPF_CORE_READ(task, thread_pid, level);
 	own_pid_namespace = namespace_at_own_level(task);
+	own_exec_id = BPF_CORE_READ(task, self_exec_id);
 	return 0;
 }
 

@@ -13,6 +13,7 @@ enum { SHORT_ENTRY_WORDS = 10 };
 const volatile __u64 wake_above_bytes;
 /* New calls are dropped above this, which leaves room for the returns and names of earlier ones. */
 const volatile __u64 drop_above_bytes;
+const volatile __u64 drop_extras_above_bytes;
 
 __u32 wake_sent; /* User space clears it when it has drained the ring. */
 struct ring_losses losses;
@@ -40,11 +41,18 @@ static __always_inline bool ring_send(void *record, __u64 size)
 	return !bpf_ringbuf_output(&ring, record, size, BPF_RB_NO_WAKEUP);
 }
 
-/* User space drains on a timer. It is woken only when the ring fills faster than that. */
-static __always_inline bool ring_send_entry(struct entry_record *entry, __u64 word_count,
-					    bool may_drop, __u32 *calls_until_check)
+/* For what only a stack needs. It leaves the rest of the ring to the calls themselves. */
+static __always_inline bool ring_send_extra(void *record, __u64 size)
 {
-	__u64 wake = BPF_RB_NO_WAKEUP;
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) <= drop_extras_above_bytes &&
+	       ring_send(record, size);
+}
+
+/* User space drains on a timer, unless the ring fills faster than that or the entry is urgent. */
+static __always_inline bool ring_send_entry(struct entry_record *entry, __u64 word_count,
+					    bool may_drop, bool is_urgent, __u32 *calls_until_check)
+{
+	__u64 wake = is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 	if (UNLIKELY(!*calls_until_check)) {
 		__u64 backlog_bytes = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 		if (may_drop && backlog_bytes > drop_above_bytes)

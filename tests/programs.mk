@@ -9,6 +9,7 @@ CUDA_INCLUDE = $(if $(NVCC),-isystem $(CUDA_HOME)/include)
 WORKLOAD_FLAGS = -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=300 -D__HIP_PLATFORM_AMD__ -Itests \
 	$(CUDA_INCLUDE) -O1 -g -pthread -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer \
 	-fcf-protection=none -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
+OPTIMIZED := -O2 -fomit-frame-pointer -momit-leaf-frame-pointer
 STANDIN_FLAGS = $(WORKLOAD_FLAGS) -fPIC -O2 -fno-ipa-icf
 FUSE_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags fuse3))
 WITH_STANDINS = -Wl,--no-as-needed $(T)/standins/libcudart.so $(T)/standins/libcuda.so.1 \
@@ -69,8 +70,11 @@ $(T)/workloads/kernels-per-thread: tests/workloads/kernels.cu
 $(T)/unit/%: tests/unit/%.c tests/unit/unit.h $(PRODUCT_OBJECTS)
 	$(call compile,$(CC) $(USER_FLAGS) -Wno-unused-parameter $(CFLAGS) $(LDFLAGS),$(USER_LIBS) -lcmocka)
 
-$(T)/bench/calls: tests/bench/calls.c $(STANDINS)
-	$(call compile,$(CC) $(WORKLOAD_FLAGS),$(WITH_STANDINS) -lOpenCL)
+$(T)/bench/libdeep.so: tests/bench/deep.c tests/bench/deep.h $(STANDINS)
+	$(call compile,$(CC) $(WORKLOAD_FLAGS) $(OPTIMIZED) -fPIC -shared,-Xlinker -soname=$(@F) $(WITH_STANDINS))
+
+$(T)/bench/calls: tests/bench/calls.c $(T)/bench/libdeep.so
+	$(call compile,$(CC) $(WORKLOAD_FLAGS),$(word 2,$^) -Xlinker -rpath='$$ORIGIN' $(WITH_STANDINS) -lOpenCL)
 
 $(T)/bench/floor: tests/bench/floor.c $(PRODUCT_OBJECTS)
 	$(call compile,$(CC) $(USER_FLAGS) $(CFLAGS) $(LDFLAGS),$(USER_LIBS))

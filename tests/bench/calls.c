@@ -5,20 +5,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include <CL/cl.h>
 #include <CL/cl_icd.h>
 
+#include "deep.h"
 #include "standins/cuda_api.h"
 
-enum { BATCH = 1000, KERNELS = 48 };
+enum { KERNELS = 48 };
 
 static CUfunction kernels[KERNELS];
 
 static void driver_launch(unsigned int index)
 {
 	cuLaunchKernel(kernels[0], 64, 1, 1, 256, 1, 1, 0, NULL, NULL, NULL);
+}
+
+/* A tail call. With driver_launch, main and the three frames above that, the stack has 32. */
+__attribute__((optimize("O2"))) static void deep_launch(unsigned int index)
+{
+	deep_call(driver_launch, index);
 }
 
 static void runtime_launch(unsigned int index)
@@ -70,13 +76,6 @@ static void mixed_call(unsigned int index)
 	call_at_depth(4 + index % 400 % 13, index % 400);
 }
 
-static double now_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 static void create_kernels(void)
 {
 	cuModuleUnload(NULL);
@@ -93,6 +92,7 @@ int main(void)
 	for (char line[64]; fgets(line, sizeof(line), stdin);) {
 		void (*call)(unsigned int) = strstr(line, "driver")    ? driver_launch
 					     : strstr(line, "runtime") ? runtime_launch
+					     : strstr(line, "deep")    ? deep_launch
 					     : strstr(line, "opencl")  ? opencl_launch
 								       : mixed_call;
 		create_kernels();

@@ -35,7 +35,7 @@ static struct error *attach(enum attach_method method, int pid, const struct mod
 {
 	uint64_t address = 0;
 	uint8_t first_byte = 0;
-	struct error *err = module_visit_symbols(module, find_launch, &address);
+	struct error *err = module_visit_symbols(module, true, find_launch, &address);
 	if (err)
 		return err;
 	if (!module_read(module, address, &first_byte, 1) || first_byte != PUSH_RBP)
@@ -54,7 +54,7 @@ static struct error *attach(enum attach_method method, int pid, const struct mod
 int main(int argc, char **argv)
 {
 	struct module *module =
-		argc == 4 ? module_create(open(argv[3], O_RDONLY | O_CLOEXEC), argv[3]) : NULL;
+		argc == 4 ? module_create(open(argv[3], O_RDONLY | O_CLOEXEC), -1, argv[3]) : NULL;
 	if (!module)
 		return 2;
 	int method = 0;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/vector.h"
-#include "stacks/demangle.h"
+#include "symbols/demangle.h"
 
 static void short_names_lose_templates_and_parameters(void **state)
 {

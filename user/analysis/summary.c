@@ -19,6 +19,8 @@ static void add_call(struct summary *summary, const struct call *call)
 {
 	summary->calls++;
 	summary->by_category[call->category]++;
+	if (call->stack && call->stack->cut && !summary->cut_stacks++)
+		summary->first_cut = call->stack->cut;
 	if (!call->kernel) {
 		summary->unnamed_launches +=
 			call->category == CATEGORY_LAUNCH && !args_have(&call->args, NUMBER_GRAPH);

@@ -15,6 +15,8 @@ struct summary {
 	uint64_t by_category[CATEGORY_COUNT];
 	uint64_t failed_calls;
 	uint64_t unnamed_launches;
+	uint64_t cut_stacks;
+	const char *first_cut; /* Why the first of those was. */
 	struct losses losses;
 	uint64_t gaps, gap_ns; /* Gaps may overlap, and then count twice. */
 	struct hashmap kernels;

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/vector.h"
@@ -51,4 +53,20 @@ struct fd_path file_path_of(int fd)
 	struct fd_path path;
 	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
 	return path;
+}
+
+int file_locate_in_root(int root_fd, const char *path, bool follows_links)
+{
+	struct open_how how = {
+		.flags = O_PATH | O_CLOEXEC,
+		.resolve = RESOLVE_IN_ROOT |
+			   (follows_links ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS),
+	};
+	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+}
+
+int file_reopen(int located_fd)
+{
+	/* O_NONBLOCK: do not wait for somebody's lease on the file. */
+	return open(file_path_of(located_fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }

@@ -16,3 +16,11 @@ struct fd_path {
 	char text[32];
 };
 struct fd_path file_path_of(int fd);
+
+/*
+ * An O_PATH descriptor, which is harmless even if the file is a device. No link or ".." leads out
+ * of the root. Both return -1 with errno set.
+ */
+int file_locate_in_root(int root_fd, const char *path, bool follows_links);
+/* Opens for reading what has been located. */
+int file_reopen(int located_fd);

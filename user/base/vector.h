@@ -48,6 +48,20 @@ static inline void *vector_grown(void *items, size_t *capacity, size_t needed, s
 		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare)      \
 		 : (void)0)
 
+/* In a vector that is sorted by `field`: how many items have it at `limit` or below. */
+#define vector_count_up_to(vector, field, limit)                                                   \
+	({                                                                                         \
+		size_t low = 0, high = (vector)->count;                                            \
+		while (low < high) {                                                               \
+			size_t middle = low + (high - low) / 2;                                    \
+			if ((vector)->items[middle].field <= (limit))                              \
+				low = middle + 1;                                                  \
+			else                                                                       \
+				high = middle;                                                     \
+		}                                                                                  \
+		low;                                                                               \
+	})
+
 #define vector_for_each(item, vector)                                                              \
 	for (__typeof__(*(vector)->items) *item = (vector)->items;                                 \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)

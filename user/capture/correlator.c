@@ -12,7 +12,8 @@ struct thread {
 };
 
 struct correlator {
-	const struct sink *sink;
+	struct naming_queue *queue;
+	struct stack_services services;
 	const struct proven_programs *proven;
 	struct hashmap processes, threads;
 	uint64_t bookkeeping_lost;
@@ -20,10 +21,11 @@ struct correlator {
 	uint64_t start_ns;
 };
 
-struct correlator *correlator_create(const struct sink *sink, const struct proven_programs *proven)
+struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer, const struct proven_programs *proven)
 {
 	struct correlator *correlator = NEW(struct correlator);
-	correlator->sink = sink;
+	correlator->queue = queue;
+	correlator->services = (struct stack_services){ symbolizer, proven->programs->rules };
 	correlator->proven = proven;
 	correlator->start_ns = clock_now_ns();
 	return correlator;
@@ -60,7 +62,7 @@ static void emit_thread(const struct correlator *correlator, const struct thread
 	const struct traced_process *process = calls->process;
 	struct thread_info info = { calls->pid, calls->tid, name,
 				    process->name ? process->name : name, process->command_line };
-	sink_emit(correlator->sink, (struct event){ kind, time_ns, .thread = &info });
+	naming_queue_add(correlator->queue, (struct event){ kind, time_ns, .thread = &info }, (struct call_names){ 0 });
 }
 
 static void name_thread(const struct correlator *correlator, struct thread *thread,
@@ -137,7 +139,7 @@ static struct traced_process *process_of(struct correlator *correlator, int pid,
 		 * A single link takes its breakpoint out of a child at the first hit, and arms
 		 * nothing.
 		 */
-		process = traced_process_create(hashmap_get(&correlator->processes, parent_pid),
+		process = traced_process_create(hashmap_get(&correlator->processes, parent_pid), &correlator->services,
 						correlator->proven->programs->method !=
 							ATTACH_SINGLE);
 		hashmap_put(&correlator->processes, pid, process);
@@ -175,7 +177,7 @@ static struct thread *thread_of(struct correlator *correlator, const struct reco
 	thread = NEW(struct thread);
 	thread->calls.pid = (int)record->pid;
 	thread->calls.tid = (int)record->tid;
-	thread->calls.sink = correlator->sink;
+	thread->calls.queue = correlator->queue;
 	thread->calls.process = process_of(correlator, thread->calls.pid, 0);
 	thread->calls.process->has_records = true;
 	hashmap_put(&correlator->threads, record->tid, thread);

@@ -6,14 +6,14 @@
  */
 #pragma once
 
+#include "capture/naming_queue.h"
 #include "capture/overhead.h"
-#include "event/event.h"
 #include "process/change.h"
 
 struct correlator;
 
-/* Both arguments must outlive it. */
-struct correlator *correlator_create(const struct sink *sink, const struct proven_programs *proven);
+/* The arguments must outlive it. */
+struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer, const struct proven_programs *proven);
 void correlator_destroy(struct correlator *correlator);
 
 void correlator_add_change(struct correlator *correlator, const struct change *change);

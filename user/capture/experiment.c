@@ -17,10 +17,14 @@
 #include "base/clock.h"
 #include "capture/links.h"
 #include "runtimes/catalog.h"
+#include "unwind/row.h"
+#include "unwind/rule_table.h"
 
 enum {
 	DEEP_FRAMES = 32,
-	UNTIMED_KINDS = 3,
+	TYPICAL_FRAME_WORDS = 16,
+	PAGE_WORDS = 512,
+	UNTIMED_KINDS = 4,
 	ROUNDS = 5,
 	CALLS_PER_ROUND = 40,
 	CALLS = ROUNDS * CALLS_PER_ROUND
@@ -32,17 +36,19 @@ void experiment_stepped(void);
 void experiment_timed(void);
 /* Calls the function with that frame pointer, which decides how long its stack is. */
 void experiment_call(void (*function)(void), const void *frame_pointer);
+extern const char experiment_called[];
 __asm__(".pushsection .text\n"
 	"experiment_untimed: push %rbp; pop %rbp; ret\n"
 	"experiment_stepped: xor %eax, %eax; ret\n"
 	"experiment_timed: push %rbp; pop %rbp; ret\n"
-	"experiment_call: push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret\n"
+	"experiment_call: push %rbp; mov %rsi, %rbp; call *%rdi\n"
+	"experiment_called: pop %rbp; ret\n"
 	".popsection");
 
 /* In memory that parent and child share. */
 struct findings {
 	sem_t attached;
-	uint64_t untimed_ns, stepped_ns, deep_ns, timed_ns;
+	uint64_t untimed_ns, stepped_ns, deep_ns, scattered_ns, timed_ns;
 	bool survived_filter;
 };
 
@@ -59,15 +65,27 @@ static uint64_t time_calls(void (*function)(void), const void *frame_pointer)
 	return best_ns / CALLS_PER_ROUND;
 }
 
+/* Links frames that are `stride` words apart, the last at the end of `words`. Returns the first. */
+static const void *link_frames(const void **words, size_t stride)
+{
+	const void *caller = NULL;
+	for (size_t i = 0; i < DEEP_FRAMES; i++) {
+		const void **frame = words + (size_t)DEEP_FRAMES * PAGE_WORDS - 2 - i * stride;
+		frame[0] = caller;
+		frame[1] = experiment_called;
+		caller = frame;
+	}
+	return caller;
+}
+
 static void *make_calls(void *argument)
 {
 	struct findings *findings = argument;
-	const void *chain[DEEP_FRAMES][2] = { 0 };
-	for (int i = 1; i < DEEP_FRAMES; i++)
-		chain[i - 1][0] = chain[i];
+	_Alignas(PAGE_WORDS * 8) const void *words[DEEP_FRAMES * PAGE_WORDS];
 	findings->untimed_ns = time_calls(experiment_untimed, NULL);
 	findings->stepped_ns = time_calls(experiment_stepped, NULL);
-	findings->deep_ns = time_calls(experiment_untimed, chain);
+	findings->deep_ns = time_calls(experiment_untimed, link_frames(words, TYPICAL_FRAME_WORDS));
+	findings->scattered_ns = time_calls(experiment_untimed, link_frames(words, PAGE_WORDS));
 	findings->timed_ns = time_calls(experiment_timed, NULL);
 	return NULL;
 }
@@ -172,6 +190,7 @@ static struct error *judge(struct proven_programs *proven, const struct findings
 		.entry_ns = findings->untimed_ns,
 		.return_ns = excess(findings->timed_ns, findings->untimed_ns),
 		.frame_ns = excess(findings->deep_ns, findings->untimed_ns) / DEEP_FRAMES,
+		.read_ns = excess(findings->scattered_ns, findings->untimed_ns) / DEEP_FRAMES,
 		.step_ns = excess(findings->stepped_ns, findings->untimed_ns),
 	};
 	return NULL;
@@ -190,10 +209,16 @@ static struct error *fire_probes(struct proven_programs *proven)
 		run_child(findings, parent_pid);
 	struct error *err = pid < 0 ? error_errno(errno, "fork") : attach_to_child(proven, pid);
 	if (pid > 0) {
+		struct rule_table rules = { proven->programs->rules };
+		struct unwind_row by_frame_pointer;
+		unwind_row_find(NULL, 0, &by_frame_pointer);
+		rule_table_put(&rules, address_salt(pid, proven->programs->own_exec_id),
+			       (uintptr_t)experiment_called, unwind_row_to_rule(&by_frame_pointer));
 		*proven->programs->recording = true;
 		sem_post(&findings->attached);
 		waitpid(pid, NULL, 0);
 		*proven->programs->recording = false;
+		rule_table_clear(&rules);
 	}
 	if (!err)
 		err = judge(proven, findings);

@@ -3,19 +3,36 @@
 #include "base/clock.h"
 #include "runtimes/catalog.h"
 
+/* Copying this much of a stack takes about as long as walking one frame. */
+enum { COPY_BYTES_PER_FRAME_COST = 32 };
+
 static uint64_t cost_of_hit(unsigned int flags, const struct probe_costs *costs)
 {
 	return costs->entry_ns + (flags & RECORD_STEPPED ? costs->step_ns : 0) +
 	       (flags & RECORD_TIMED ? costs->return_ns : 0);
 }
 
+static uint64_t cost_of_stack(const struct entry_record *entry, const struct probe_costs *costs)
+{
+	size_t first = catalog_probe(entry->header.probe)->spec.value_words;
+	if (entry->word_count == first)
+		return 0;
+	struct stack_head head;
+	memcpy(&head, &entry->words[first], sizeof(head));
+	uint64_t native_frames = head.native_words;
+	if (head.native_end == STACK_COPIED) {
+		const struct stack_copy *copy = (const void *)&entry->words[first + 1];
+		native_frames = (copy->ranges[0].end - copy->ranges[0].start) / COPY_BYTES_PER_FRAME_COST;
+	}
+	return native_frames * costs->frame_ns +
+	       (entry->word_count - first - 1 - head.native_words) * costs->read_ns;
+}
+
 void overhead_charge(struct thread_overhead *overhead, const struct record_header *record,
 		     const struct probe_costs *costs, bool declines_returns)
 {
 	if (record->type == RECORD_ENTRY) {
-		uint64_t frames = ((const struct entry_record *)record)->word_count -
-				  catalog_probe(record->probe)->spec.value_words;
-		overhead->cost_ns += cost_of_hit(record->flags, costs) + frames * costs->frame_ns;
+		overhead->cost_ns += cost_of_hit(record->flags, costs) + cost_of_stack((const void *)record, costs);
 	} else if (record->type == RECORD_RETURN || record->type == RECORD_LAYER) {
 		const struct lower_layer *lower = &((const struct return_record *)record)->lower;
 		unsigned int flags = lower->flags & (declines_returns ? ~RECORD_TIMED : ~0);

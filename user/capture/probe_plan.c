@@ -2,6 +2,7 @@
 
 #include "base/hashmap.h"
 #include "capture/probe_site.h"
+#include "python/interpreter.h"
 #include "runtimes/catalog.h"
 
 /* A real library has a few hundred. */
@@ -11,11 +12,13 @@ struct search {
 	const struct module *module;
 	struct hashmap probes; /* By the function's address, because aliases share one. */
 	VECTOR(struct site_choice) choices;
+	struct python_symbols python;
 };
 
 static void consider_symbol(void *context, const struct elf_symbol *symbol)
 {
 	struct search *search = context;
+	python_symbols_note(&search->python, symbol);
 	const struct probe *probe = symbol->is_function ? catalog_find(symbol->name) : NULL;
 	if (!probe || search->choices.count == MAX_SITES)
 		return;
@@ -40,14 +43,12 @@ static void destroy_plan(void *data)
 	free(plan);
 }
 
-const struct probe_plan *probe_plan_of(struct module *module)
+static void *create_plan(struct module *module)
 {
-	if (module->slots[MODULE_PROBE_PLAN].data)
-		return module->slots[MODULE_PROBE_PLAN].data;
-
 	struct probe_plan *plan = NEW(struct probe_plan);
 	struct search search = { module };
-	plan->unreadable = module_visit_symbols(module, consider_symbol, &search);
+	plan->unreadable = module_visit_symbols(module, true, consider_symbol, &search);
+	python_interpreter_conclude(module, &search.python);
 	probe_site_choose_all(module, search.choices.items, search.choices.count);
 	vector_for_each(choice, &search.choices) {
 		const struct probe *probe = hashmap_get(&search.probes, choice->function_address);
@@ -63,9 +64,12 @@ const struct probe_plan *probe_plan_of(struct module *module)
 	}
 	hashmap_deinit(&search.probes);
 	vector_deinit(&search.choices);
-	module->slots[MODULE_PROBE_PLAN].data = plan;
-	module->slots[MODULE_PROBE_PLAN].destroy = destroy_plan;
 	return plan;
+}
+
+const struct probe_plan *probe_plan_of(struct module *module)
+{
+	return module_derive(module, MODULE_PROBE_PLAN, create_plan, destroy_plan);
 }
 
 void probe_plan_select(const struct probe_plan *plan, unsigned int apis, bool entry_only,

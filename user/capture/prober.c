@@ -12,8 +12,10 @@
 #include "base/log.h"
 #include "base/worker.h"
 #include "capture/probe_plan.h"
+#include "capture/python_target.h"
 #include "capture/rewrite_watch.h"
 #include "process/procfs.h"
+#include "python/interpreter.h"
 #include "runtimes/catalog.h"
 
 #define RETRY_PERIOD_NS (500 * NS_PER_MS)
@@ -43,6 +45,7 @@ struct library {
 struct process {
 	int pid;
 	VECTOR(struct library) libraries;
+	struct python_target python;
 	uint64_t blind_gap_id;
 	uint16_t generation;
 	uint64_t leader_exit_ns;
@@ -55,7 +58,7 @@ struct prober {
 	struct worker *worker;
 	change_mailbox mailbox;
 	struct rewrite_watch rewrites;
-	struct hashmap processes; /* Only those with a runtime or a problem. */
+	struct hashmap processes; /* Only those with a runtime, Python or a problem. */
 	uint64_t retry_due_ns;
 	bool has_new_child;
 	atomic_bool has_mail;
@@ -144,6 +147,8 @@ static void handle_mapping(struct prober *prober, const struct change *change)
 	const struct probe_plan *plan = probe_plan_of(change->mapping.module);
 	if (plan->unreadable)
 		go_blind(prober, change->pid, change->time_ns, plan->unreadable->message);
+	if (python_interpreter_in(change->mapping.module))
+		python_target_note(&process_of(prober, change->pid)->python, &change->mapping);
 	site_vector sites;
 	probe_plan_select(plan, prober->options.apis, prober->options.entry_only, &sites);
 	if (sites.count)
@@ -157,6 +162,7 @@ static void forget_program(struct prober *prober, struct process *process, uint6
 	process->generation += process->libraries.count > 0;
 	process->leader_exit_ns = 0;
 	process->borrows_memory = false;
+	python_target_forget(&process->python, prober->options.proven->programs, process->pid);
 	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
 	while (process->libraries.count)
 		drop_library(prober, process, process->libraries.count - 1, time_ns);
@@ -187,8 +193,11 @@ static void inherit_libraries(struct prober *prober, const struct change *change
 	if (!parent)
 		return;
 	bool borrows_memory = !syscall(SYS_kcmp, change->pid, change->parent_pid, KCMP_VM, 0L, 0L);
-	process_of(prober, change->pid)->borrows_memory = borrows_memory;
-	prober->has_new_child = prober->has_new_child || !borrows_memory;
+	struct process *child = process_of(prober, change->pid);
+	child->borrows_memory = borrows_memory;
+	prober->has_new_child |= !borrows_memory && parent->libraries.count;
+	if (parent->python.mapping.module)
+		python_target_note(&child->python, &parent->python.mapping);
 	vector_for_each(library, &parent->libraries) {
 		if (library->state != LIBRARY_REWRITTEN)
 			want_library(prober, change, library->module);
@@ -286,6 +295,8 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 		warn(prober, "calls of pid %d may go unrecorded: %s", process->pid, leaderless);
 		process->leader_exit_ns = 0;
 	}
+	if (process->libraries.count)
+		python_target_publish(&process->python, prober->options.proven->programs, process->pid);
 	vector_for_each(library, &process->libraries) {
 		bool is_due = library->state == LIBRARY_WANTED
 				      ? is_retry || !process->borrows_memory

@@ -65,9 +65,10 @@ static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 {
 	for (size_t id = 0; id < catalog_size(); id++)
 		skeleton->rodata->specs[id] = catalog_probe(id)->spec;
-	skeleton->rodata->with_stacks = options->with_stacks;
+	skeleton->rodata->stack_share = options->stack_period ? EVERY_STACK / options->stack_period : 0;
 	skeleton->rodata->wake_above_bytes = options->ring_bytes / 8;
 	skeleton->rodata->drop_above_bytes = options->ring_bytes - options->ring_bytes / 16;
+	skeleton->rodata->drop_extras_above_bytes = options->ring_bytes / 2;
 	bpf_map__set_max_entries(skeleton->maps.ring, options->ring_bytes);
 
 	bpf_program__set_autoload(skeleton->progs.on_session, method == ATTACH_SESSION);
@@ -110,11 +111,15 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.return_fd = bpf_program__fd(skeleton->progs.on_return),
 		.lock_walk_fd = bpf_program__fd(skeleton->progs.find_lock_holders),
 		.ring_fd = bpf_map__fd(skeleton->maps.ring),
+		.python_fd = bpf_map__fd(skeleton->maps.python_processes),
 		.ring_bytes = options->ring_bytes,
+		.takes_stacks = options->stack_period,
+		.own_exec_id = skeleton->bss->own_exec_id,
 		.recording = &skeleton->bss->recording,
 		.wake_sent = &skeleton->bss->wake_sent,
 		.losses = &skeleton->bss->losses,
 		.parking = skeleton->bss->parking,
+		.rules = skeleton->bss->rules,
 		.lock_walk = &skeleton->bss->lock_walk,
 		.skeleton = skeleton,
 	};

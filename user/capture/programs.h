@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 #include "bpf/calls.h"
@@ -21,18 +22,21 @@ const char *attach_method_name(enum attach_method method);
 enum { ATTACH_TYPE_UPROBE_MULTI = 48, ATTACH_TYPE_UPROBE_SESSION = 57 };
 
 struct program_options {
-	bool with_stacks;
+	uint32_t stack_period; /* One call in this many gets a stack; 0 for none. */
 	size_t ring_bytes; /* A power of two. */
 };
 
 struct programs {
 	enum attach_method method;
-	int session_fd, entry_fd, return_fd, lock_walk_fd, ring_fd;
+	int session_fd, entry_fd, return_fd, lock_walk_fd, ring_fd, python_fd;
 	size_t ring_bytes;
+	bool takes_stacks;
+	uint32_t own_exec_id; /* The kernel's count of gpuobs's execs, which a child inherits. */
 	/* These point into memory that is shared with the programs. */
 	volatile __u32 *recording, *wake_sent;
 	volatile struct ring_losses *losses;
 	volatile struct parking_place *parking;
+	volatile struct rule_bucket *rules;
 	struct lock_walk *lock_walk;
 	struct gpuobs_bpf *skeleton;
 };

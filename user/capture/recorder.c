@@ -7,6 +7,9 @@
 #include "process/watcher.h"
 
 #define CHANGES_TIMEOUT_NS (20 * NS_PER_MS)
+/* Records wait in the ring this long for a watcher that is behind, but only once in a row. */
+#define CHANGES_PATIENCE_NS (100 * NS_PER_MS)
+#define NAMES_TIMEOUT_NS (3 * NS_PER_S)
 #define HOLD_TIMEOUT_NS (10 * NS_PER_S)
 #define HELD_CALL_NS (250 * NS_PER_MS)
 /* For a program that was running when the probes were switched off. */
@@ -22,6 +25,8 @@ struct recorder {
 	struct prober *prober;
 	struct watcher *watcher;
 	struct startup_hold *hold;
+	struct symbolizer *symbolizer;
+	struct naming_queue queue;
 	struct correlator *correlator;
 	struct gaps gaps;
 
@@ -29,6 +34,7 @@ struct recorder {
 	change_vector changes;
 	size_t changes_applied;
 	uint64_t drain_until_ns;
+	bool is_watcher_behind;
 
 	uint64_t start_ns, end_ns; /* The end is 0 while it records. */
 	atomic_bool is_synced;	   /* At least once. */
@@ -110,6 +116,8 @@ static struct error *start_threads(struct recorder *recorder)
 								on_change, on_round_end,
 								find_wedged, recorder },
 				     &recorder->watcher);
+	if (!err)
+		err = symbolizer_create(&recorder->symbolizer);
 	if (!err && options->holds_first_pid)
 		hold_command(recorder, options->pids[0]);
 	return err;
@@ -146,6 +154,7 @@ void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
+	symbolizer_destroy(recorder->symbolizer);
 	stop_probing(recorder);
 	link_closer_finish(recorder->closer, &recorder->proven.link_fds);
 	if (recorder->has_stuck_thread)
@@ -165,7 +174,8 @@ void recorder_destroy(struct recorder *recorder)
 
 void recorder_start(struct recorder *recorder)
 {
-	recorder->correlator = correlator_create(&recorder->options.sink, &recorder->proven);
+	recorder->queue = (struct naming_queue){ &recorder->options.sink, recorder->options.sink_is_done };
+	recorder->correlator = correlator_create(&recorder->queue, recorder->symbolizer, &recorder->proven);
 	recorder->start_ns = clock_now_ns();
 	*recorder->proven.programs->recording = true;
 	/* A dead file system can hold up the first attach for good. The rest is recorded anyway. */
@@ -200,13 +210,24 @@ static void apply_changes(struct recorder *recorder, uint64_t until_ns)
 	}
 }
 
+/* What has not reached a sink that is done lies after the end. */
+static void end_by(struct recorder *recorder, uint64_t time_ns)
+{
+	recorder->end_ns = recorder->end_ns ? MIN(recorder->end_ns, time_ns) : time_ns;
+}
+
+static void advance_queue(struct recorder *recorder, uint64_t overdue_ns)
+{
+	naming_queue_advance(&recorder->queue, overdue_ns);
+	if (recorder->queue.dropped_since_ns)
+		end_by(recorder, recorder->queue.dropped_since_ns);
+}
+
 static bool take_record(void *context, const struct record_header *record, size_t size)
 {
 	struct recorder *recorder = context;
 	if (sink_is_done(recorder)) {
-		/* What is still in the ring lies after the end. */
-		recorder->end_ns =
-			recorder->end_ns ? MIN(recorder->end_ns, record->time_ns) : record->time_ns;
+		end_by(recorder, record->time_ns);
 		return false;
 	}
 	if (record->time_ns > recorder->drain_until_ns)
@@ -228,7 +249,7 @@ void recorder_drain(struct recorder *recorder)
 	recorder->drain_until_ns = clock_now_ns();
 	bool has_records = !ring_is_empty(recorder->proven.ring);
 	if (has_records)
-		watcher_sync(recorder->watcher, CHANGES_TIMEOUT_NS);
+		recorder->is_watcher_behind = !watcher_sync(recorder->watcher, recorder->is_watcher_behind ? CHANGES_TIMEOUT_NS : CHANGES_PATIENCE_NS);
 	mailbox_collect(&recorder->change_mail, &recorder->changes);
 
 	bool caught_up = !has_records || ring_drain(recorder->proven.ring, take_record, recorder);
@@ -238,6 +259,7 @@ void recorder_drain(struct recorder *recorder)
 	}
 	vector_erase(&recorder->changes, 0, recorder->changes_applied);
 	recorder->changes_applied = 0;
+	advance_queue(recorder, recorder->drain_until_ns - MIN(recorder->drain_until_ns, NAMES_TIMEOUT_NS));
 	emit_gaps(recorder);
 }
 
@@ -278,9 +300,12 @@ void recorder_stop(struct recorder *recorder)
 			break;
 	}
 
+	size_t open_calls = correlator_report_held(recorder->correlator, UINT64_MAX);
+	if (!naming_queue_is_empty(&recorder->queue))
+		symbolizer_sync(recorder->symbolizer, NAMES_TIMEOUT_NS);
+	advance_queue(recorder, UINT64_MAX);
 	recorder->final_status = recorder_status(recorder);
-	recorder->final_status.open_calls =
-		correlator_report_held(recorder->correlator, UINT64_MAX);
+	recorder->final_status.open_calls = recorder->queue.dropped_since_ns ? 0 : open_calls;
 	/* Without a later event, the viewer's timeline would end where a hung call began. */
 	if (recorder->final_status.open_calls)
 		gaps_add(&recorder->gaps, recorder->end_ns, recorder->end_ns,
@@ -306,6 +331,7 @@ struct recorder_status recorder_status(const struct recorder *recorder)
 	struct recorder_status status = {
 		.method = recorder->proven.programs->method,
 		.probing = prober_status(recorder->prober),
+		.unnamed_calls = recorder->queue.unnamed_calls,
 	};
 	if (recorder->correlator) {
 		status.recorded_ns =

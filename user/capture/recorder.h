@@ -2,11 +2,13 @@
  * The source of live events: it ties the parts of a recording together.
  *
  *   kernel reports -> watcher -> prober -> links
- *                        |          | gaps
- *                        v          v
- *   ring ----------> correlator -> sink
+ *                        |          +----- gaps ------+
+ *                        v                            v
+ *   ring ----------> correlator -> naming queue -> sink
+ *                        |              ^
+ *                        +-> symbolizer +
  *
- * The watcher, the prober and the link closer have a thread each. Events reach the sink on the
+ * The watcher, the prober, the link closer and the symbolizer have their own threads. Events reach the sink on the
  * thread that calls recorder_drain, which never waits long for any of them.
  */
 #pragma once
@@ -58,6 +60,7 @@ struct recorder_status {
 	struct probing_status probing;
 	uint64_t recorded_ns;
 	size_t open_calls;
+	uint64_t unnamed_calls; /* They reached the sink before the symbolizer had finished. */
 	struct busiest_thread busiest;
 };
 struct recorder_status recorder_status(const struct recorder *recorder);

@@ -12,7 +12,8 @@ static void release(struct held_call *held)
 	if (!held->probe)
 		return;
 	kernel_release(held->call.kernel);
-	stack_cache_release(held->stack_owner);
+	call_stack_release(held->names.stack);
+	lookup_release(held->names.stub);
 	free(held->payload.bytes);
 	held->probe = NULL;
 }
@@ -20,8 +21,7 @@ static void release(struct held_call *held)
 static void report(const struct thread_calls *thread, struct held_call *held, enum event_kind kind)
 {
 	if (makes_slice(held) && !held->is_reported)
-		sink_emit(thread->sink,
-			  (struct event){ kind, held->call.start_ns, .call = &held->call });
+		naming_queue_add(thread->queue, (struct event){ kind, held->call.start_ns, .call = &held->call }, held->names);
 	held->is_reported = true;
 }
 
@@ -30,7 +30,7 @@ static void report_end(const struct thread_calls *thread, struct held_call *held
 {
 	report(thread, held, EVENT_CALL_BEGIN);
 	if (makes_slice(held))
-		sink_emit(thread->sink, (struct event){ EVENT_CALL_END, time_ns, .call_end = end });
+		naming_queue_add(thread->queue, (struct event){ EVENT_CALL_END, time_ns, .call_end = end }, (struct call_names){ 0 });
 }
 
 static void finish_untimed(struct thread_calls *thread)
@@ -58,12 +58,19 @@ static void close_from(struct thread_calls *thread, unsigned int depth, uint64_t
 	}
 }
 
-static struct kernel *find_kernel(const struct thread_calls *thread, const struct probe *probe,
-				  const struct field_values *fields)
+/* Leaves the call as it is if these fields name nothing. */
+static void find_kernel(const struct thread_calls *thread, const struct probe *probe,
+			const struct field_values *fields, struct held_call *held)
 {
 	struct traced_process *process = thread->process;
-	return kernel_retain(
-		kernel_names_find(&process->kernel_names, &process->space, probe, fields));
+	struct found_kernel found =
+		kernel_names_find(&process->kernel_names, &process->space, probe, fields);
+	if (!found.kernel && (!found.stub || held->call.kernel))
+		return;
+	kernel_release(held->call.kernel);
+	lookup_release(held->names.stub);
+	held->call.kernel = kernel_retain(found.kernel);
+	held->names.stub = lookup_retain(found.stub);
 }
 
 static void add_entry(struct thread_calls *thread, const struct probe *probe,
@@ -89,11 +96,13 @@ static void add_entry(struct thread_calls *thread, const struct probe *probe,
 	call->category = probe->row->category;
 	call->function = probe->function;
 	call->api = api_name(probe->runtime->api);
-	call->kernel = makes_slice(held) ? find_kernel(thread, probe, &held->fields) : NULL;
-	call->stack = traced_process_stack(
-		thread->process, (const uint64_t *)record->words + probe->spec.value_words,
-		record->word_count - probe->spec.value_words);
-	held->stack_owner = stack_cache_retain(thread->process->stacks);
+	call->kernel = NULL;
+	held->names = (struct call_names){ process_stacks_get(
+		&thread->process->stacks, &thread->stacks, &thread->process->space,
+		(const uint64_t *)record->words + probe->spec.value_words,
+		record->word_count - probe->spec.value_words) };
+	if (makes_slice(held))
+		find_kernel(thread, probe, &held->fields, held);
 	decode_args(probe, &held->fields, &call->args);
 }
 
@@ -118,11 +127,7 @@ static void add_lower_layer(const struct thread_calls *thread, struct held_call 
 	if (!fields_have(&outer->fields, FIELD_KERNEL) ||
 	    (known && known->source == NAME_FROM_CREATION))
 		return;
-	struct kernel *lower = find_kernel(thread, probe, &fields);
-	if (lower) {
-		kernel_release(known);
-		outer->call.kernel = lower;
-	}
+	find_kernel(thread, probe, &fields, outer);
 }
 
 static void learn_name(const struct thread_calls *thread, const struct held_call *held,
@@ -186,6 +191,10 @@ void thread_calls_add(struct thread_calls *thread, const struct record_header *r
 	case RECORD_RETURN:
 		add_return(thread, probe, (const void *)record);
 		break;
+	case RECORD_STACK_BLOCK:
+	case RECORD_PYTHON_CHUNK:
+		process_stacks_add(&thread->process->stacks, &thread->stacks, &thread->process->space, record);
+		break;
 	default:
 		break;
 	}
@@ -225,4 +234,5 @@ void thread_calls_close(struct thread_calls *thread, uint64_t time_ns, const cha
 {
 	finish_untimed(thread);
 	close_from(thread, 0, time_ns, why);
+	thread_stacks_deinit(&thread->stacks);
 }

@@ -6,21 +6,23 @@
  */
 #pragma once
 
+#include "capture/naming_queue.h"
 #include "capture/traced_process.h"
 
 struct held_call {
 	const struct probe *probe; /* NULL for no call. */
 	bool is_reported;	   /* Its begin has gone to the sink. */
 	struct call call;
-	struct stack_cache *stack_owner;
+	struct call_names names;
 	struct field_values fields;
 	struct payload payload;
 };
 
 struct thread_calls {
 	int pid, tid;
-	const struct sink *sink;
+	struct naming_queue *queue;
 	struct traced_process *process;
+	struct thread_stacks stacks;
 	unsigned int open_depth; /* No timed call is held at or past this. */
 	struct held_call held[MAX_OPEN_CALLS + 1];
 };

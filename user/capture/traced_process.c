@@ -9,9 +9,11 @@ static void set_text(char **text, const char *bytes)
 }
 
 struct traced_process *traced_process_create(const struct traced_process *parent,
-					     bool reports_traps)
+					     const struct stack_services *services, bool reports_traps)
 {
 	struct traced_process *process = NEW(struct traced_process);
+	process->kernel_names.symbolizer = services->symbolizer;
+	process_stacks_init(&process->stacks, services);
 	if (parent) {
 		set_text(&process->name, parent->name);
 		set_text(&process->command_line, parent->command_line);
@@ -23,19 +25,13 @@ struct traced_process *traced_process_create(const struct traced_process *parent
 	return process;
 }
 
-static void forget_stacks(struct traced_process *process)
-{
-	stack_cache_release(process->stacks);
-	process->stacks = NULL;
-}
-
 static void forget_program(struct traced_process *process)
 {
 	set_text(&process->name, NULL);
 	set_text(&process->command_line, NULL);
 	address_space_deinit(&process->space);
 	kernel_names_deinit(&process->kernel_names);
-	forget_stacks(process);
+	process_stacks_clear(&process->stacks);
 }
 
 void traced_process_destroy(struct traced_process *process)
@@ -58,18 +54,6 @@ void traced_process_apply(struct traced_process *process, const struct change *c
 		kernel_names_forget_objects(&process->kernel_names, &process->space);
 	if (change->kind == CHANGE_MAP && address_space_add(&process->space, &change->mapping)) {
 		kernel_names_note_mapping(&process->kernel_names, &change->mapping);
-		forget_stacks(process);
+		process_stacks_note_replaced(&process->stacks, change->mapping.start, change->mapping.end);
 	}
-}
-
-const struct stack *traced_process_stack(struct traced_process *process,
-					 const uint64_t *return_addresses, size_t count)
-{
-	if (!count)
-		return NULL;
-	if (process->stacks && stack_cache_is_full(process->stacks))
-		forget_stacks(process);
-	if (!process->stacks)
-		process->stacks = stack_cache_create();
-	return stack_cache_get(process->stacks, &process->space, return_addresses, count);
 }

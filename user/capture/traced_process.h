@@ -3,13 +3,13 @@
 
 #include "process/change.h"
 #include "runtimes/kernel_names.h"
-#include "stacks/stack_cache.h"
+#include "stacks/process_stacks.h"
 
 struct traced_process {
 	char *name, *command_line; /* Either may be NULL. */
 	struct address_space space;
 	struct kernel_names kernel_names;
-	struct stack_cache *stacks;
+	struct process_stacks stacks;
 	bool has_records; /* Since its fork. */
 };
 
@@ -18,10 +18,7 @@ struct traced_process {
  * before its attach. Those show as a CHANGE_TRAPPED before its first record, if `reports_traps`.
  */
 struct traced_process *traced_process_create(const struct traced_process *parent,
-					     bool reports_traps);
+					     const struct stack_services *services, bool reports_traps);
 void traced_process_destroy(struct traced_process *process);
 
 void traced_process_apply(struct traced_process *process, const struct change *change);
-/* The result lives as long as process->stacks, as that is after this call. */
-const struct stack *traced_process_stack(struct traced_process *process,
-					 const uint64_t *return_addresses, size_t count);

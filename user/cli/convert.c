@@ -6,11 +6,17 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "formats/folded.h"
+#include "formats/perfetto/call_reader.h"
 #include "formats/perfetto/recompress.h"
+
+enum format { FORMAT_PFTRACE, FORMAT_FOLDED };
 
 struct convert_settings {
 	const char *output_path;
 	enum compression compression;
+	bool has_compression;
+	int format;
 };
 
 static struct error *set_output(void *settings, const char *value)
@@ -21,28 +27,30 @@ static struct error *set_output(void *settings, const char *value)
 
 static struct error *set_compression(void *settings, const char *value)
 {
+	((struct convert_settings *)settings)->has_compression = true;
 	return options_parse_compression(value,
 					 &((struct convert_settings *)settings)->compression);
 }
 
-static struct error *check_format(void *settings, const char *value)
+static struct error *set_format(void *settings, const char *value)
 {
-	(void)settings;
-	return options_choose(value, (const char *const[]){ "pftrace" }, 1, &(int){ 0 });
+	static const char *const names[] = { [FORMAT_PFTRACE] = "pftrace", [FORMAT_FOLDED] = "folded" };
+	return options_choose(value, names, ARRAY_SIZE(names), &((struct convert_settings *)settings)->format);
 }
 
 static const struct option_spec options[] = {
 	{ .help = "Options:" },
 	{ "output", 'o', "FILE", "the file to write", set_output },
 	{ "compress", 0, "KIND", COMPRESSION_HELP, set_compression },
-	{ "to", 0, "FORMAT", "pftrace (default)", check_format },
+	{ "to", 0, "FORMAT", "pftrace (default), or folded: a line for each\nstack, for flame graphs", set_format },
 };
 
 static const struct command_spec spec = {
 	"gpuobs convert --help",
-	"Rewrites a Perfetto trace with another compression. It needs no root.\n"
+	"Rewrites a trace with another compression, or as folded stacks. It needs no root.\n"
 	"\n"
 	"  gpuobs convert job.pftrace -o old.pftrace --compress deflate\n"
+	"  gpuobs convert job.pftrace -o job.folded --to folded\n"
 	"\n"
 	"Usage: gpuobs convert TRACE -o OUTPUT [OPTIONS]\n",
 	options,
@@ -56,6 +64,29 @@ static bool is_same_file(const char *path, const char *other_path)
 	       one.st_ino == other.st_ino;
 }
 
+static void add_to_folded(void *folded, const struct stack *stack, const char *name)
+{
+	folded_add(folded, stack, name);
+}
+
+static struct error *fold_trace(const char *input_path, struct output_file *output,
+				uint64_t *cut_bytes_out)
+{
+	struct folded folded = { 0 };
+	struct call_reading reading;
+	struct error *err = call_reader_visit(input_path, add_to_folded, &folded, &reading);
+	if (!err)
+		err = folded_write(&folded, output);
+	folded_deinit(&folded);
+	*cut_bytes_out = reading.cut_bytes;
+	if (!err && !reading.calls)
+		log_warning("%s has no calls", input_path);
+	if (!err && reading.lost_calls)
+		log_warning("the counts leave out %s call%s that the recording lost",
+			    units_count(reading.lost_calls).text, plural(reading.lost_calls));
+	return err;
+}
+
 static struct error *convert(const char *input_path, const struct convert_settings *settings)
 {
 	if (is_same_file(input_path, settings->output_path))
@@ -67,7 +98,7 @@ static struct error *convert(const char *input_path, const struct convert_settin
 	uint64_t cut_bytes = 0;
 	struct error *err = output_file_create(settings->output_path, &output);
 	if (!err)
-		err = recompress_trace(input_path, output, settings->compression, &cut_bytes);
+		err = settings->format == FORMAT_FOLDED ? fold_trace(input_path, output, &cut_bytes) : recompress_trace(input_path, output, settings->compression, &cut_bytes);
 	if (!err)
 		err = output_file_publish(output);
 	if (!err && cut_bytes)
@@ -95,6 +126,8 @@ int convert_main(char **argv)
 	vector_deinit(&operands.words);
 	if (!input_path || !settings.output_path)
 		return options_reject(&spec, error_create("give one trace to read, and -o OUTPUT"));
+	if (settings.format == FORMAT_FOLDED && settings.has_compression && settings.compression != COMPRESSION_NONE)
+		return options_reject(&spec, error_create("folded stacks are plain text; leave out --compress"));
 
 	struct error *err = convert(input_path, &settings);
 	if (!err)

@@ -89,7 +89,7 @@ static bool check_probes(int_vector *wedged_pids)
 		"Linux 6.10 has them, and removes probes far faster",
 		"they need Linux 5.15, CONFIG_UPROBE_EVENTS and CAP_SYS_ADMIN",
 	};
-	const struct program_options options = { .with_stacks = true, .ring_bytes = RING_BYTES };
+	const struct program_options options = { .stack_period = 1, .ring_bytes = RING_BYTES };
 	struct proven_programs best = { 0 };
 	for (int method = 0; method < ATTACH_METHODS; method++) {
 		struct proven_programs proven;

@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "symbols/helper_main.h"
+#include "symbols/helper_protocol.h"
 
 static const struct {
 	const char *name;
@@ -12,6 +14,7 @@ static const struct {
 	{ "record", record_main },
 	{ "convert", convert_main },
 	{ "doctor", doctor_main },
+	{ HELPER_COMMAND, symbol_helper_main },
 };
 
 /* With stderr closed, the trace could get its number, and the status lines with it. */

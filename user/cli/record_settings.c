@@ -13,7 +13,7 @@
 #define TEXT_OF(number) #number
 #define TEXT_OF_MACRO(macro) TEXT_OF(macro)
 
-enum { MIN_RING_BYTES = 256 << 10, MAX_RING_BYTES = 1 << 30 };
+enum { MIN_RING_BYTES = 256 << 10, MAX_RING_BYTES = 1 << 30, MAX_STACK_PERIOD = 1000000 };
 
 static struct error *apply_to_list(struct record_settings *settings, const char *list,
 				   struct error *(*apply)(struct record_settings *, const char *))
@@ -105,11 +105,22 @@ static struct error *set_compression(void *settings, const char *value)
 
 static struct error *set_stacks(void *settings, const char *value)
 {
-	int index = 0;
-	struct error *err =
-		options_choose(value, (const char *const[]){ "all", "none" }, 2, &index);
-	((struct record_settings *)settings)->recorder.programs.with_stacks = index == 0;
-	return err;
+	uint32_t *period = &((struct record_settings *)settings)->recorder.programs.stack_period;
+	if (!strchr(value, '/')) {
+		int index = 0;
+		struct error *err =
+			options_choose(value, (const char *const[]){ "all", "none", "1/N" }, 3, &index);
+		*period = index == 0;
+		return err;
+	}
+	char *end = NULL;
+	bool is_fraction = !strncmp(value, "1/", 2) && isdigit((unsigned char)value[2]);
+	unsigned long long number = is_fraction ? strtoull(value + 2, &end, 10) : 0;
+	if (!number || *end || number > MAX_STACK_PERIOD)
+		return error_create("'%s' is not 1/N with a whole N from 1 to %d, such as 1/100", value,
+				    MAX_STACK_PERIOD);
+	*period = number;
+	return NULL;
 }
 
 static struct error *set_attach(void *settings, const char *value)
@@ -151,7 +162,7 @@ static const struct option_spec options[] = {
 	{ "compress", 0, "KIND", COMPRESSION_HELP, set_compression },
 	{ .help = "What to record:" },
 	{ "apis", 0, "LIST", "of cuda, hip, opencl; default: all", set_apis },
-	{ "stacks", 0, "all|none", "default: all", set_stacks },
+	{ "stacks", 0, "WHICH", "all (default), none, or 1/N for one call in N", set_stacks },
 	{ "entry-only", 0, NULL,
 	  "no return probes: cheaper and safest, but no\ndurations or results, and fewer kernel "
 	  "names",
@@ -175,7 +186,7 @@ static const struct command_spec spec = {
 	"\n"
 	"Usage:\n"
 	"  gpuobs [record] TARGET [OPTIONS]   record a trace\n"
-	"  gpuobs convert TRACE -o OUTPUT     change a trace's compression\n"
+	"  gpuobs convert TRACE -o OUTPUT     recompress, or fold stacks\n"
 	"  gpuobs doctor                      check what works on this machine\n",
 	options,
 	ARRAY_SIZE(options),
@@ -221,7 +232,7 @@ bool record_settings_parse(char **argv, struct record_settings *settings, int *s
 		.duration_ns = UINT64_MAX,
 		.max_bytes = UINT64_MAX,
 		.recorder = { .method = ATTACH_METHODS,
-			      .programs = { .with_stacks = true,
+			      .programs = { .stack_period = 1,
 					    .ring_bytes = DEFAULT_RING_MIB << 20 } },
 	};
 	struct operands operands;

@@ -132,6 +132,18 @@ static void print_losses(const struct record_view *view)
 			   units_duration(summary->gap_ns).text);
 }
 
+static void print_stacks(const struct record_view *view)
+{
+	const struct summary *summary = view->summary;
+	if (summary->cut_stacks)
+		log_status("stacks cut short: %s (the first: %s)", units_count(summary->cut_stacks).text,
+			   summary->first_cut);
+	if (view->recorder.unnamed_calls)
+		log_status("written before all their names and lines were read: %s call%s",
+			   units_count(view->recorder.unnamed_calls).text,
+			   plural(view->recorder.unnamed_calls));
+}
+
 static void print_overhead(const struct record_view *view)
 {
 	if (!view->recorder.busiest.tid)
@@ -143,7 +155,7 @@ static void print_overhead(const struct record_view *view)
 		log_warning("overhead above %d%% slows that thread and inflates its timings; keep "
 			    "recordings short with --duration%s%s",
 			    OVERHEAD_WARNING_PERCENT,
-			    options->programs.with_stacks ? ", or try --stacks none" : "",
+			    options->programs.stack_period == 1 ? ", or try --stacks 1/100" : "",
 			    options->entry_only ? "" : ", or try --entry-only");
 }
 
@@ -152,6 +164,7 @@ void record_status_summary(const struct record_view *view)
 	print_calls(view);
 	print_kernels(view);
 	print_losses(view);
+	print_stacks(view);
 	print_overhead(view);
 	log_status("wrote %s (%s); open it at https://ui.perfetto.dev", view->settings->output_path,
 		   units_size(view->file_bytes).text);

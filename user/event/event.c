@@ -54,6 +54,34 @@ const char *name_source_name(enum name_source source)
 	return source == NAME_FROM_CREATION ? "creation" : "symbol";
 }
 
+void code_mapping_seal(struct code_mapping *mapping)
+{
+	const uint64_t numbers[] = { mapping->start, mapping->end, mapping->file_offset };
+	mapping->hash = hash_bytes(mapping->build_id, mapping->build_id_size,
+				   hash_string(mapping->path, hash_bytes(numbers, sizeof(numbers), 0)));
+}
+
+void frame_seal(struct frame *frame)
+{
+	const uint64_t parts[] = { frame->mapping->hash, frame->elf_address, (uint64_t)frame->line,
+				   frame->function ? hash_string(frame->function, 0) : 0,
+				   frame->file ? hash_string(frame->file, 0) : 0 };
+	frame->hash = hash_bytes(parts, sizeof(parts), 0);
+}
+
+struct stack *stack_create(const struct frame *const *frames, size_t depth, const char *cut)
+{
+	struct stack *stack = must_calloc(1, sizeof(*stack) + depth * sizeof(void *));
+	stack->hash = cut ? hash_string(cut, 0) : 0;
+	stack->cut = cut;
+	stack->depth = depth;
+	for (size_t i = 0; i < depth; i++) {
+		stack->frames[i] = frames[i];
+		stack->hash = hash_bytes(&frames[i]->hash, sizeof(frames[i]->hash), stack->hash);
+	}
+	return stack;
+}
+
 struct kernel *kernel_create(char *full_name, char *short_name, enum name_source source)
 {
 	struct kernel *kernel = NEW(struct kernel);

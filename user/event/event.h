@@ -45,24 +45,30 @@ struct kernel {
 	char *short_name;
 };
 
-/* A file's code in a process. */
+/* A file's code in a process. That of a Python file has only a path. */
 struct code_mapping {
 	uint64_t hash;
 	uint64_t start, end, file_offset;
-	char *path;
+	const char *path;
 	uint8_t build_id[32];
 	size_t build_id_size;
 };
 
+/* An inlined function has a frame of its own, with the address of the real one's. */
 struct frame {
 	uint64_t hash;
-	uint64_t elf_address; /* Of the return address, as the file's symbols count. */
-	char *function;	      /* NULL if no symbol covers it. */
+	/* Of the return address, as the file's symbols count. In a Python frame, the line. */
+	uint64_t elf_address;
+	const char *function; /* NULL if no symbol covers it. */
+	const char *file;     /* NULL if unknown. */
+	int line;	      /* 0 if unknown. */
+	bool is_python;
 	const struct code_mapping *mapping;
 };
 
 struct stack {
 	uint64_t hash;
+	const char *cut; /* Why it does not reach the thread's start; or NULL. Constant. */
 	size_t depth;
 	const struct frame *frames[]; /* Innermost first. */
 };
@@ -188,6 +194,12 @@ void args_complete(struct call_args *args, const struct call_args *other);
 const char *category_name(enum category category);
 const char *direction_name(enum direction direction);
 const char *name_source_name(enum name_source source);
+
+/* Each sets the hash from the other fields. */
+void code_mapping_seal(struct code_mapping *mapping);
+void frame_seal(struct frame *frame);
+/* To be freed. */
+struct stack *stack_create(const struct frame *const *frames, size_t depth, const char *cut);
 
 /* Takes over both strings. */
 struct kernel *kernel_create(char *full_name, char *short_name, enum name_source source);

@@ -1,79 +1,29 @@
 #include "process/module.h"
 
 #include <gelf.h>
-#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-	MAX_SEGMENTS = 256,
-	MAX_NOTE_BYTES = 64 << 10,
-	MAX_TABLE_BYTES = 512 << 20,
-	MAX_SECTIONS = 1 << 20,
-};
+enum { MAX_TABLE_BYTES = 512 << 20 };
 
-static void start_libelf(void)
-{
-	elf_version(EV_CURRENT);
-}
-
-/* libelf allocates for every section header at once, and a sparse file can claim billions. */
-static bool has_usable_header(int fd)
-{
-	Elf64_Ehdr header;
-	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
-	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64 ||
-	    header.e_phnum > MAX_SEGMENTS)
-		return false;
-	Elf64_Shdr first;
-	return header.e_shnum || !header.e_shoff ||
-	       pread(fd, &first, sizeof(first), (off_t)header.e_shoff) != sizeof(first) ||
-	       first.sh_size <= MAX_SECTIONS;
-}
-
-static Elf *open_elf(int fd)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, start_libelf);
-	return has_usable_header(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-}
-
-static void read_build_id(struct module *module, Elf *elf, const GElf_Phdr *header)
-{
-	if (header->p_filesz > MAX_NOTE_BYTES)
-		return;
-	Elf_Data *notes = elf_getdata_rawchunk(elf, (int64_t)header->p_offset, header->p_filesz,
-					       header->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
-	GElf_Nhdr note;
-	size_t name_at, value_at;
-	for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name_at, &value_at));) {
-		const char *bytes = notes->d_buf;
-		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof("GNU") &&
-		    !memcmp(bytes + name_at, "GNU", sizeof("GNU")) &&
-		    note.n_descsz <= sizeof(module->build_id)) {
-			module->build_id_size = note.n_descsz;
-			memcpy(module->build_id, bytes + value_at, note.n_descsz);
-		}
-	}
-}
-
-struct module *module_create(int fd, const char *path)
+struct module *module_create(int fd, int root_fd, const char *path)
 {
 	struct module *module = NEW(struct module);
 	module->references = 1;
 	module->fd = fd;
+	module->root_fd = root_fd;
 	module->path = must_strdup(path);
 	struct stat status = { 0 };
 	fstat(fd, &status);
 	module->device = status.st_dev;
 	module->inode = status.st_ino;
+	module->build_id = elf_file_build_id(fd);
 
-	Elf *elf = open_elf(fd);
+	Elf *elf = elf_file_open(fd);
 	GElf_Phdr header;
 	for (int i = 0; elf && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++) {
-		if (header.p_type == PT_NOTE)
-			read_build_id(module, elf, &header);
+		if (header.p_type == PT_GNU_EH_FRAME)
+			module->eh_frame_header = header.p_vaddr;
 		module->is_dynamic = module->is_dynamic || header.p_type == PT_DYNAMIC;
 		if (header.p_type != PT_LOAD)
 			continue;
@@ -109,9 +59,27 @@ void module_release(struct module *module)
 			module->slots[slot].destroy(module->slots[slot].data);
 	}
 	vector_deinit(&module->segments);
-	close(module->fd);
+	close_indirect(&module->fd);
+	close_indirect(&module->root_fd);
 	free(module->path);
 	free(module);
+}
+
+void module_keep(struct module *module, enum module_slot slot, void *data, void (*destroy)(void *))
+{
+	void *none = NULL;
+	if (atomic_compare_exchange_strong(&module->slots[slot].data, &none, data))
+		module->slots[slot].destroy = destroy;
+	else
+		destroy(data);
+}
+
+void *module_derive(struct module *module, enum module_slot slot,
+		    void *(*create)(struct module *), void (*destroy)(void *))
+{
+	if (!module->slots[slot].data)
+		module_keep(module, slot, create(module), destroy);
+	return module->slots[slot].data;
 }
 
 bool module_is_other_version(const struct module *module, const struct module *other)
@@ -162,34 +130,37 @@ static struct error *read_table(Elf_Scn *section, GElf_Shdr *header_out, Elf_Dat
 		return error_create("%s", elf_errmsg(-1));
 	if (header_out->sh_size > MAX_TABLE_BYTES)
 		return error_create("a table is larger than %d MiB", MAX_TABLE_BYTES >> 20);
+	if (!data_out)
+		return NULL;
 	*data_out = elf_getdata(section, NULL);
 	return *data_out ? NULL : error_create("%s", elf_errmsg(-1));
 }
 
-static struct error *visit_table(Elf *elf, Elf_Scn *section,
+static struct error *visit_table(Elf *elf, Elf_Scn *section, bool with_names,
 				 void (*visit)(void *context, const struct elf_symbol *symbol),
 				 void *context)
 {
-	GElf_Shdr header, names_header;
+	GElf_Shdr header, names_header = { 0 };
 	Elf_Data *symbols = NULL, *names = NULL;
 	struct error *err = read_table(section, &header, &symbols);
 	if (!err)
-		err = read_table(elf_getscn(elf, header.sh_link), &names_header, &names);
+		err = read_table(elf_getscn(elf, header.sh_link), &names_header,
+				 with_names ? &names : NULL);
 	if (err)
 		return err;
 	const char *text = names ? names->d_buf : NULL;
-	if (!text || !names->d_size || text[names->d_size - 1])
+	if (with_names && (!text || !names->d_size || text[names->d_size - 1]))
 		return error_create("the last name has no end");
 
 	GElf_Sym entry;
 	for (int i = 0; gelf_getsym(symbols, i, &entry); i++) {
 		int type = GELF_ST_TYPE(entry.st_info);
 		if ((type != STT_FUNC && type != STT_OBJECT) || entry.st_shndx == SHN_UNDEF ||
-		    entry.st_shndx == SHN_ABS || entry.st_name >= names->d_size ||
-		    !text[entry.st_name])
+		    entry.st_shndx == SHN_ABS || !entry.st_name ||
+		    entry.st_name >= (text ? names->d_size : names_header.sh_size))
 			continue;
 		visit(context, &(struct elf_symbol){
-				       .name = text + entry.st_name,
+				       .name = text ? text + entry.st_name : NULL,
 				       .name_file_offset = names_header.sh_offset + entry.st_name,
 				       .elf_address = entry.st_value,
 				       .size = entry.st_size,
@@ -200,11 +171,11 @@ static struct error *visit_table(Elf *elf, Elf_Scn *section,
 	return NULL;
 }
 
-struct error *module_visit_symbols(const struct module *module,
+struct error *module_visit_symbols(const struct module *module, bool with_names,
 				   void (*visit)(void *context, const struct elf_symbol *symbol),
 				   void *context)
 {
-	Elf *elf = open_elf(module->fd);
+	Elf *elf = elf_file_open(module->fd);
 	struct error *err = elf ? NULL : error_create("the file has changed");
 	int tables = 0;
 	for (Elf_Scn *section = NULL;
@@ -212,7 +183,7 @@ struct error *module_visit_symbols(const struct module *module,
 		GElf_Shdr header;
 		if (gelf_getshdr(section, &header) &&
 		    (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)) {
-			err = visit_table(elf, section, visit, context);
+			err = visit_table(elf, section, with_names, visit, context);
 			tables++;
 		}
 	}

@@ -13,35 +13,51 @@
 
 #include "base/error.h"
 #include "base/vector.h"
+#include "process/elf_file.h"
 
 struct segment {
 	uint64_t elf_address, file_offset, file_size, memory_size;
 	bool executable, writable;
 };
 
-/* What other parts derive from a module and keep with it. Each slot belongs to one thread. */
-enum module_slot { MODULE_PROBE_PLAN, MODULE_SYMBOLS, MODULE_SLOTS };
+/* What other parts derive from a module and keep with it. Each slot is filled once. */
+enum module_slot {
+	MODULE_PROBE_PLAN,
+	MODULE_PYTHON,
+	MODULE_UNWIND_TABLE,
+	MODULE_SYMBOLS,
+	MODULE_NAME_LANE,
+	MODULE_SOURCE_LANE,
+	MODULE_SLOTS,
+};
 
 struct module {
 	atomic_uint references;
 	int fd;
+	int root_fd; /* The root of the first target to map it, for its debug files; or -1. */
 	uint64_t device, inode;
-	char *path; /* As the first target to map it knew it. For display only. */
+	char *path; /* As the first target to map it knew it. */
 	VECTOR(struct segment) segments;
 	bool is_dynamic;
-	uint8_t build_id[32];
-	size_t build_id_size;
+	uint64_t eh_frame_header; /* Its ELF address, or 0. */
+	struct build_id build_id;
 	struct {
-		void *data;
+		_Atomic(void *) data;
 		void (*destroy)(void *data);
 	} slots[MODULE_SLOTS];
 };
 
-/* Takes over `fd`. Returns NULL if the file is no ELF program or library for this processor. */
-struct module *module_create(int fd, const char *path);
+/* Takes over both descriptors. NULL if it is no ELF program or library for this processor. */
+struct module *module_create(int fd, int root_fd, const char *path);
 /* Both accept NULL. */
 struct module *module_retain(struct module *module);
 void module_release(struct module *module);
+
+/* Fills the slot, or destroys the data if another thread was faster. */
+void module_keep(struct module *module, enum module_slot slot, void *data, void (*destroy)(void *));
+/* The slot's data, which is created on first use. */
+void *module_derive(struct module *module, enum module_slot slot,
+		    void *(*create)(struct module *), void (*destroy)(void *));
 
 /* Whether the two are one file, read before and after a change to it. */
 bool module_is_other_version(const struct module *module, const struct module *other);
@@ -55,13 +71,13 @@ const struct segment *module_code_in(const struct module *module, uint64_t file_
 size_t module_read(const struct module *module, uint64_t elf_address, void *bytes, size_t size);
 
 struct elf_symbol {
-	const char *name;
+	const char *name; /* NULL unless names were asked for. */
 	uint64_t name_file_offset;
 	uint64_t elf_address, size;
 	bool is_function, is_global;
 };
 
 /* Visits the functions and objects that .dynsym and .symtab define. One may come twice. */
-struct error *module_visit_symbols(const struct module *module,
+struct error *module_visit_symbols(const struct module *module, bool with_names,
 				   void (*visit)(void *context, const struct elf_symbol *symbol),
 				   void *context);

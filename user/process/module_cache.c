@@ -4,14 +4,18 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/openat2.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
 
 static const char deleted_suffix[] = " (deleted)";
+static const char vdso_path[] = "[vdso]";
+
+/* The keys of files are odd. */
+enum { VDSO_KEY = 2 };
 
 static char *without_deleted_suffix(const char *path)
 {
@@ -46,38 +50,59 @@ static int open_mapped(int pid, const struct mapped_range *range, const char *pa
 	return fd >= 0 && (has_inode(fd, range->inode) || has_path(fd, path)) ? take_fd(&fd) : -1;
 }
 
-static int open_under(const char *root, const struct mapped_range *range, const char *path)
+static int open_under(int root_fd, const struct mapped_range *range, const char *path)
 {
-	AUTO_CLOSE int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct open_how how = {
-		.flags = O_PATH | O_CLOEXEC,
-		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS,
-	};
-	AUTO_CLOSE int fd =
-		root_fd < 0 ? -1 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	AUTO_CLOSE int fd = root_fd < 0 ? -1 : file_locate_in_root(root_fd, path, false);
 	if (fd < 0)
 		return -1;
 	errno = ESTALE;
 	return has_inode(fd, range->inode) ? take_fd(&fd) : -1;
 }
 
-/* Returns an O_PATH descriptor, which is harmless even if the file is a device. */
-static int locate(int pid, const struct mapped_range *range, const char *path)
+static int open_root(const char *path)
 {
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* Gives O_PATH descriptors, of the file and of a root that it is in. Either may be -1. */
+static int locate(int pid, const struct mapped_range *range, const char *path, int *root_fd_out)
+{
+	/* The root first, so that it is there whenever the file is. */
+	AUTO_FREE char *root = must_format("/proc/%d/root", pid);
+	*root_fd_out = open_root(root);
+	int root_code = errno;
 	int fd = open_mapped(pid, range, path);
 	if (fd >= 0)
 		return fd;
-	AUTO_FREE char *root = must_format("/proc/%d/root", pid);
-	fd = open_under(root, range, path);
+	errno = root_code;
+	fd = open_under(*root_fd_out, range, path);
 	if (fd >= 0 || errno != ENOENT)
 		return fd;
 
 	/* The process has gone. Take the file from here only if it is the very same one. */
-	AUTO_CLOSE int own = open_under("/", range, path);
+	close_indirect(root_fd_out);
+	*root_fd_out = open_root("/");
+	AUTO_CLOSE int own = open_under(*root_fd_out, range, path);
 	struct stat status;
 	bool same = own >= 0 && !fstat(own, &status) && status.st_dev == range->device;
 	errno = ENOENT;
 	return same ? take_fd(&own) : -1;
+}
+
+/* Every process has the same one, so gpuobs's own serves. */
+static struct module *open_vdso(struct module_cache *cache)
+{
+	struct module *module = hashmap_get(&cache->by_file, VDSO_KEY);
+	const Elf64_Ehdr *image = (const void *)getauxval(AT_SYSINFO_EHDR);
+	if (module || !image)
+		return module;
+	AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
+	if (fd >= 0 &&
+	    file_write_all(fd, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize))
+		module = module_create(take_fd(&fd), -1, vdso_path);
+	if (module)
+		hashmap_put(&cache->by_file, VDSO_KEY, module);
+	return module;
 }
 
 void module_cache_sweep(struct module_cache *cache)
@@ -115,13 +140,14 @@ static uint64_t file_key(const struct stat *status)
 struct error *module_cache_open(struct module_cache *cache, int pid,
 				const struct mapped_range *range, struct module **module_out)
 {
-	*module_out = NULL;
+	*module_out = strcmp(range->path, vdso_path) ? NULL : module_retain(open_vdso(cache));
 	if (!range->inode || range->path[0] != '/')
 		return NULL;
 
 	AUTO_FREE char *path = without_deleted_suffix(range->path);
 	uint64_t inode_key = hash_string(path, range->inode ^ range->device << 32);
-	AUTO_CLOSE int located = locate(pid, range, path);
+	AUTO_CLOSE int root_fd = -1;
+	AUTO_CLOSE int located = locate(pid, range, path, &root_fd);
 	struct stat status;
 	if (located < 0 || fstat(located, &status)) {
 		int code = errno;
@@ -135,11 +161,10 @@ struct error *module_cache_open(struct module_cache *cache, int pid,
 	uint64_t key = file_key(&status);
 	struct module *module = hashmap_get(&cache->by_file, key);
 	if (!module) {
-		/* O_NONBLOCK: do not wait for somebody's lease on the file. */
-		int fd = open(file_path_of(located).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+		int fd = file_reopen(located);
 		if (fd < 0)
 			return error_errno(errno, "cannot open %s", path);
-		module = module_create(fd, path);
+		module = module_create(fd, take_fd(&root_fd), path);
 		if (!module)
 			return NULL;
 		hashmap_put(&cache->by_file, key, module);

@@ -138,7 +138,7 @@ struct scan {
 static void scan_range(void *context, const struct mapped_range *range)
 {
 	const struct scan *scan = context;
-	if (range->executable && range->inode)
+	if (range->executable)
 		report_mapping(scan->watcher, scan->target, scan->time_ns, range);
 }
 

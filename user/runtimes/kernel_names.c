@@ -1,8 +1,7 @@
 #include "runtimes/kernel_names.h"
 
 #include "base/text.h"
-#include "stacks/demangle.h"
-#include "stacks/symbols.h"
+#include "symbols/demangle.h"
 
 enum {
 	/* Past this, a process starts afresh, so that a leak there is no leak here. */
@@ -14,7 +13,10 @@ void kernel_names_deinit(struct kernel_names *names)
 {
 	hashmap_for_each(entry, &names->by_handle)
 		kernel_release(entry->value);
+	hashmap_for_each(entry, &names->lookups)
+		lookup_release(entry->value);
 	hashmap_deinit(&names->by_handle);
+	hashmap_deinit(&names->lookups);
 	hashmap_deinit(&names->not_stubs);
 }
 
@@ -22,59 +24,86 @@ void kernel_names_copy(struct kernel_names *names, const struct kernel_names *or
 {
 	hashmap_for_each(entry, &original->by_handle)
 		hashmap_put(&names->by_handle, entry->key, kernel_retain(entry->value));
+	hashmap_for_each(entry, &original->lookups)
+		hashmap_put(&names->lookups, entry->key, lookup_retain(entry->value));
 }
 
 /* Takes over the reference. NULL forgets the handle. */
 static void set_name(struct kernel_names *names, uint64_t handle, struct kernel *kernel)
 {
-	if (names->by_handle.count >= MAX_HANDLES)
+	if (names->by_handle.count + names->lookups.count >= MAX_HANDLES)
 		kernel_names_deinit(names);
+	lookup_release(hashmap_remove(&names->lookups, handle));
 	kernel_release(kernel ? hashmap_put(&names->by_handle, handle, kernel)
 			      : hashmap_remove(&names->by_handle, handle));
 }
 
-static void remove_once(char *text, const char *unwanted)
+static void set_found(struct kernel_names *names, uint64_t handle, struct found_kernel found)
 {
-	char *found = strstr(text, unwanted);
-	if (found)
-		memmove(found, found + strlen(unwanted), strlen(found + strlen(unwanted)) + 1);
+	lookup_retain(found.stub);
+	set_name(names, handle, kernel_retain(found.kernel));
+	if (found.stub)
+		hashmap_put(&names->lookups, handle, found.stub);
 }
 
-static struct kernel *named_kernel(const char *symbol, enum name_source source)
+static struct kernel *kernel_of_symbol(const char *symbol)
 {
 	AUTO_FREE char *full_name = demangle(symbol);
 	AUTO_FREE char *short_name = demangle_short(symbol);
-	if (source == NAME_FROM_SYMBOL) {
-		/* clang puts this before the kernel's own name. */
-		remove_once(full_name, "__device_stub__");
-		remove_once(short_name, "__device_stub__");
-	}
-	return kernel_create(text_valid_utf8(full_name), text_valid_utf8(short_name), source);
+	return kernel_create(text_valid_utf8(full_name), text_valid_utf8(short_name),
+			     NAME_FROM_CREATION);
 }
 
-static struct kernel *stub_kernel(const struct address_space *space, uint64_t address)
+/* clang puts a prefix before the kernel's own name. */
+static char *without_stub_prefix(const char *name)
+{
+	static const char prefix[] = "__device_stub__";
+	const char *found = strstr(name, prefix);
+	return found ? must_format("%.*s%s", (int)(found - name), name, found + strlen(prefix))
+		     : must_strdup(name);
+}
+
+struct kernel *kernel_of_stub(const struct lookup *stub)
+{
+	const struct source_place *places = lookup_count(stub) == 2 ? stub->places.items : NULL;
+	if (!places || !places[0].function || !places[1].function)
+		return NULL;
+	return kernel_create(without_stub_prefix(places[0].function),
+			     without_stub_prefix(places[1].function), NAME_FROM_SYMBOL);
+}
+
+static void ask_for_stub(struct kernel_names *names, const struct address_space *space,
+			 uint64_t address)
 {
 	const struct mapping *mapping = address_space_find(space, address);
-	AUTO_FREE char *symbol =
-		mapping ? symbols_name_at(mapping->module, address - mapping->bias) : NULL;
-	return symbol ? named_kernel(symbol, NAME_FROM_SYMBOL) : NULL;
+	if (mapping) {
+		struct lookup *stub = symbolizer_ask(names->symbolizer, LOOKUP_EXACT, mapping->module,
+						     address - mapping->bias);
+		set_found(names, address, (struct found_kernel){ .stub = stub });
+		lookup_release(stub);
+	} else if (names->not_stubs.count < MAX_HANDLES) {
+		hashmap_put_number(&names->not_stubs, address, 1);
+	}
 }
 
-struct kernel *kernel_names_find(struct kernel_names *names, const struct address_space *space,
-				 const struct probe *probe, const struct field_values *fields)
+struct found_kernel kernel_names_find(struct kernel_names *names, const struct address_space *space,
+				      const struct probe *probe, const struct field_values *fields)
 {
 	uint64_t handle = fields_handle(fields, FIELD_KERNEL);
 	struct kernel *kernel = handle ? hashmap_get(&names->by_handle, handle) : NULL;
-	if (kernel || !handle || !(probe->row->flags & ROW_HOST_STUB) ||
-	    hashmap_get_number(&names->not_stubs, handle))
-		return kernel;
+	if (kernel || !handle)
+		return (struct found_kernel){ kernel };
+	if (probe->row->flags & ROW_HOST_STUB && !hashmap_get(&names->lookups, handle) &&
+	    !hashmap_get_number(&names->not_stubs, handle))
+		ask_for_stub(names, space, handle);
 
-	kernel = stub_kernel(space, handle);
+	struct lookup *stub = hashmap_get(&names->lookups, handle);
+	if (lookup_is_pending(stub))
+		return (struct found_kernel){ .stub = stub };
+	kernel = kernel_of_stub(stub);
 	if (kernel)
 		set_name(names, handle, kernel);
-	else if (names->not_stubs.count < MAX_HANDLES)
-		hashmap_put_number(&names->not_stubs, handle, 1);
-	return kernel;
+	return (struct found_kernel){ kernel };
 }
 
 /* A probe cannot read a page that the process has not touched yet. The file has the same bytes. */
@@ -97,9 +126,9 @@ static struct kernel *created_kernel(const struct address_space *space,
 	if (!name || !*name)
 		return NULL;
 	if (strlen(name) < MAX_PAYLOAD_BYTES - 1)
-		return named_kernel(name, NAME_FROM_CREATION);
+		return kernel_of_symbol(name);
 	AUTO_FREE char *marked = must_format("%s...", name);
-	return named_kernel(marked, NAME_FROM_CREATION);
+	return kernel_of_symbol(marked);
 }
 
 static void forget_handles(struct kernel_names *names, const struct naming_call *call)
@@ -133,8 +162,8 @@ void kernel_names_learn(struct kernel_names *names, const struct address_space *
 	if (naming == NAMING_CREATE && made_object)
 		set_name(names, outcome->numbers[NUMBER_ADDRESS], created_kernel(space, call));
 	else if (naming == NAMING_ALIAS && made_object)
-		set_name(names, outcome->numbers[NUMBER_ADDRESS],
-			 kernel_retain(kernel_names_find(names, space, call->probe, call->fields)));
+		set_found(names, outcome->numbers[NUMBER_ADDRESS],
+			  kernel_names_find(names, space, call->probe, call->fields));
 	else if (naming == NAMING_FORGET)
 		forget_handles(names, call);
 	else if (naming == NAMING_QUERY && call->payload->size &&
@@ -147,9 +176,12 @@ static void forget_where(struct kernel_names *names,
 			 const void *context)
 {
 	VECTOR(uint64_t) stale = { 0 };
-	hashmap_for_each(entry, &names->by_handle) {
-		if (is_stale(context, entry->key))
-			vector_push(&stale, entry->key);
+	const struct hashmap *maps[] = { &names->by_handle, &names->lookups };
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
+		hashmap_for_each(entry, maps[i]) {
+			if (is_stale(context, entry->key))
+				vector_push(&stale, entry->key);
+		}
 	}
 	vector_for_each(handle, &stale)
 		set_name(names, *handle, NULL);

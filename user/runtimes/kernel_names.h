@@ -9,13 +9,16 @@
 #include "base/hashmap.h"
 #include "process/address_space.h"
 #include "runtimes/decode.h"
+#include "symbols/symbolizer.h"
 
-/* A zeroed one is empty. */
 struct kernel_names {
+	struct symbolizer *symbolizer;
 	struct hashmap by_handle;
-	struct hashmap not_stubs; /* Addresses that have been looked up in vain. */
+	struct hashmap lookups; /* Of the handles whose host stub's symbol has been asked for. */
+	struct hashmap not_stubs; /* Addresses that are in no file. */
 };
 
+/* It can be used further. */
 void kernel_names_deinit(struct kernel_names *names);
 void kernel_names_copy(struct kernel_names *names, const struct kernel_names *original);
 
@@ -41,6 +44,14 @@ void kernel_names_forget_objects(struct kernel_names *names, const struct addres
 /* Forgets the host stubs at addresses where another file now lies. */
 void kernel_names_note_mapping(struct kernel_names *names, const struct mapping *mapping);
 
-/* The kernel of a call's FIELD_KERNEL, lent until the next change; or NULL. */
-struct kernel *kernel_names_find(struct kernel_names *names, const struct address_space *space,
-				 const struct probe *probe, const struct field_values *fields);
+/* At most one is set. Both are lent until the next change. */
+struct found_kernel {
+	struct kernel *kernel;
+	struct lookup *stub; /* The symbolizer has yet to say. */
+};
+
+/* The kernel of a call's FIELD_KERNEL. */
+struct found_kernel kernel_names_find(struct kernel_names *names, const struct address_space *space,
+				      const struct probe *probe, const struct field_values *fields);
+/* Returns a reference, or NULL if the lookup has no name by now. Accepts NULL. */
+struct kernel *kernel_of_stub(const struct lookup *stub);

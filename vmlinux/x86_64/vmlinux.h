@@ -20,6 +20,7 @@ typedef _Bool bool;
 enum { false, true };
 
 enum {
+	BPF_MAP_TYPE_HASH = 1,
 	BPF_MAP_TYPE_PROG_ARRAY = 3,
 	BPF_MAP_TYPE_RINGBUF = 27,
 	BPF_MAP_TYPE_TASK_STORAGE = 29,
@@ -60,7 +61,22 @@ struct uprobes_state {
 
 struct mm_struct {
 	struct rw_semaphore mmap_lock;
+	unsigned long start_stack;
 	struct uprobes_state uprobes_state;
+};
+
+struct return_instance {
+	unsigned long stack;
+	unsigned long orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	struct return_instance *return_instances;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
 };
 
 struct upid {
@@ -81,6 +97,9 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	char comm[16];
+	unsigned long sas_ss_sp, sas_ss_size;
+	struct uprobe_task *utask;
+	struct thread_struct thread;
 };
 
 #pragma clang attribute pop

@@ -111,6 +111,7 @@ static uint64_t intern_frame(struct interning *interning, const struct frame *fr
 	uint64_t function_id =
 		frame->function ? intern_text(interning, INTERNED_FUNCTION_NAMES, frame->function)
 				: 0;
+	uint64_t file_id = frame->file ? intern_text(interning, INTERNED_SOURCE_PATHS, frame->file) : 0;
 
 	size_t entry;
 	id = begin_entry(interning, INTERNED_FRAMES, frame->hash, &entry);
@@ -118,8 +119,23 @@ static uint64_t intern_frame(struct interning *interning, const struct frame *fr
 		proto_number(&interning->added, FRAME_FUNCTION_IID, function_id);
 	proto_number(&interning->added, FRAME_MAPPING_IID, mapping_id);
 	proto_number(&interning->added, FRAME_REL_PC, frame->elf_address);
+	if (file_id)
+		proto_number(&interning->added, FRAME_SOURCE_PATH_IID, file_id);
+	if (frame->line)
+		proto_number(&interning->added, FRAME_LINE, frame->line);
 	proto_end(&interning->added, entry);
 	return id;
+}
+
+/* Stands at the root of a stack that is cut short, where a flame graph shows it. */
+static uint64_t intern_cut(struct interning *interning, const char *reason)
+{
+	struct code_mapping mapping = { .path = "[gpuobs]" };
+	AUTO_FREE char *name = must_format("[cut: %s]", reason);
+	struct frame frame = { .function = name, .mapping = &mapping };
+	code_mapping_seal(&mapping);
+	frame_seal(&frame);
+	return intern_frame(interning, &frame);
 }
 
 uint64_t intern_stack(struct interning *interning, const struct stack *stack)
@@ -130,9 +146,12 @@ uint64_t intern_stack(struct interning *interning, const struct stack *stack)
 	/* Definitions cannot nest, so the frames go first. */
 	for (size_t i = 0; i < stack->depth; i++)
 		intern_frame(interning, stack->frames[i]);
+	uint64_t cut_id = stack->cut ? intern_cut(interning, stack->cut) : 0;
 
 	size_t entry;
 	id = begin_entry(interning, INTERNED_CALLSTACKS, stack->hash, &entry);
+	if (cut_id)
+		proto_number(&interning->added, CALLSTACK_FRAME_IID, cut_id);
 	for (size_t i = stack->depth; i--;)
 		proto_number(&interning->added, CALLSTACK_FRAME_IID,
 			     find_id(interning, INTERNED_FRAMES, stack->frames[i]->hash));

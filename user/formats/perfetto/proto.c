@@ -56,3 +56,9 @@ bool proto_find_field(struct proto_span message, unsigned int number, struct pro
 	}
 	return false;
 }
+
+uint64_t proto_find_number(struct proto_span message, unsigned int number)
+{
+	struct proto_field field;
+	return proto_find_field(message, number, &field) ? field.value : 0;
+}

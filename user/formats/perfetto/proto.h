@@ -77,3 +77,5 @@ bool proto_read_field(struct proto_span *rest, struct proto_field *field_out);
 /* Finds the first field with that number. */
 bool proto_find_field(struct proto_span message, unsigned int number,
 		      struct proto_field *field_out);
+/* The same for a varint; 0 if there is none. */
+uint64_t proto_find_number(struct proto_span message, unsigned int number);

@@ -36,9 +36,7 @@ static struct error *flush(struct copy *copy)
 static struct error *copy_packet(void *context, struct proto_span packet)
 {
 	struct copy *copy = context;
-	struct proto_field sequence;
-	if (proto_find_field(packet, PACKET_SEQUENCE_ID, &sequence) &&
-	    sequence.value == NOTICE_SEQUENCE_ID)
+	if (proto_find_number(packet, PACKET_SEQUENCE_ID) == NOTICE_SEQUENCE_ID)
 		return NULL;
 	if (!copy->start_ns)
 		copy->start_ns = boot_time_of(packet);

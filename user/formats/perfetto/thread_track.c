@@ -12,6 +12,7 @@ enum annotation {
 	ANNOTATE_NAME_SOURCE,
 	ANNOTATE_DIRECTION,
 	ANNOTATE_INCOMPLETE,
+	ANNOTATE_STACK_CUT,
 	ANNOTATION_KINDS,
 };
 _Static_assert(ANNOTATION_KINDS <= (int)MAX_ANNOTATION_NAMES, "thread_track has an id for each");
@@ -38,6 +39,7 @@ static const struct {
 	[ANNOTATE_NAME_SOURCE] = { "name_source", ANNOTATION_STRING_IID },
 	[ANNOTATE_DIRECTION] = { "direction", ANNOTATION_STRING_IID },
 	[ANNOTATE_INCOMPLETE] = { "incomplete", ANNOTATION_STRING_IID },
+	[ANNOTATE_STACK_CUT] = { "stack_cut", ANNOTATION_STRING_IID },
 };
 
 void thread_track_clear(struct thread_track *track)
@@ -211,6 +213,8 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 		annotate_constant(track, ANNOTATE_NAME_SOURCE, name_source_name(kernel->source),
 				  out);
 	}
+	if (call->stack && call->stack->cut)
+		annotate_constant(track, ANNOTATE_STACK_CUT, call->stack->cut, out);
 	annotate_args(track, &call->args, out);
 	end_event(track, open, out);
 }

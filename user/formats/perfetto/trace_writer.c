@@ -8,7 +8,6 @@
 #include "formats/perfetto/thread_track.h"
 
 enum {
-	FORMAT_VERSION = 1,
 	/* For all threads together, which bounds memory whatever the program does. */
 	MAX_INTERNED = 1 << 17,
 	/* Kept free under the size limit for calls that are still open, gaps and losses. */
@@ -68,7 +67,7 @@ static void put_versions(byte_vector *out)
 	packet = proto_begin(out, TRACE_PACKET);
 	message = proto_begin(out, PACKET_TRACE_ATTRIBUTES);
 	part = proto_begin(out, ATTRIBUTES_ATTRIBUTE);
-	proto_string(out, ATTRIBUTE_KEY, "gpuobs.format");
+	proto_string(out, ATTRIBUTE_KEY, FORMAT_ATTRIBUTE);
 	proto_number(out, ATTRIBUTE_LONG, FORMAT_VERSION);
 	proto_end(out, part);
 	proto_end(out, message);

@@ -4,7 +4,9 @@
 #include "event/event.h"
 #include "formats/perfetto/batch_writer.h"
 
-enum { MIN_TRACE_BYTES = 8 << 10 };
+#define FORMAT_ATTRIBUTE "gpuobs.format"
+
+enum { FORMAT_VERSION = 1, MIN_TRACE_BYTES = 8 << 10 };
 
 struct trace_writer;
 

@@ -1,4 +1,4 @@
-#include "stacks/symbols.h"
+#include "symbols/symbols.h"
 
 #include <unistd.h>
 
@@ -41,30 +41,23 @@ static int compare_symbols(const void *left, const void *right)
 					    : COMPARE(b->name_file_offset, a->name_file_offset);
 }
 
-static const struct symbol_index *index_of(struct module *module)
+static void *create_index(struct module *module)
 {
-	if (!module->slots[MODULE_SYMBOLS].data) {
-		struct symbol_index *index = NEW(struct symbol_index);
-		/* The search for runtimes has read the same tables, and reported what was wrong. */
-		error_destroy(module_visit_symbols(module, add_symbol, index));
-		vector_sort(&index->symbols, compare_symbols);
-		module->slots[MODULE_SYMBOLS].data = index;
-		module->slots[MODULE_SYMBOLS].destroy = destroy_index;
-	}
-	return module->slots[MODULE_SYMBOLS].data;
+	struct symbol_index *index = NEW(struct symbol_index);
+	/* The search for runtimes has read the same tables, and reported what was wrong. */
+	error_destroy(module_visit_symbols(module, false, add_symbol, index));
+	vector_sort(&index->symbols, compare_symbols);
+	return index;
 }
 
-static size_t count_up_to(const struct symbol_index *index, uint64_t elf_address)
+static const struct symbol_index *index_of(struct module *module)
 {
-	size_t low = 0, high = index->symbols.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (index->symbols.items[middle].elf_address <= elf_address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return module_derive(module, MODULE_SYMBOLS, create_index, destroy_index);
+}
+
+static size_t count_up_to(const struct symbol_index *index, uint64_t address)
+{
+	return vector_count_up_to(&index->symbols, elf_address, address);
 }
 
 static char *read_name(const struct module *module, const struct symbol *symbol)
@@ -90,6 +83,13 @@ char *symbols_function_at(struct module *module, uint64_t elf_address)
 			return read_name(module, symbol);
 	}
 	return NULL;
+}
+
+bool symbols_start_at(struct module *module, uint64_t elf_address)
+{
+	const struct symbol_index *index = index_of(module);
+	size_t count = count_up_to(index, elf_address);
+	return count && index->symbols.items[count - 1].elf_address == elf_address;
 }
 
 char *symbols_name_at(struct module *module, uint64_t elf_address)

@@ -1,4 +1,4 @@
-#include "stacks/demangle.h"
+#include "symbols/demangle.h"
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>

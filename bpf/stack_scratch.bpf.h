@@ -1,0 +1,89 @@
+/*
+ * A thread's memory for taking stacks, and reads through its window on the target's memory.
+ *
+ * The walkers' steps are global functions, which the verifier checks once and not for each turn of
+ * a loop. Their state is therefore here, and each has to test its pointers for NULL.
+ */
+#pragma once
+
+#include "ring.bpf.h"
+
+enum { PAGE_BYTES = 4096, PAGE_WORDS = PAGE_BYTES / 8 };
+
+struct native_walk {
+	__u64 pc, sp, bp;
+	__u32 rule_sum;
+	__u8 runs_python;
+	__u8 lacks_rule; /* And user space can supply it. */
+};
+
+struct python_walk {
+	__u64 thread_state; /* Kept from call to call. */
+	__u64 interpreter;
+	__u64 frame, earlier_frame;
+	__u64 count;
+};
+
+struct python_chunk_record {
+	struct record_header header;
+	struct python_chunk chunk;
+	__u64 words[PYTHON_CHUNK_BYTES / 8];
+};
+
+/* Recent kernels refuse task storage over 8 KiB, so this cannot be a part of `struct thread`. */
+struct stack_scratch {
+	__u64 salt;
+	__u64 trampoline;
+	__u64 stack_top; /* 0 on a stack that is not the thread's own. */
+	__u64 now_ns, woke_ns;
+	__u64 blocks_sent;
+	struct record_header header; /* For the records that precede the entry. */
+	struct native_walk native;
+	struct python_walk python;
+	__u64 window_start, window_bytes;
+	__u64 window[PAGE_WORDS];
+	/* Python's turn comes after a copy has been sent. */
+	union {
+		struct stack_block_record block;
+		struct python_chunk_record chunk;
+	};
+	__u32 block_marks[STACK_BLOCK_SLOTS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct stack_scratch);
+} stack_scratches SEC(".maps");
+
+/* The stack's part of an entry record. */
+struct stack_words {
+	struct stack_head head;
+	__u64 words[MAX_STACK_WORDS - 1];
+};
+
+static __always_inline __u64 page_end(__u64 address)
+{
+	return (address | (PAGE_BYTES - 1)) + 1;
+}
+
+static __always_inline bool window_load(struct stack_scratch *scratch, __u64 start, __u64 end)
+{
+	__u64 size = AT_MOST(end - start, PAGE_BYTES);
+	bool loaded = !bpf_probe_read_user(scratch->window, size, (void *)start);
+	scratch->window_start = start;
+	scratch->window_bytes = loaded ? size : 0;
+	return loaded;
+}
+
+static __always_inline bool window_has(const struct stack_scratch *scratch, __u64 address)
+{
+	return address - scratch->window_start < scratch->window_bytes;
+}
+
+/* The address must be in the window, and both must be aligned. */
+static __always_inline __u64 window_word(const struct stack_scratch *scratch, __u64 address)
+{
+	return scratch->window[(address - scratch->window_start) / 8 % PAGE_WORDS];
+}

@@ -1,0 +1,85 @@
+/* Takes a call's stack: native frames, or a copy to find them in, and then Python frames. */
+#pragma once
+
+#include "python.bpf.h"
+#include "stack_copy.bpf.h"
+
+enum { MIN_WAKE_PERIOD_NS = 2000000 };
+
+/* The share of calls that get a stack, in 2^32. */
+const volatile __u64 stack_share;
+
+/* By chance and not by count, which would lock onto the period of a loop. */
+static __always_inline bool wants_stack(void)
+{
+	return stack_share == EVERY_STACK || (stack_share && bpf_get_prandom_u32() < stack_share);
+}
+
+struct stack_request {
+	const struct pt_regs *regs;
+	struct task_struct *task;
+	__u32 pid, tid;
+	__u64 salt;
+	__u64 return_address; /* As it is on the stack; 0 if that cannot be read. */
+	bool wakes_reader;    /* Set here, when the reader has a rule to learn. */
+};
+
+/* Not for every stack, because the clock is slow to read. */
+static __always_inline void prepare_records(struct stack_scratch *scratch,
+					    const struct stack_request *request)
+{
+	scratch->now_ns = bpf_ktime_get_boot_ns();
+	scratch->header = (struct record_header){ scratch->now_ns, request->pid, request->tid };
+}
+
+static __always_inline void copy_instead(struct stack_scratch *scratch,
+					 struct stack_request *request, struct stack_words *stack)
+{
+	struct stack_copy copy;
+	prepare_records(scratch, request);
+	if (send_stack_copy(scratch, request->task, request->regs, &copy)) {
+		__builtin_memcpy(stack->words, &copy, sizeof(copy));
+		stack->head.native_words = sizeof(copy) / 8;
+	} else {
+		stack->head.native_end = STACK_NO_ROOM;
+	}
+	if (scratch->native.lacks_rule && scratch->now_ns - scratch->woke_ns > MIN_WAKE_PERIOD_NS) {
+		scratch->woke_ns = scratch->now_ns;
+		request->wakes_reader = true;
+	}
+}
+
+/* Returns the number of words in use. */
+static __always_inline __u64 take_stack(struct stack_request *request, struct stack_words *stack)
+{
+	struct task_struct *task = request->task;
+	struct stack_scratch *scratch =
+		bpf_task_storage_get(&stack_scratches, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (UNLIKELY(!scratch || !request->return_address)) {
+		stack->head = (struct stack_head){ .native_end = scratch ? STACK_UNREADABLE
+									 : STACK_NO_ROOM };
+		return 1;
+	}
+	scratch->salt = request->salt;
+	scratch->trampoline = return_trampoline(task);
+	scratch->stack_top = stack_top_above(task, request->regs->sp);
+	scratch->window_bytes = 0;
+	scratch->native = (struct native_walk){ request->return_address, request->regs->sp + 8,
+						request->regs->bp };
+	unwind_stack(scratch, stack);
+	if (UNLIKELY(stack->head.native_end == STACK_COPIED))
+		copy_instead(scratch, request, stack);
+
+	/* A whole stack without the interpreter's loop spares the search for a thread state. */
+	scratch->python.count = 0;
+	if (scratch->native.runs_python || stack->head.native_end != STACK_AT_ROOT) {
+		__u32 pid = request->pid;
+		const struct python_layout *layout = bpf_map_lookup_elem(&python_processes, &pid);
+		if (layout) {
+			prepare_records(scratch, request);
+			find_top_frame(scratch, layout, thread_pointer(task));
+			walk_python(scratch, layout, stack);
+		}
+	}
+	return 1 + stack->head.native_words + scratch->python.count;
+}

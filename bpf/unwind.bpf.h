@@ -1,0 +1,120 @@
+/* Walks a native stack with the rules that user space has learnt for its return addresses. */
+#pragma once
+
+#include <bpf/bpf_core_read.h>
+
+#include "stack_scratch.bpf.h"
+
+/* The kernel's own limit for pending return probes. */
+enum { MAX_RETURN_PROBES = 64 };
+
+struct rule_bucket rules[1 << RULE_BUCKET_BITS];
+
+/* What a return probe, ours or another tool's, has taken out of a slot; or 0. */
+__noinline __u64 hidden_return_address(__u64 slot)
+{
+	const struct task_struct *task = (void *)bpf_get_current_task();
+	const struct return_instance *pending = BPF_CORE_READ(task, utask, return_instances);
+	for (int i = 0; i < MAX_RETURN_PROBES && pending; i++) {
+		if (BPF_CORE_READ(pending, stack) == slot)
+			return BPF_CORE_READ(pending, orig_ret_vaddr);
+		pending = BPF_CORE_READ(pending, next);
+	}
+	return 0;
+}
+
+static __always_inline __u64 true_word(const struct stack_scratch *scratch, __u64 slot, __u64 word)
+{
+	return UNLIKELY(word == scratch->trampoline && word) ? hidden_return_address(slot) : word;
+}
+
+static __always_inline union frame_rule find_rule(__u64 key)
+{
+	const volatile struct rule_entry *ways = rules[RULE_BUCKET(key)].ways;
+#pragma unroll
+	for (int way = 0; way < RULE_WAYS; way++) {
+		__u64 rule = ways[way].rule;
+		if ((ways[way].key_xor_rule ^ rule) == key)
+			return (union frame_rule){ .word = rule };
+	}
+	return (union frame_rule){ 0 };
+}
+
+/* One read serves all the frames up to the end of a page. */
+static __always_inline bool read_stack_word(struct stack_scratch *scratch, __u64 address,
+					    __u64 *word_out)
+{
+	if (UNLIKELY(address & 7))
+		return false;
+	if (UNLIKELY(!window_has(scratch, address))) {
+		__u64 end = page_end(address), top = scratch->stack_top;
+		if (!window_load(scratch, address, address < top && top < end ? top & ~7 : end))
+			return false;
+	}
+	*word_out = window_word(scratch, address);
+	return true;
+}
+
+static __always_inline bool step_by_rule(struct stack_scratch *scratch, union frame_rule rule)
+{
+	struct native_walk *walk = &scratch->native;
+	__u64 cfa = (rule.kind == RULE_FROM_SP ? walk->sp : walk->bp) + rule.cfa_offset;
+	__u64 bp_slot = cfa + rule.bp_offset;
+	if (UNLIKELY(rule.kind == RULE_REALIGNED)) {
+		bp_slot = walk->bp;
+		if (!read_stack_word(scratch, cfa, &cfa))
+			return false;
+	}
+	if (UNLIKELY(cfa <= walk->sp ||
+		     (rule.kind == RULE_GUESSED && cfa - walk->sp > MAX_GUESSED_FRAME_BYTES)))
+		return false;
+	if (bp_slot != cfa && !read_stack_word(scratch, bp_slot, &walk->bp))
+		return false;
+	if (!read_stack_word(scratch, cfa - 8, &walk->pc))
+		return false;
+	walk->sp = cfa;
+	return true;
+}
+
+/* Adds the frame at hand to the stack, and moves to its caller. */
+__noinline int unwind_step(struct stack_scratch *scratch, struct stack_words *stack, __u32 index)
+{
+	if (!scratch || !stack)
+		return STACK_UNREADABLE;
+	struct native_walk *walk = &scratch->native;
+	__u64 pc = true_word(scratch, walk->sp - 8, walk->pc);
+	stack->words[AT_MOST(index, MAX_NATIVE_FRAMES - 1)] = pc;
+
+	union frame_rule rule = find_rule(RULE_KEY(scratch->salt, pc));
+	if (UNLIKELY(rule.kind == RULE_UNKNOWN || rule.kind == RULE_NEEDS_COPY)) {
+		walk->lacks_rule = rule.kind == RULE_UNKNOWN;
+		return STACK_COPIED;
+	}
+	int end = STACK_GOES_ON;
+	if (UNLIKELY(rule.kind >= RULE_ROOT)) {
+		end = rule.kind == RULE_ROOT ? STACK_AT_ROOT : STACK_BAD_RULE;
+	} else if (UNLIKELY(!step_by_rule(scratch, rule))) {
+		/* A real rule that fails may be older than the code. */
+		if (rule.kind != RULE_GUESSED)
+			return STACK_COPIED;
+		end = STACK_NO_RULE;
+	}
+	walk->rule_sum = rule_sum_add(walk->rule_sum, rule);
+	walk->runs_python |= rule.runs_python;
+	return end;
+}
+
+/* Sets the native part of the head. STACK_COPIED says that a copy is needed. */
+__noinline int unwind_stack(struct stack_scratch *scratch, struct stack_words *stack)
+{
+	if (!scratch || !stack)
+		return 0;
+	int end = STACK_GOES_ON;
+	__u32 count = 0;
+	while (count < MAX_NATIVE_FRAMES && end == STACK_GOES_ON)
+		end = unwind_step(scratch, stack, count++);
+	stack->head = (struct stack_head){ .native_words = count,
+					   .native_end = end == STACK_GOES_ON ? STACK_TOO_DEEP : end,
+					   .rule_sum = scratch->native.rule_sum };
+	return 0;
+}

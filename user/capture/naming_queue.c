@@ -1,0 +1,208 @@
+#include "capture/naming_queue.h"
+
+#include "runtimes/kernel_names.h"
+
+/* About 130,000 calls with their ends. */
+enum { MAX_WAITING_WORDS = (24 << 20) / sizeof(uint64_t) };
+
+/* Events are packed into words, since most of a call's arguments are unknown. */
+struct packed_head {
+	uint64_t time_ns;
+	int tid;
+	uint8_t kind;
+};
+
+struct packed_call {
+	int pid;
+	enum category category;
+	const char *function, *api;
+	struct kernel *kernel;
+	struct call_names names;
+};
+
+struct packed_args {
+	const char *incomplete;
+	uint16_t known_numbers, known_shapes;
+	enum direction direction;
+};
+
+static void put(struct naming_queue *queue, const void *value, size_t size)
+{
+	vector_append(&queue->words, value, size / sizeof(uint64_t));
+}
+
+static void peek(const struct naming_queue *queue, size_t offset, void *value_out, size_t size)
+{
+	memcpy(value_out, (const char *)(queue->words.items + queue->read_words) + offset, size);
+}
+
+static void take(struct naming_queue *queue, void *value_out, size_t size)
+{
+	peek(queue, 0, value_out, size);
+	queue->read_words += size / sizeof(uint64_t);
+}
+
+static void put_args(struct naming_queue *queue, const struct call_args *args)
+{
+	struct packed_args packed = { args->incomplete, args->known_numbers, args->known_shapes,
+				      args->direction };
+	put(queue, &packed, sizeof(packed));
+	for (int number = 0; args->known_numbers >> number; number++) {
+		if (args_have(args, number))
+			vector_push(&queue->words, args->numbers[number]);
+	}
+	for (int shape = 0; args->known_shapes >> shape; shape++) {
+		if (args->known_shapes >> shape & 1)
+			put(queue, args->shapes[shape], sizeof(args->shapes[shape]));
+	}
+}
+
+static void take_args(struct naming_queue *queue, struct call_args *args)
+{
+	struct packed_args packed;
+	take(queue, &packed, sizeof(packed));
+	*args = (struct call_args){ packed.known_numbers, packed.known_shapes, packed.direction,
+				    .incomplete = packed.incomplete };
+	for (int number = 0; args->known_numbers >> number; number++) {
+		if (args_have(args, number))
+			take(queue, &args->numbers[number], sizeof(uint64_t));
+	}
+	for (int shape = 0; args->known_shapes >> shape; shape++) {
+		if (args->known_shapes >> shape & 1)
+			take(queue, args->shapes[shape], sizeof(args->shapes[shape]));
+	}
+}
+
+static bool is_call(enum event_kind kind)
+{
+	return kind == EVENT_CALL_BEGIN || kind == EVENT_CALL_INSTANT;
+}
+
+static const char *copy_text(const char *text)
+{
+	return text ? must_strdup(text) : NULL;
+}
+
+static void put_event(struct naming_queue *queue, struct event event, struct call_names names)
+{
+	struct packed_head head = { event.time_ns, .kind = event.kind };
+	head.tid = is_call(event.kind)		   ? event.call->tid
+		   : event.kind == EVENT_CALL_END ? event.call_end->tid
+						   : event.thread->tid;
+	put(queue, &head, sizeof(head));
+	if (is_call(event.kind)) {
+		const struct call *call = event.call;
+		struct packed_call packed = { call->pid, call->category, call->function, call->api,
+					      kernel_retain(call->kernel), names };
+		call_stack_retain(names.stack);
+		lookup_retain(names.stub);
+		put(queue, &packed, sizeof(packed));
+		put_args(queue, &call->args);
+	} else if (event.kind == EVENT_CALL_END) {
+		put_args(queue, &event.call_end->args);
+	} else {
+		const struct thread_info *info = event.thread;
+		struct thread_info copy = { info->pid, info->tid, copy_text(info->name),
+					    copy_text(info->process_name),
+					    copy_text(info->command_line) };
+		put(queue, &copy, sizeof(copy));
+	}
+}
+
+static bool are_ready(struct call_names names)
+{
+	return call_stack_is_named(names.stack) && !lookup_is_pending(names.stub);
+}
+
+static void emit(struct naming_queue *queue, struct event event, struct call_names names)
+{
+	if (queue->dropped_since_ns)
+		return;
+	if (!is_call(event.kind)) {
+		sink_emit(queue->sink, event);
+		return;
+	}
+	queue->unnamed_calls += !are_ready(names);
+	struct call call = *event.call;
+	struct kernel *stub_kernel = call.kernel ? NULL : kernel_of_stub(names.stub);
+	call.kernel = call.kernel ? call.kernel : stub_kernel;
+	call.stack = names.stack ? call_stack_frames(names.stack) : NULL;
+	event.call = &call;
+	sink_emit(queue->sink, event);
+	kernel_release(stub_kernel);
+}
+
+static void emit_first(struct naming_queue *queue)
+{
+	struct packed_head head;
+	take(queue, &head, sizeof(head));
+	if (!queue->dropped_since_ns && queue->sink_is_done(queue->sink->state))
+		queue->dropped_since_ns = head.time_ns;
+
+	struct event event = { head.kind, head.time_ns };
+	if (is_call(head.kind)) {
+		struct packed_call packed;
+		take(queue, &packed, sizeof(packed));
+		struct call call = { packed.pid, head.tid, head.time_ns, packed.category,
+				     packed.function, packed.api, packed.kernel };
+		take_args(queue, &call.args);
+		event.call = &call;
+		emit(queue, event, packed.names);
+		kernel_release(packed.kernel);
+		call_stack_release(packed.names.stack);
+		lookup_release(packed.names.stub);
+	} else if (head.kind == EVENT_CALL_END) {
+		struct call_end end = { head.tid };
+		take_args(queue, &end.args);
+		event.call_end = &end;
+		emit(queue, event, (struct call_names){ 0 });
+	} else {
+		struct thread_info info;
+		take(queue, &info, sizeof(info));
+		event.thread = &info;
+		emit(queue, event, (struct call_names){ 0 });
+		free((char *)info.name);
+		free((char *)info.process_name);
+		free((char *)info.command_line);
+	}
+}
+
+static bool first_may_go(const struct naming_queue *queue, uint64_t overdue_ns)
+{
+	struct packed_head head;
+	peek(queue, 0, &head, sizeof(head));
+	if (!is_call(head.kind) || head.time_ns < overdue_ns ||
+	    queue->words.count - queue->read_words > MAX_WAITING_WORDS)
+		return true;
+	struct packed_call packed;
+	peek(queue, sizeof(head), &packed, sizeof(packed));
+	return are_ready(packed.names);
+}
+
+void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns)
+{
+	while (!naming_queue_is_empty(queue) && first_may_go(queue, overdue_ns))
+		emit_first(queue);
+	if (naming_queue_is_empty(queue)) {
+		naming_queue_deinit(queue);
+	} else if (queue->read_words > MAX_WAITING_WORDS / 4) {
+		vector_erase(&queue->words, 0, queue->read_words);
+		queue->read_words = 0;
+	}
+}
+
+void naming_queue_add(struct naming_queue *queue, struct event event, struct call_names names)
+{
+	if (naming_queue_is_empty(queue) && are_ready(names)) {
+		emit(queue, event, names);
+		return;
+	}
+	put_event(queue, event, names);
+	naming_queue_advance(queue, 0);
+}
+
+void naming_queue_deinit(struct naming_queue *queue)
+{
+	vector_deinit(&queue->words);
+	queue->read_words = 0;
+}

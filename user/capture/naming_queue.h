@@ -1,0 +1,38 @@
+/*
+ * Holds events back, in order, until the symbolizer has named the calls among them.
+ *
+ * The ring is drained meanwhile. A call that has waited too long, or for which there is no more
+ * room, goes on with the names that it has: slow symbols never cost a call.
+ */
+#pragma once
+
+#include "stacks/call_stack.h"
+
+/* What a call's `stack` and, if it has none yet, its `kernel` will come from. Either may be NULL. */
+struct call_names {
+	struct call_stack *stack;
+	struct lookup *stub;
+};
+
+struct naming_queue {
+	const struct sink *sink;
+	bool (*sink_is_done)(void *sink_state);
+	uint64_t unnamed_calls; /* Those that went on too early. */
+	uint64_t dropped_since_ns; /* The first event that the sink was too full for; or 0. */
+
+	VECTOR(uint64_t) words;
+	size_t read_words;
+};
+
+/* Empty it first. */
+void naming_queue_deinit(struct naming_queue *queue);
+
+/* Takes the events of threads and calls. `names` matter only with a call's begin or an instant. */
+void naming_queue_add(struct naming_queue *queue, struct event event, struct call_names names);
+/* Passes on what is ready, and everything from before that time. */
+void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns);
+
+static inline bool naming_queue_is_empty(const struct naming_queue *queue)
+{
+	return queue->read_words == queue->words.count;
+}

@@ -1,0 +1,103 @@
+#include "formats/folded.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "base/vector.h"
+
+enum { WRITE_BYTES = 1 << 20 };
+
+struct line {
+	char *text;
+	uint64_t calls;
+};
+
+void folded_deinit(struct folded *folded)
+{
+	hashmap_for_each(entry, &folded->by_text) {
+		free(((struct line *)entry->value)->text);
+		free(entry->value);
+	}
+	hashmap_deinit(&folded->by_text);
+	hashmap_deinit(&folded->by_stack);
+}
+
+static char *frame_text(const struct frame *frame)
+{
+	if (frame->is_python)
+		return frame->line ? must_format("%s (%s:%d)", frame->function, frame->file, frame->line)
+				   : must_format("%s (%s)", frame->function, frame->file);
+	if (frame->function)
+		return must_strdup(frame->function);
+	const char *slash = strrchr(frame->mapping->path, '/');
+	return must_format("%s+0x%" PRIx64, slash ? slash + 1 : frame->mapping->path,
+			   frame->elf_address);
+}
+
+/* The format has no escapes, so a semicolon becomes a colon. */
+static void append_name(byte_vector *text, const char *name, char end)
+{
+	AUTO_FREE char *printable = text_printable(name, SIZE_MAX);
+	for (const char *at = printable; *at; at++)
+		vector_push(text, *at == ';' ? ':' : *at);
+	vector_push(text, end);
+}
+
+static struct line *line_of(struct folded *folded, const struct stack *stack, const char *leaf)
+{
+	byte_vector text = { 0 };
+	for (size_t i = stack ? stack->depth : 0; i--;) {
+		AUTO_FREE char *name = frame_text(stack->frames[i]);
+		append_name(&text, name, ';');
+	}
+	append_name(&text, leaf, '\0');
+
+	uint64_t hash = hash_string(text.items, 0);
+	struct line *line = hashmap_get(&folded->by_text, hash);
+	if (!line) {
+		line = NEW(struct line);
+		line->text = must_strdup(text.items);
+		hashmap_put(&folded->by_text, hash, line);
+	}
+	vector_deinit(&text);
+	return line;
+}
+
+void folded_add(struct folded *folded, const struct stack *stack, const char *leaf)
+{
+	uint64_t key = hash_string(leaf, stack ? stack->hash : 0);
+	struct line *line = hashmap_get(&folded->by_stack, key);
+	if (!line) {
+		line = line_of(folded, stack, leaf);
+		hashmap_put(&folded->by_stack, key, line);
+	}
+	line->calls++;
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+	return strcmp(((const struct line *)left)->text, ((const struct line *)right)->text);
+}
+
+struct error *folded_write(const struct folded *folded, struct output_file *file)
+{
+	VECTOR(struct line) lines = { 0 };
+	hashmap_for_each(entry, &folded->by_text)
+		vector_push(&lines, *(struct line *)entry->value);
+	vector_sort(&lines, compare_lines);
+
+	byte_vector out = { 0 };
+	struct error *err = NULL;
+	for (size_t i = 0; i < lines.count && !err; i++) {
+		AUTO_FREE char *text =
+			must_format("%s %" PRIu64 "\n", lines.items[i].text, lines.items[i].calls);
+		vector_append(&out, text, strlen(text));
+		if (out.count >= WRITE_BYTES || i + 1 == lines.count) {
+			err = output_file_append(file, out.items, out.count);
+			out.count = 0;
+		}
+	}
+	vector_deinit(&out);
+	vector_deinit(&lines);
+	return err;
+}

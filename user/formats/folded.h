@@ -1,0 +1,18 @@
+/* Folded stacks, which flame graph tools read: `root;...;leaf COUNT`, one line for each stack. */
+#pragma once
+
+#include "base/hashmap.h"
+#include "base/output_file.h"
+#include "event/event.h"
+
+/* A zeroed one is empty. */
+struct folded {
+	struct hashmap by_stack; /* From the hash of a stack and a leaf to a line. */
+	struct hashmap by_text;	 /* Stacks that differ only in addresses share a line. */
+};
+
+void folded_deinit(struct folded *folded);
+/* Counts one call. `stack` may be NULL. */
+void folded_add(struct folded *folded, const struct stack *stack, const char *leaf);
+/* In the order of their text. */
+struct error *folded_write(const struct folded *folded, struct output_file *file);

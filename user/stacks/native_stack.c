@@ -1,0 +1,87 @@
+#include "stacks/native_stack.h"
+
+#include "unwind/step.h"
+
+const struct python_interpreter *point_interpreter(const struct point *point)
+{
+	const struct python_interpreter *python =
+		point->module ? python_interpreter_in(point->module) : NULL;
+	return python && python->is_supported ? python : NULL;
+}
+
+bool point_runs_bytecode(const struct point *point)
+{
+	const struct python_interpreter *python = point_interpreter(point);
+	return python && python_interpreter_runs_bytecode_at(python, point->bare.elf_address -
+									     !point->is_exact);
+}
+
+static union frame_rule rule_of(const struct point *point)
+{
+	union frame_rule rule = point->rule;
+	rule.runs_python = point_runs_bytecode(point);
+	return rule;
+}
+
+/* What it means that the stack goes on with something that is no return address. */
+static enum stack_end false_address_end(const struct native_stack *stack)
+{
+	const struct unwind_row *row = stack->depth ? stack->points[stack->depth - 1]->row : NULL;
+	return row && row->is_guessed ? STACK_NO_RULE : STACK_NOT_CODE;
+}
+
+void native_stack_check(struct points *points, const struct address_space *space,
+			struct stack_head head, const uint64_t *addresses,
+			struct native_stack *stack_out)
+{
+	stack_out->depth = 0;
+	stack_out->end = head.native_end;
+	uint32_t rule_sum = 0;
+	for (size_t i = 0; i < head.native_words; i++) {
+		struct point *point = points_get_native(points, space, addresses[i], false);
+		if (!point)
+			break;
+		stack_out->points[stack_out->depth++] = point;
+		/* Without room for a copy, the last is the one that BPF had no rule for. */
+		if (head.native_end != STACK_NO_ROOM || i + 1 < head.native_words)
+			rule_sum = rule_sum_add(rule_sum, rule_of(point));
+	}
+	/* Some rule was that of code which has gone, and only the first frame took none. */
+	if (rule_sum != head.rule_sum) {
+		stack_out->depth = MIN(stack_out->depth, 1);
+		stack_out->end = head.native_end == STACK_NO_ROOM ? STACK_NO_ROOM : STACK_STALE_RULE;
+	}
+}
+
+void native_stack_unwind(struct points *points, const struct address_space *space,
+			 const struct stack_image *image, const struct stack_copy *copy,
+			 struct native_stack *stack_out)
+{
+	struct unwind_state state;
+	stack_out->depth = 0;
+	enum stack_end end = unwind_begin(&state, image, copy);
+	for (bool is_interrupted = false; end == STACK_GOES_ON;) {
+		struct point *point =
+			points_get_native(points, space, state.registers[REGISTER_PC], is_interrupted);
+		if (!point || stack_out->depth == MAX_NATIVE_FRAMES) {
+			end = point ? STACK_TOO_DEEP : false_address_end(stack_out);
+			break;
+		}
+		stack_out->points[stack_out->depth++] = point;
+		end = point->row ? unwind_step(&state, point->row) : STACK_BAD_RULE;
+		is_interrupted = point->row && point->row->is_signal_frame;
+	}
+	stack_out->end = end;
+}
+
+void native_stack_publish(const struct native_stack *stack, uint64_t salt, struct rule_table *rules)
+{
+	for (size_t i = 0; i < stack->depth; i++) {
+		const struct point *point = stack->points[i];
+		/* Until then, it is not known whether the rule has to start a walk of Python. */
+		if (!point->module || python_interpreter_is_decided(point->module))
+			rule_table_put(rules, salt, point->address, rule_of(point));
+		if (point->rule.kind == RULE_NEEDS_COPY)
+			break;
+	}
+}

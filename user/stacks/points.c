@@ -1,0 +1,255 @@
+#include "stacks/points.h"
+
+#include "base/text.h"
+
+enum { FULL_BYTES = 32 << 20, ENTRY_OVERHEAD_BYTES = 64, LONGEST_CALL_BYTES = 7 };
+
+#define INTERRUPTED_BIT (1ULL << 63)
+
+struct points {
+	unsigned int references;
+	struct symbolizer *symbolizer;
+	size_t bytes;
+	struct hashmap native, python;
+	struct hashmap mappings, rows; /* By their hashes. */
+};
+
+struct points *points_create(struct symbolizer *symbolizer)
+{
+	struct points *points = NEW(struct points);
+	points->symbolizer = symbolizer;
+	return points_retain(points);
+}
+
+struct points *points_retain(struct points *points)
+{
+	if (points)
+		points->references++;
+	return points;
+}
+
+void points_release(struct points *points)
+{
+	if (!points || --points->references)
+		return;
+	hashmap_for_each(entry, &points->native) {
+		struct point *point = entry->value;
+		module_release(point->module);
+		lookup_release(point->function);
+		lookup_release(point->source);
+		free(point->frames);
+	}
+	hashmap_for_each(entry, &points->python)
+		free((char *)((struct point *)entry->value)->bare.function);
+	hashmap_for_each(entry, &points->mappings)
+		free((char *)((struct code_mapping *)entry->value)->path);
+	struct hashmap *maps[] = { &points->native, &points->python, &points->mappings,
+				   &points->rows };
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
+		hashmap_for_each(entry, maps[i])
+			free(entry->value);
+		hashmap_deinit(maps[i]);
+	}
+	free(points);
+}
+
+bool points_are_many(const struct points *points)
+{
+	return points->bytes > FULL_BYTES;
+}
+
+bool points_any_between(const struct points *points, uint64_t start, uint64_t end)
+{
+	hashmap_for_each(entry, &points->mappings) {
+		const struct code_mapping *mapping = entry->value;
+		if (mapping->start < end && start < mapping->end)
+			return true;
+	}
+	return false;
+}
+
+static void *add_copy(struct points *points, struct hashmap *map, uint64_t key, const void *value,
+		      size_t size)
+{
+	void *entry = memcpy(must_calloc(1, size), value, size);
+	points->bytes += size + ENTRY_OVERHEAD_BYTES;
+	hashmap_put(map, key, entry);
+	return entry;
+}
+
+static const struct code_mapping *keep_mapping(struct points *points, struct code_mapping mapping)
+{
+	code_mapping_seal(&mapping);
+	const struct code_mapping *known = hashmap_get(&points->mappings, mapping.hash);
+	if (known)
+		return known;
+	mapping.path = text_valid_utf8(mapping.path);
+	points->bytes += strlen(mapping.path);
+	return add_copy(points, &points->mappings, mapping.hash, &mapping, sizeof(mapping));
+}
+
+static const struct code_mapping *keep_native_mapping(struct points *points,
+						      const struct mapping *mapping)
+{
+	const struct module *module = mapping->module;
+	struct code_mapping code = { .start = mapping->start,
+				     .end = mapping->end,
+				     .file_offset = module ? mapping->file_offset : 0,
+				     .path = module ? module->path : "[generated]" };
+	if (module) {
+		code.build_id_size = module->build_id.size;
+		memcpy(code.build_id, module->build_id.bytes, module->build_id.size);
+	}
+	return keep_mapping(points, code);
+}
+
+/* Rows are large, and few differ. */
+static const struct unwind_row *keep_row(struct points *points, const struct unwind_row *row)
+{
+	uint64_t hash = hash_bytes(row, sizeof(*row), 0);
+	const struct unwind_row *known = hashmap_get(&points->rows, hash);
+	return known ? known : add_copy(points, &points->rows, hash, row, sizeof(*row));
+}
+
+/* The length of `call *operand`, from the bytes after its opcode; or 0 if it is something else. */
+static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
+{
+	unsigned int mode = modrm >> 6, base = modrm & 7;
+	if ((modrm >> 3 & 7) != 2)
+		return 0;
+	bool has_sib = mode != 3 && base == 4;
+	bool is_absolute = mode == 0 && (has_sib ? sib & 7 : base) == 5;
+	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
+}
+
+/* A damaged stack or a wrong guess leads to other data, function pointers among it. */
+static bool cannot_follow_call(const struct module *module, const struct segment *segment,
+			       uint64_t elf_address)
+{
+	uint8_t code[LONGEST_CALL_BYTES + 1] = { 0 };
+	size_t size = MIN(elf_address - segment->elf_address, LONGEST_CALL_BYTES);
+	if (module_read(module, elf_address - size, code + LONGEST_CALL_BYTES - size, size) != size)
+		return false;
+	for (size_t length = 2; length <= LONGEST_CALL_BYTES; length++) {
+		const uint8_t *call = code + LONGEST_CALL_BYTES - length;
+		if ((call[0] == 0xe8 && length == 5) ||
+		    (call[0] == 0xff && indirect_call_length(call[1], call[2]) == length))
+			return false;
+	}
+	return true;
+}
+
+struct point *points_get_native(struct points *points, const struct address_space *space,
+				uint64_t address, bool is_interrupted)
+{
+	if (address & INTERRUPTED_BIT)
+		return NULL;
+	uint64_t key = address | (is_interrupted ? INTERRUPTED_BIT : 0);
+	struct point *known = hashmap_get(&points->native, key);
+	if (known)
+		return known;
+
+	/* A call may be the last instruction of its function. */
+	uint64_t inside = address - !is_interrupted;
+	const struct mapping *mapping = address_space_find_code(space, inside);
+	if (!mapping)
+		return NULL;
+	struct module *module = mapping->module;
+	uint64_t bias = module ? mapping->bias : mapping->start;
+	struct unwind_row row;
+	bool has_row = unwind_row_find(module, inside - bias, &row);
+	/* The kernel has a signal handler return to the start of a function. */
+	bool is_exact = is_interrupted || (has_row && row.is_signal_frame);
+	if (module && !is_exact &&
+	    cannot_follow_call(module, module_segment_at(module, inside - bias), address - bias))
+		return NULL;
+
+	struct point point = {
+		.address = address,
+		.module = module_retain(module),
+		.row = has_row ? keep_row(points, &row) : NULL,
+		.rule = has_row ? unwind_row_to_rule(&row) : (union frame_rule){ .kind = RULE_DAMAGED },
+		.bare = { .elf_address = address - bias,
+			  .mapping = keep_native_mapping(points, mapping) },
+		.is_exact = is_exact,
+	};
+	frame_seal(&point.bare);
+	return add_copy(points, &points->native, key, &point, sizeof(point));
+}
+
+struct point *points_get_python(struct points *points, const struct python_code *code,
+				uint64_t word)
+{
+	struct point *known = hashmap_get(&points->python, word);
+	if (known)
+		return known;
+	struct frame frame = {
+		.function = must_strdup(code->name),
+		.mapping = keep_mapping(points, (struct code_mapping){ .path = code->file }),
+		.line = python_code_line(code, PYTHON_FRAME_POSITION(word)),
+		.is_python = true,
+	};
+	frame.file = frame.mapping->path;
+	frame.elf_address = frame.line;
+	frame_seal(&frame);
+	points->bytes += strlen(code->name);
+	return add_copy(points, &points->python, word, &(struct point){ .bare = frame },
+			sizeof(struct point));
+}
+
+void points_ask(struct points *points, struct point *point)
+{
+	if (!point->module || point->is_asked)
+		return;
+	uint64_t inside = point->bare.elf_address - !point->is_exact;
+	point->is_asked = true;
+	point->function = symbolizer_ask(points->symbolizer, LOOKUP_FUNCTION, point->module, inside);
+	point->source = symbolizer_ask(points->symbolizer, LOOKUP_SOURCE, point->module, inside);
+}
+
+bool point_is_named(const struct point *point)
+{
+	return !lookup_is_pending(point->function) && !lookup_is_pending(point->source);
+}
+
+static void make_frames(struct points *points, struct point *point)
+{
+	size_t count = lookup_count(point->source);
+	point->frames = must_calloc(MAX(count, 1), sizeof(*point->frames));
+	point->frames[0] = point->named;
+	point->frame_count = MAX(count, 1);
+	for (size_t i = 0; i < count; i++) {
+		const struct source_place *place = &point->source->places.items[i];
+		struct frame *frame = &point->frames[i];
+		*frame = point->named;
+		/* For the real function, the symbol's name is the one that other tools show. */
+		if (i + 1 < count || !frame->function)
+			frame->function = place->function;
+		frame->file = place->file;
+		frame->line = place->line;
+		frame_seal(frame);
+		points->bytes += sizeof(*frame) + sizeof(*place) +
+				 (place->function ? strlen(place->function) : 0) +
+				 (place->file ? strlen(place->file) : 0);
+	}
+}
+
+size_t points_frames_of(struct points *points, struct point *point, const struct frame **frames_out)
+{
+	if (!point->function || lookup_is_pending(point->function)) {
+		*frames_out = &point->bare;
+		return 1;
+	}
+	if (!point->named.mapping) {
+		point->named = point->bare;
+		if (lookup_count(point->function))
+			point->named.function = point->function->places.items[0].function;
+		frame_seal(&point->named);
+		points->bytes += 2 * sizeof(struct lookup) +
+				 (point->named.function ? strlen(point->named.function) : 0);
+	}
+	if (!point->frames && point_is_named(point))
+		make_frames(points, point);
+	*frames_out = point->frames ? point->frames : &point->named;
+	return point->frames ? point->frame_count : 1;
+}

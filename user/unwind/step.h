@@ -1,0 +1,17 @@
+/* One step through a copy of a stack, from a frame to its caller's. */
+#pragma once
+
+#include "unwind/row.h"
+#include "unwind/stack_image.h"
+
+struct unwind_state {
+	const struct stack_image *image;
+	const struct stack_copy *copy;
+	uint64_t registers[REGISTER_COUNT];
+	uint32_t known; /* A bit for each register. */
+};
+
+/* Starts in the probed function's caller. Each returns STACK_GOES_ON, or why the stack ends. */
+enum stack_end unwind_begin(struct unwind_state *state, const struct stack_image *image,
+			    const struct stack_copy *copy);
+enum stack_end unwind_step(struct unwind_state *state, const struct unwind_row *row);
