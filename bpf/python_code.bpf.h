@@ -6,19 +6,23 @@
  */
 #pragma once
 
-#include "stack_scratch.bpf.h"
+#include "python_scratch.bpf.h"
 
 enum {
-	CODE_HEADER_WORDS = 20,
 	CODE_BUCKET_BITS = 13,
 	/* Of each part, this much goes into the id. */
 	HASHED_WORDS = 32,
 	/*
-	 * Before 3.12, new code can have the very header of the code that it replaces, pointers and
-	 * all. So the texts are read again after 1/1024 of the code's age, or this long at most.
+	 * A read for each frame would be most of a call's cost. So a function that has lasted is
+	 * taken on trust for a small part of its age. Top-level code never is, because it is freed
+	 * as soon as it has run.
 	 */
-	MAX_RECHECK_NS = 10000000,
-	RECHECK_AGE_SHIFT = 10,
+	HEADER_TRUST_SHIFT = 12,
+	MAX_HEADER_TRUST_NS = 250000,
+	CODE_IS_FUNCTION = 1,
+	/* Before 3.12, new code can have the very header of the old, pointers and all. */
+	TEXT_TRUST_SHIFT = 8,
+	MAX_TEXT_TRUST_NS = 10000000,
 	/* Code in use is sent again after this long, so that user space may forget the rest. */
 	CODE_LIFETIME_SHIFT = 32,
 	CODE_TYPE_NAME = 'c' | 'o' << 8 | 'd' << 16 | 'e' << 24,
@@ -30,40 +34,33 @@ enum {
 
 struct code_bucket known_codes[1 << CODE_BUCKET_BITS];
 
-/* A code object on its way to an id. */
-struct code_lookup {
-	__u64 header[CODE_HEADER_WORDS];
-	__u64 id;
-};
-
-static __always_inline __u64 code_field(const struct code_lookup *code, __u64 offset)
+static __always_inline __u64 code_field(const struct python_scratch *scratch, __u64 offset)
 {
-	return code->header[AT_MOST(offset / 8, CODE_HEADER_WORDS - 1)];
+	return scratch->code[AT_MOST(offset / 8, CODE_WORDS - 1)];
 }
 
-static __always_inline __u32 code_half_field(const struct code_lookup *code, __u64 offset)
+static __always_inline __u32 code_small_field(const struct python_scratch *scratch, __u64 offset)
 {
-	return code_field(code, offset) >> (offset & 4) * 8;
+	return code_field(scratch, offset) >> (offset & 4) * 8;
 }
 
 /* Says where the text of a part is, in the scratch chunk. */
-__noinline int locate_part(struct stack_scratch *scratch, const struct python_layout *layout,
-			   const struct code_lookup *code, __u32 part)
+__noinline int locate_part(struct python_scratch *scratch, const struct python_layout *layout, __u32 part)
 {
-	if (!scratch || !layout || !code)
+	if (!scratch || !layout)
 		return false;
-	struct python_chunk *chunk = &scratch->chunk.chunk;
+	struct python_chunk *chunk = &scratch->record.chunk;
 	chunk->part = part;
 	chunk->character_bytes = 1;
 	if (part == PYTHON_LINES) {
-		__u64 bytes = code_field(code, layout->code_lines);
+		__u64 bytes = code_field(scratch, layout->code_lines);
 		chunk->address = bytes + layout->bytes_data;
 		chunk->part_size =
 			AT_MOST(read_user_word(bytes + layout->bytes_size), MAX_PYTHON_LINES_BYTES);
 		return true;
 	}
 
-	__u64 string = code_field(code, part == PYTHON_NAME ? layout->code_name : layout->code_file);
+	__u64 string = code_field(scratch, part == PYTHON_NAME ? layout->code_name : layout->code_file);
 	__u64 state = read_user_word(string + layout->string_state) >> layout->string_state_shift;
 	__u64 size = read_user_word(string + layout->string_length) * (state & STRING_KIND_MASK);
 	chunk->character_bytes = state & STRING_KIND_MASK;
@@ -76,28 +73,28 @@ __noinline int locate_part(struct stack_scratch *scratch, const struct python_la
 	return chunk->character_bytes != 0;
 }
 
-/* Mixes the end of the part that was located into code->id: paths differ most there. */
-__noinline int hash_part(struct stack_scratch *scratch, struct code_lookup *code)
+/* Mixes the end of the part that was located into scratch->code_id: paths differ most there. */
+__noinline int hash_part(struct python_scratch *scratch)
 {
-	if (!scratch || !code)
+	if (!scratch)
 		return 0;
-	struct python_chunk_record *record = &scratch->chunk;
+	struct python_chunk_record *record = &scratch->record;
 	__u64 size = AT_MOST(record->chunk.part_size, HASHED_WORDS * 8);
 	__builtin_memset(record->words, 0, HASHED_WORDS * 8UL);
 	bpf_probe_read_user(record->words, size,
 			    (void *)(record->chunk.address + record->chunk.part_size - size));
-	__u64 hash = hash_mix(code->id, record->chunk.part_size);
+	__u64 hash = hash_mix(scratch->code_id, record->chunk.part_size);
 	for (__u64 i = 0; i < HASHED_WORDS && i * 8 < size; i++)
 		hash = hash_mix(hash, record->words[i]);
-	code->id = hash;
+	scratch->code_id = hash;
 	return 0;
 }
 
-__noinline int send_chunk(struct stack_scratch *scratch)
+__noinline int send_chunk(struct python_scratch *scratch)
 {
 	if (!scratch)
 		return false;
-	struct python_chunk_record *record = &scratch->chunk;
+	struct python_chunk_record *record = &scratch->record;
 	struct python_chunk *chunk = &record->chunk;
 	__u64 size = AT_MOST(chunk->part_size - chunk->offset, PYTHON_CHUNK_BYTES);
 	chunk->size = size;
@@ -107,11 +104,11 @@ __noinline int send_chunk(struct stack_scratch *scratch)
 	return ring_send_extra(record, sizeof(*record) - sizeof(record->words) + size);
 }
 
-__noinline int send_part(struct stack_scratch *scratch)
+__noinline int send_part(struct python_scratch *scratch)
 {
 	if (!scratch)
 		return false;
-	struct python_chunk *chunk = &scratch->chunk.chunk;
+	struct python_chunk *chunk = &scratch->record.chunk;
 	chunk->offset = 0;
 	for (int i = 0; i < MAX_PYTHON_LINES_BYTES / PYTHON_CHUNK_BYTES; i++) {
 		if (!send_chunk(scratch))
@@ -123,73 +120,117 @@ __noinline int send_part(struct stack_scratch *scratch)
 	return true;
 }
 
-static __always_inline bool is_code_object(const struct python_layout *layout,
-					   const struct code_lookup *code)
+static __always_inline bool is_code_object(const struct python_scratch *scratch, const struct python_layout *layout)
 {
-	__u64 name = read_user_word(code_field(code, layout->object_type) + layout->type_name);
+	__u64 name = read_user_word(code_field(scratch, layout->object_type) + layout->type_name);
 	/* The name is constant data, whose page a forked child may not have touched yet. */
 	__u64 text = read_user_word(name);
 	return name && (!text || (text & 0xffffffffff) == CODE_TYPE_NAME);
 }
 
-/* Sets code->id from the texts, and sends them unless `known` shows that user space has them. */
-__noinline int describe_code(struct stack_scratch *scratch, const struct python_layout *layout,
-			     struct code_lookup *code, struct known_code *known)
+/* Sets scratch->code_id from the header's hash and the texts. */
+static __always_inline bool hash_texts(struct python_scratch *scratch,
+				       const struct python_layout *layout, __u64 header_hash)
 {
-	if (!scratch || !layout || !code || !known || !is_code_object(layout, code))
-		return STACK_UNREADABLE;
-	__u64 key = code->id, now_ns = scratch->now_ns;
+	scratch->code_id = header_hash;
 	for (int part = 0; part < PYTHON_PARTS; part++) {
-		if (!locate_part(scratch, layout, code, part))
-			return STACK_UNREADABLE;
-		hash_part(scratch, code);
+		if (!locate_part(scratch, layout, part))
+			return false;
+		hash_part(scratch);
 	}
-	__u64 id = code->id = PYTHON_FRAME_ID(code->id) ?: 1;
-	bool is_new = known->id != id || known->key_xor_id != (key ^ id);
+	scratch->code_id = PYTHON_FRAME_ID(scratch->code_id) ?: 1;
+	return true;
+}
 
-	if (is_new || (known->checked_ns ^ now_ns) >> CODE_LIFETIME_SHIFT) {
-		struct python_chunk_record *record = &scratch->chunk;
-		record->header = scratch->header;
-		record->header.type = RECORD_PYTHON_CHUNK;
-		record->chunk.id = id;
-		record->chunk.first_line = code_half_field(code, layout->code_first_line);
-		record->chunk.minor_version = layout->minor_version;
-		for (int part = 0; part < PYTHON_PARTS; part++) {
-			if (!locate_part(scratch, layout, code, part) || !send_part(scratch))
-				return is_new ? STACK_NO_ROOM : STACK_GOES_ON;
-		}
+static __always_inline bool send_code(struct python_scratch *scratch,
+				      const struct python_layout *layout)
+{
+	struct python_chunk *chunk = &scratch->record.chunk;
+	chunk->id = scratch->code_id;
+	chunk->first_line = code_small_field(scratch, layout->code_first_line);
+	chunk->minor_version = layout->minor_version;
+	for (int part = 0; part < PYTHON_PARTS; part++) {
+		if (!locate_part(scratch, layout, part) || !send_part(scratch))
+			return false;
 	}
-	*known = (struct known_code){ key ^ id, id, is_new ? now_ns : known->first_ns, now_ns };
+	return true;
+}
+
+static __always_inline __u64 hash_header(const struct python_scratch *scratch,
+					 const struct python_layout *layout, __u64 key)
+{
+	__u64 hash = hash_mix(key, code_field(scratch, layout->object_type));
+	hash = hash_mix(hash, code_field(scratch, layout->code_name));
+	hash = hash_mix(hash, code_field(scratch, layout->code_file));
+	hash = hash_mix(hash, code_field(scratch, layout->code_lines));
+	return hash_mix(hash, (__u64)code_small_field(scratch, layout->code_version) << 32 |
+				      code_small_field(scratch, layout->code_first_line));
+}
+
+static __always_inline __u64 header_trust_ns(__u64 age_ns)
+{
+	return AT_MOST(age_ns >> HEADER_TRUST_SHIFT, MAX_HEADER_TRUST_NS);
+}
+
+static __always_inline __u64 text_trust_ns(const struct python_layout *layout, bool is_function,
+					   __u64 age_ns)
+{
+	if (layout->minor_version >= 12)
+		return MAX_TEXT_TRUST_NS;
+	return is_function ? AT_MOST(age_ns >> TEXT_TRUST_SHIFT, MAX_TEXT_TRUST_NS)
+			   : header_trust_ns(age_ns);
+}
+
+/* Sets scratch->code_id from the target's memory, and brings `known` up to date. */
+__noinline int check_code(struct python_scratch *scratch, const struct python_layout *layout,
+			  __u64 address, struct known_code *known)
+{
+	if (!scratch || !layout || !known ||
+	    bpf_probe_read_user(scratch->code, sizeof(scratch->code), (void *)address))
+		return STACK_UNREADABLE;
+	__u64 key = scratch->salt ^ address, now_ns = scratch->now_ns;
+	__u64 header_hash = hash_header(scratch, layout, key);
+	struct known_code code = *known;
+	bool is_same = (code.key_xor_id ^ code.id) == key && code.header_hash == header_hash;
+	__u64 age_ns = is_same && now_ns > code.first_ns ? now_ns - code.first_ns : 0;
+	bool is_function = code_small_field(scratch, layout->code_flags) & CODE_IS_FUNCTION;
+
+	scratch->code_id = code.id;
+	if (!is_same || now_ns > code.texts_trusted_ns) {
+		if (!is_code_object(scratch, layout) || !hash_texts(scratch, layout, header_hash))
+			return STACK_UNREADABLE;
+		is_same = is_same && scratch->code_id == code.id;
+		if (!is_same || (code.sent_ns ^ now_ns) >> CODE_LIFETIME_SHIFT) {
+			if (send_code(scratch, layout))
+				code.sent_ns = now_ns;
+			else if (!is_same)
+				return STACK_NO_ROOM;
+		}
+		age_ns = is_same ? age_ns : 0;
+		code.texts_trusted_ns = now_ns + text_trust_ns(layout, is_function, age_ns);
+	}
+	code.id = scratch->code_id;
+	code.key_xor_id = key ^ code.id;
+	code.header_hash = header_hash;
+	code.first_ns = now_ns - age_ns;
+	code.trusted_ns = now_ns + (is_function ? header_trust_ns(age_ns) : 0);
+	*known = code;
 	return STACK_GOES_ON;
 }
 
-/* Sets code->id. Returns STACK_GOES_ON, or why there is none. */
-static __always_inline int identify_code(struct stack_scratch *scratch,
-					 const struct python_layout *layout, __u64 address,
-					 struct code_lookup *code)
+/* Sets scratch->code_id. Returns STACK_GOES_ON, or why there is none. */
+static __always_inline int identify_code(struct python_scratch *scratch,
+					 const struct python_layout *layout, __u64 address)
 {
-	if (bpf_probe_read_user(code->header, sizeof(code->header), (void *)address))
-		return STACK_UNREADABLE;
-	__u64 key = hash_mix(scratch->salt ^ address, code_field(code, layout->code_name) << 16);
-	key = hash_mix(key ^ code_field(code, layout->code_file),
-		       code_field(code, layout->code_lines) << 16);
-	key = hash_mix(key ^ code_field(code, layout->object_type),
-		       (__u64)code_half_field(code, layout->code_version) << 32 |
-			       code_half_field(code, layout->code_first_line));
-
-	struct known_code *ways = known_codes[key >> (64 - CODE_BUCKET_BITS)].ways;
-	__u64 first_id = ways[0].id, second_id = ways[1].id;
-	bool in_first = (ways[0].key_xor_id ^ first_id) == key;
-	bool in_second = (ways[1].key_xor_id ^ second_id) == key;
-	struct known_code *known =
-		in_first || (!in_second && ways[0].checked_ns <= ways[1].checked_ns) ? &ways[0]
-										     : &ways[1];
-	__u64 trusted_ns =
-		AT_MOST((known->checked_ns - known->first_ns) >> RECHECK_AGE_SHIFT, MAX_RECHECK_NS);
-	if ((in_first || in_second) && scratch->now_ns <= known->checked_ns + trusted_ns) {
-		code->id = in_first ? first_id : second_id;
-		return STACK_GOES_ON;
-	}
-	code->id = key;
-	return describe_code(scratch, layout, code, known);
+	__u64 key = scratch->salt ^ address;
+	struct known_code *known = known_codes[key * HASH_FACTOR >> (64 - CODE_BUCKET_BITS)].ways;
+	__u64 id = known->id;
+	if ((known->key_xor_id ^ id) != key &&
+	    ((known[1].key_xor_id ^ known[1].id) == key || known[1].trusted_ns < known->trusted_ns))
+		id = (++known)->id;
+	/* That includes code which this walk has checked already. */
+	if ((known->key_xor_id ^ id) != key || scratch->now_ns > known->trusted_ns)
+		return check_code(scratch, layout, address, known);
+	scratch->code_id = id;
+	return STACK_GOES_ON;
 }

@@ -118,8 +118,6 @@ static __always_inline bool send_stack_copy(struct stack_scratch *scratch,
 	copy->ranges[1].end = own_end;
 
 	scratch->blocks_sent = 0;
-	scratch->block.header = scratch->header;
-	scratch->block.header.type = RECORD_STACK_BLOCK;
 	return copy_range(scratch, own_start, own_end) == COPY_DONE &&
 	       copy_range(scratch, sp, end & ~7UL) == COPY_DONE;
 }

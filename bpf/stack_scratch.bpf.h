@@ -12,22 +12,10 @@ enum { PAGE_BYTES = 4096, PAGE_WORDS = PAGE_BYTES / 8 };
 
 struct native_walk {
 	__u64 pc, sp, bp;
+	__u64 count;
 	__u32 rule_sum;
 	__u8 runs_python;
 	__u8 lacks_rule; /* And user space can supply it. */
-};
-
-struct python_walk {
-	__u64 thread_state; /* Kept from call to call. */
-	__u64 interpreter;
-	__u64 frame, earlier_frame;
-	__u64 count;
-};
-
-struct python_chunk_record {
-	struct record_header header;
-	struct python_chunk chunk;
-	__u64 words[PYTHON_CHUNK_BYTES / 8];
 };
 
 /* Recent kernels refuse task storage over 8 KiB, so this cannot be a part of `struct thread`. */
@@ -37,16 +25,10 @@ struct stack_scratch {
 	__u64 stack_top; /* 0 on a stack that is not the thread's own. */
 	__u64 now_ns, woke_ns;
 	__u64 blocks_sent;
-	struct record_header header; /* For the records that precede the entry. */
 	struct native_walk native;
-	struct python_walk python;
 	__u64 window_start, window_bytes;
 	__u64 window[PAGE_WORDS];
-	/* Python's turn comes after a copy has been sent. */
-	union {
-		struct stack_block_record block;
-		struct python_chunk_record chunk;
-	};
+	struct stack_block_record block;
 	__u32 block_marks[STACK_BLOCK_SLOTS];
 };
 

@@ -24,19 +24,19 @@ struct stack_request {
 	bool wakes_reader;    /* Set here, when the reader has a rule to learn. */
 };
 
-/* Not for every stack, because the clock is slow to read. */
-static __always_inline void prepare_records(struct stack_scratch *scratch,
-					    const struct stack_request *request)
+static __always_inline struct record_header header_for(const struct stack_request *request,
+						       __u8 type)
 {
-	scratch->now_ns = bpf_ktime_get_boot_ns();
-	scratch->header = (struct record_header){ scratch->now_ns, request->pid, request->tid };
+	return (struct record_header){ bpf_ktime_get_boot_ns(), request->pid, request->tid,
+				       .type = type };
 }
 
 static __always_inline void copy_instead(struct stack_scratch *scratch,
 					 struct stack_request *request, struct stack_words *stack)
 {
 	struct stack_copy copy;
-	prepare_records(scratch, request);
+	scratch->block.header = header_for(request, RECORD_STACK_BLOCK);
+	scratch->now_ns = scratch->block.header.time_ns;
 	if (send_stack_copy(scratch, request->task, request->regs, &copy)) {
 		__builtin_memcpy(stack->words, &copy, sizeof(copy));
 		stack->head.native_words = sizeof(copy) / 8;
@@ -47,6 +47,31 @@ static __always_inline void copy_instead(struct stack_scratch *scratch,
 		scratch->woke_ns = scratch->now_ns;
 		request->wakes_reader = true;
 	}
+}
+
+/* Returns the number of words that it has added. */
+static __always_inline __u64 add_python(const struct stack_request *request,
+					struct stack_words *stack)
+{
+	__u32 pid = request->pid;
+	const struct python_layout *layout = bpf_map_lookup_elem(&python_processes, &pid);
+	if (!layout)
+		return 0;
+	struct python_scratch *scratch = bpf_task_storage_get(&python_scratches, request->task, NULL,
+							      BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (UNLIKELY(!scratch)) {
+		stack->head.python_end = STACK_NO_ROOM;
+		return 0;
+	}
+	scratch->record.header = header_for(request, RECORD_PYTHON_CHUNK);
+	/* It also tells one walk from the next, and a coarse clock may stand still. */
+	__u64 now_ns = scratch->record.header.time_ns;
+	scratch->now_ns = now_ns > scratch->now_ns ? now_ns : scratch->now_ns + 1;
+	scratch->salt = request->salt;
+	scratch->stack_pointer = request->regs->sp;
+	find_top_frame(scratch, layout, thread_pointer(request->task));
+	walk_python(scratch, layout, stack);
+	return scratch->count;
 }
 
 /* Returns the number of words in use. */
@@ -71,15 +96,6 @@ static __always_inline __u64 take_stack(struct stack_request *request, struct st
 		copy_instead(scratch, request, stack);
 
 	/* A whole stack without the interpreter's loop spares the search for a thread state. */
-	scratch->python.count = 0;
-	if (scratch->native.runs_python || stack->head.native_end != STACK_AT_ROOT) {
-		__u32 pid = request->pid;
-		const struct python_layout *layout = bpf_map_lookup_elem(&python_processes, &pid);
-		if (layout) {
-			prepare_records(scratch, request);
-			find_top_frame(scratch, layout, thread_pointer(task));
-			walk_python(scratch, layout, stack);
-		}
-	}
-	return 1 + stack->head.native_words + scratch->python.count;
+	bool may_run_python = scratch->native.runs_python || stack->head.native_end != STACK_AT_ROOT;
+	return 1 + stack->head.native_words + (may_run_python ? add_python(request, stack) : 0);
 }

@@ -132,12 +132,12 @@ struct python_layout {
 	__u16 frame_previous, frame_code, frame_position, frame_marker;
 	__u16 frame_copy_index; /* Only where threads run their own copies of the bytecode. */
 	__u16 code_name, code_file, code_lines, code_first_line, code_version;
-	__u16 code_bytecode, code_copies;
+	__u16 code_flags, code_bytecode, code_copies;
 	__u16 object_type, type_name, bytes_size, bytes_data;
 	__u16 string_length, string_state, string_state_shift, ascii_data, unicode_data;
 	__u8 minor_version;
 	__u8 flags;
-	__u8 padding[6];
+	__u8 padding[4];
 };
 _Static_assert(sizeof(struct python_layout) == 80, "python_layout has no hidden padding");
 
@@ -165,7 +165,11 @@ enum { PYTHON_POSITION_BITS = 20, PYTHON_NO_POSITION = (1 << PYTHON_POSITION_BIT
 /* Threads share these without a lock. As in a rule_entry, a half-written one matches nothing. */
 struct known_code {
 	__u64 key_xor_id, id;
-	__u64 first_ns, checked_ns;
+	__u64 trusted_ns; /* Until then, the address is enough. */
+	__u64 header_hash;
+	__u64 texts_trusted_ns; /* Until then, the header is. */
+	__u64 first_ns, sent_ns;
+	__u64 padding;
 };
 
 struct code_bucket {

@@ -7,6 +7,7 @@
 
 /* The kernel's own limit for pending return probes. */
 enum { MAX_RETURN_PROBES = 64 };
+enum { PLAIN_STEPS_PER_RUN = 16 };
 
 struct rule_bucket rules[1 << RULE_BUCKET_BITS];
 
@@ -76,14 +77,43 @@ static __always_inline bool step_by_rule(struct stack_scratch *scratch, union fr
 	return true;
 }
 
-/* Adds the frame at hand to the stack, and moves to its caller. */
-__noinline int unwind_step(struct stack_scratch *scratch, struct stack_words *stack, __u32 index)
+/* Takes the steps that need no read and no special case, with the state in registers. */
+__noinline int unwind_plainly(struct stack_scratch *scratch, struct stack_words *stack)
+{
+	if (!scratch || !stack)
+		return 0;
+	struct native_walk *walk = &scratch->native;
+	__u64 pc = walk->pc, sp = walk->sp;
+	for (int steps = 0; steps < PLAIN_STEPS_PER_RUN; steps++) {
+		union frame_rule rule = find_rule(RULE_KEY(scratch->salt, pc));
+		__u64 cfa = (rule.kind == RULE_FROM_SP ? sp : walk->bp) + rule.cfa_offset;
+		__u64 bp_slot = cfa + rule.bp_offset, count = walk->count;
+		if ((rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_BP) || cfa <= sp ||
+		    (cfa | bp_slot) & 7 || bp_slot < scratch->window_start ||
+		    !window_has(scratch, cfa - 8) || count >= MAX_NATIVE_FRAMES - 1)
+			break;
+		stack->words[AT_MOST(count, MAX_NATIVE_FRAMES - 1)] = pc;
+		walk->count = count + 1;
+		walk->rule_sum = rule_sum_add(walk->rule_sum, rule);
+		walk->runs_python |= rule.runs_python;
+		if (bp_slot != cfa)
+			walk->bp = window_word(scratch, bp_slot);
+		pc = window_word(scratch, cfa - 8);
+		sp = cfa;
+	}
+	walk->pc = pc;
+	walk->sp = sp;
+	return 0;
+}
+
+/* Adds the frame at hand to the stack, and moves to its caller. Plain steps may follow. */
+__noinline int unwind_step(struct stack_scratch *scratch, struct stack_words *stack)
 {
 	if (!scratch || !stack)
 		return STACK_UNREADABLE;
 	struct native_walk *walk = &scratch->native;
 	__u64 pc = true_word(scratch, walk->sp - 8, walk->pc);
-	stack->words[AT_MOST(index, MAX_NATIVE_FRAMES - 1)] = pc;
+	stack->words[AT_MOST(walk->count++, MAX_NATIVE_FRAMES - 1)] = pc;
 
 	union frame_rule rule = find_rule(RULE_KEY(scratch->salt, pc));
 	if (UNLIKELY(rule.kind == RULE_UNKNOWN || rule.kind == RULE_NEEDS_COPY)) {
@@ -101,7 +131,10 @@ __noinline int unwind_step(struct stack_scratch *scratch, struct stack_words *st
 	}
 	walk->rule_sum = rule_sum_add(walk->rule_sum, rule);
 	walk->runs_python |= rule.runs_python;
-	return end;
+	if (end != STACK_GOES_ON || walk->count == MAX_NATIVE_FRAMES)
+		return end != STACK_GOES_ON ? end : STACK_TOO_DEEP;
+	unwind_plainly(scratch, stack);
+	return STACK_GOES_ON;
 }
 
 /* Sets the native part of the head. STACK_COPIED says that a copy is needed. */
@@ -110,11 +143,10 @@ __noinline int unwind_stack(struct stack_scratch *scratch, struct stack_words *s
 	if (!scratch || !stack)
 		return 0;
 	int end = STACK_GOES_ON;
-	__u32 count = 0;
-	while (count < MAX_NATIVE_FRAMES && end == STACK_GOES_ON)
-		end = unwind_step(scratch, stack, count++);
-	stack->head = (struct stack_head){ .native_words = count,
-					   .native_end = end == STACK_GOES_ON ? STACK_TOO_DEEP : end,
+	for (int i = 0; i < MAX_NATIVE_FRAMES && end == STACK_GOES_ON; i++)
+		end = unwind_step(scratch, stack);
+	stack->head = (struct stack_head){ .native_words = scratch->native.count,
+					   .native_end = end,
 					   .rule_sum = scratch->native.rule_sum };
 	return 0;
 }

@@ -8,7 +8,7 @@
 	COMMON_TO_3_12, .runtime_interpreters = 32, .interpreter_threads = 8, .thread_id = 176,    \
 			.thread_frame = 24, .frame_previous = 24, .frame_code = 32,                \
 			.code_name = 112, .code_file = 104, .code_lines = 120,                     \
-			.code_first_line = 40, .code_version = 40, .ascii_data = 48,               \
+			.code_first_line = 40, .code_version = 40, .code_flags = 36, .ascii_data = 48,               \
 			.unicode_data = 72
 
 /* Before 3.12 code has no version, and its first line stands in. */
@@ -19,13 +19,13 @@ static const struct python_layout fixed_layouts[] = {
 	  .runtime_interpreters = 40, .interpreter_threads = 16, .thread_id = 152,
 	  .thread_frame = 56, .cframe_frame = 8, .frame_previous = 48, .frame_code = 32,
 	  .frame_position = 56, .frame_marker = 68, .code_name = 128, .code_file = 112,
-	  .code_lines = 136, .code_first_line = 72, .code_version = 72, .code_bytecode = 184,
+	  .code_lines = 136, .code_first_line = 72, .code_version = 72, .code_flags = 48, .code_bytecode = 184,
 	  .ascii_data = 48, .unicode_data = 72 },
 	{ COMMON_TO_3_12, .minor_version = 12, .flags = PYTHON_HAS_CFRAME,
 	  .runtime_interpreters = 40, .interpreter_threads = 72, .thread_id = 136,
 	  .thread_frame = 56, .frame_previous = 8, .frame_position = 56, .frame_marker = 70,
 	  .code_name = 128, .code_file = 112, .code_lines = 136, .code_first_line = 68,
-	  .code_version = 92, .code_bytecode = 192, .ascii_data = 40, .unicode_data = 56 },
+	  .code_version = 92, .code_flags = 48, .code_bytecode = 192, .ascii_data = 40, .unicode_data = 56 },
 };
 
 enum {
@@ -35,6 +35,7 @@ enum {
 	FREE_THREADED_WORD = 2,
 	/* What the description leaves out is at a fixed distance from what it has. */
 	FIRST_LINE_TO_VERSION = 24,
+	FLAGS_TO_FIRST_LINE = 20,
 	ASCII_TO_UNICODE = 16,
 	RELEASE_CANDIDATE = 0xc,
 };
@@ -94,6 +95,7 @@ bool python_layout_find(const struct module *module, uint64_t runtime_elf_addres
 	*layout_out = (struct python_layout){ .minor_version = minor };
 	look_up_offsets(words, &description_indexes[minor - FIRST_DESCRIBED], layout_out);
 	layout_out->code_version = layout_out->code_first_line + FIRST_LINE_TO_VERSION;
+	layout_out->code_flags = layout_out->code_first_line - FLAGS_TO_FIRST_LINE;
 	layout_out->unicode_data = layout_out->ascii_data + ASCII_TO_UNICODE;
 	/* There, a string's first flags have a byte to themselves. */
 	layout_out->string_state_shift = minor >= 14 && words[FREE_THREADED_WORD] ? 8 : 2;

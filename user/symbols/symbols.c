@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "unwind/eh_frame.h"
+
 enum { FIRST_READ_BYTES = 256, MAX_NAME_BYTES = 16 << 10, MAX_ALIASES = 16 };
 
 struct symbol {
@@ -72,6 +74,18 @@ static char *read_name(const struct module *module, const struct symbol *symbol)
 	return NULL;
 }
 
+/* Code in assembly often has a symbol without a size, but an unwind entry that gives it. */
+static bool covers(struct module *module, const struct symbol *symbol, uint64_t elf_address)
+{
+	if (symbol->size)
+		return elf_address - symbol->elf_address < symbol->size;
+	struct eh_frame_entry entry;
+	bool is_covered = eh_frame_find(module, elf_address, &entry) == EH_FRAME_FOUND &&
+			  entry.start == symbol->elf_address;
+	eh_frame_entry_deinit(&entry);
+	return is_covered;
+}
+
 char *symbols_function_at(struct module *module, uint64_t elf_address)
 {
 	const struct symbol_index *index = index_of(module);
@@ -79,7 +93,7 @@ char *symbols_function_at(struct module *module, uint64_t elf_address)
 	/* A label of no size may lie between the address and the start of its function. */
 	for (size_t tried = 0; tried < MIN(count, MAX_ALIASES); tried++) {
 		const struct symbol *symbol = &index->symbols.items[count - 1 - tried];
-		if (symbol->is_function && elf_address - symbol->elf_address < symbol->size)
+		if (symbol->is_function && covers(module, symbol, elf_address))
 			return read_name(module, symbol);
 	}
 	return NULL;
