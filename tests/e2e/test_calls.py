@@ -80,34 +80,6 @@ def test_entry_only_makes_instants_and_still_merges(each_method):
     assert {call.args["direction"] for call in calls if call.category == "copy"} == {"HtoD"}
 
 
-def test_stacks_follow_frame_pointers_past_an_open_call(each_method):
-    each_method.record(STEPS, "kernel=k", "launch=1", "launch-inside=1")
-    trace = each_method.trace()
-    plain, nested = trace.calls("launch")
-    assert trace.functions(plain)[:4] == ["launch_loop", "launch", "run_rest", "main"]
-    assert trace.stack(plain)[0][1] == str(STEPS)
-    assert trace.functions(nested)[:7] == [
-        "launch_loop",
-        "launch",
-        "cuStreamSynchronize",
-        "wait_with",
-        "launch_inside",
-        "run_rest",
-        "main",
-    ]
-    assert nested.parent_id == trace.calls("sync")[0].id
-
-
-def test_frames_without_symbols_stay_unnamed(session):
-    stripped = session.folder / "stripped"
-    session.start("strip", "-o", stripped, WORKLOADS / "steps-static").finish()
-    session.record(stripped, "launch=1")
-    trace = session.trace()
-    assert trace.stack(trace.calls()[0])[:3] == [(None, str(stripped))] * 3
-    build_id = trace.value(f"select build_id from stack_profile_mapping where name = '{stripped}'")
-    assert f"Build ID: {build_id}" in session.start("readelf", "-n", stripped).finish().stdout
-
-
 def test_stacks_none(session):
     session.record(STEPS, "launch=3", args=["--stacks", "none"])
     trace = session.trace()

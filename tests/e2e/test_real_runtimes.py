@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tools.programs import run as run_tool
 from tools.session import BUILD, ROOT, WORKLOADS
 
 
@@ -27,6 +28,10 @@ def test_clpeak(each_method):
     [launch] = trace.slices("s.id = (select max(id) from slice where category = 'launch')")
     assert launch.args["result"] == 0
     assert trace.stack(launch)[0][1].endswith("/clpeak")
+    entry_point = int(re.search(r"Entry point.* 0x(\w+)", run_tool("readelf", "-h", shutil.which("clpeak")))[1], 16)
+    roots = [trace.frames(call)[-1] for call in trace.calls()]
+    whole = sum(root.module.endswith("/clpeak") and 0 < root.address - entry_point < 64 for root in roots)
+    assert whole >= 0.999 * len(roots)
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["command", "pid"])
@@ -44,6 +49,14 @@ def test_pyopencl(each_method, late):
     assert geometry(launches) == [("twice", "16,1,1", "64,1,1")] * 10 + [("grind", None, None)]
     assert launches[-1].args["global_size"] == "16,2,1"
     assert {call.args["api"] for call in launches} == {"opencl"}
+    source = command[1].read_text().splitlines()
+    own_lines = [
+        source[frame.line - 1].split("(")[0].strip()
+        for call in [*launches, trace.calls("sync")[-1]]
+        for frame in trace.frames(call)
+        if frame.file == str(command[1])
+    ]
+    assert own_lines == ["twice"] * 10 + ["grind", "queue.finish"]
     assert [
         (call.name, call.args["direction"], call.args["bytes"], call.args["blocking"])
         for call in trace.calls("copy")

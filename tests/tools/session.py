@@ -62,6 +62,11 @@ class Process:
         assert line.startswith("ready"), line + self.popen.stderr.read().decode()
         return int(line.split()[1])
 
+    def read_until_ready(self):
+        while not (line := read_line(self.popen.stdout)).startswith("ready"):
+            assert line, "it has ended"
+            self.stdout += line
+
     def go(self):
         self.popen.stdin.write(b"\n")
 

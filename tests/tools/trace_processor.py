@@ -1,6 +1,7 @@
 """Loads traces in Perfetto's own trace processor."""
 import csv
 import dataclasses
+import functools
 import io
 import json
 import shutil
@@ -114,6 +115,19 @@ class Slice:
     args: dict
 
 
+@dataclasses.dataclass
+class Frame:
+    function: str  # None where no symbol covers it.
+    module: str
+    address: int
+    file: str
+    line: int
+
+    @property
+    def is_python(self):
+        return self.file is not None and self.module.strip("/") == self.file.strip("/")
+
+
 class Trace:
     def __init__(self, path, as_is=False):
         if not as_is:
@@ -178,22 +192,35 @@ class Trace:
             }
         )
 
-    def stack(self, call):
-        """Innermost first, as (function, file). The function is None where no symbol covers it."""
-        return [
-            (unhex(function) or None, unhex(file))
-            for function, file in self.rows(
+    @functools.cached_property
+    def callsites(self):
+        """For each id: the parent's id, and the frame."""
+        return {
+            id: (parent, Frame(unhex(function) or None, unhex(module), address, unhex(file), line))
+            for id, parent, function, module, address, file, line in self.rows(
                 f"""
-            with recursive chain(id, level) as (
-                select callsite_id, 0 from __intrinsic_track_event_callstacks
-                where slice_id = {call.id}
-                union all select parent_id, level + 1 from stack_profile_callsite
-                join chain using (id) where parent_id is not null)
-            select {hexed('f.name')}, {hexed('m.name')} from chain
-            join stack_profile_callsite c using (id) join stack_profile_frame f on f.id = c.frame_id
-            join stack_profile_mapping m on m.id = f.mapping order by level"""
+            select c.id, c.parent_id, {hexed('f.name')}, {hexed('m.name')}, f.rel_pc,
+                   {hexed('s.source_file')}, s.line_number
+            from stack_profile_callsite c join stack_profile_frame f on f.id = c.frame_id
+            join stack_profile_mapping m on m.id = f.mapping
+            left join stack_profile_symbol s using (symbol_set_id)"""
             )
-        ]
+        }
+
+    @functools.cached_property
+    def callsite_ids(self):
+        return dict(self.rows("select slice_id, callsite_id from __intrinsic_track_event_callstacks"))
+
+    def frames(self, call):
+        """Innermost first."""
+        frames, id = [], self.callsite_ids.get(call.id)
+        while id is not None:
+            id, frame = self.callsites[id]
+            frames.append(frame)
+        return frames
+
+    def stack(self, call):
+        return [(frame.function, frame.module) for frame in self.frames(call)]
 
     def functions(self, call):
-        return [function for function, _ in self.stack(call)]
+        return [frame.function for frame in self.frames(call)]

@@ -4,10 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "capture/probe_plan.h"
 #include "capture/traced_process.h"
-#include "stacks/symbols.h"
+#include "symbols/helper_main.h"
+#include "symbols/symbols.h"
 
 enum { BIAS = 0x10000000 };
 
@@ -19,8 +21,16 @@ __asm__(".pushsection .text\n"
 	".popsection");
 enum { AFTER_LAST_CALL = 13, AFTER_UNNAMED_CALL = 24 };
 
+static struct stack_services services;
 static struct module *self;
 static uint64_t only, twin;
+
+/* The symbolizer starts this very program as its helper. */
+__attribute__((constructor)) static void serve_as_helper(int argc, char **argv)
+{
+	if (argc > 1)
+		symbol_helper_main(argv);
+}
 
 static void note_symbol(void *context, const struct elf_symbol *symbol)
 {
@@ -42,52 +52,75 @@ static void map_at(struct traced_process *process, uint64_t bias, struct module 
 static struct traced_process *process_with_self(void)
 {
 	if (!self) {
-		self = module_create(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "/self");
-		assert_null(module_visit_symbols(self, note_symbol, NULL));
+		self = module_create(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), -1, "/self");
+		assert_null(module_visit_symbols(self, true, note_symbol, NULL));
+		assert_null(symbolizer_create(&services.symbolizer));
 	}
-	struct traced_process *process = traced_process_create(NULL, false);
+	struct traced_process *process = traced_process_create(NULL, &services, false);
 	map_at(process, BIAS, self);
 	return process;
 }
 
-static const char *stub_name(struct traced_process *process, uint64_t address)
+static char *stub_name(struct traced_process *process, uint64_t address)
 {
 	struct field_values fields = { .known = 1U << FIELD_KERNEL,
 				       .values[FIELD_KERNEL] = address };
-	const struct kernel *kernel = kernel_names_find(&process->kernel_names, &process->space,
-							catalog_find("cudaLaunchKernel"), &fields);
-	return kernel ? kernel->full_name : "unknown";
+	struct found_kernel found = kernel_names_find(&process->kernel_names, &process->space,
+						      catalog_find("cudaLaunchKernel"), &fields);
+	symbolizer_sync(services.symbolizer, 60 * NS_PER_S);
+	struct kernel *kernel = found.kernel ? kernel_retain(found.kernel) : kernel_of_stub(found.stub);
+	char *name = must_strdup(kernel ? kernel->full_name : "unknown");
+	kernel_release(kernel);
+	return name;
 }
 
 static void a_stub_needs_one_symbol_at_exactly_its_address(void **state)
 {
 	struct traced_process *process = process_with_self();
-	assert_string_equal(stub_name(process, BIAS + only), "only()");
-	assert_string_equal(stub_name(process, BIAS + only + 1), "unknown");
-	assert_string_equal(stub_name(process, BIAS + twin), "unknown");
+	assert_text(stub_name(process, BIAS + only), "only()");
+	assert_text(stub_name(process, BIAS + only + 1), "unknown");
+	assert_text(stub_name(process, BIAS + twin), "unknown");
 
 	/* Another library now lies there, with other things at those addresses. */
 	map_at(process, BIAS + 1, self);
-	assert_string_equal(stub_name(process, BIAS + only), "unknown");
-	assert_string_equal(stub_name(process, BIAS + only + 1), "only()");
+	assert_text(stub_name(process, BIAS + only), "unknown");
+	assert_text(stub_name(process, BIAS + only + 1), "only()");
 	traced_process_destroy(process);
 }
 
-static void a_stack_ends_at_the_first_false_return_address(void **state)
+static void a_return_address_follows_a_call(void **state)
 {
 	struct traced_process *process = process_with_self();
+	struct points *points = points_create(NULL);
 	uint64_t base = BIAS + only;
-	const uint64_t addresses[] = { base + AFTER_LAST_CALL, base + AFTER_UNNAMED_CALL, base + 8,
-				       base + AFTER_LAST_CALL };
-	const struct stack *stack = traced_process_stack(process, addresses, ARRAY_SIZE(addresses));
-	assert_int_equal(stack->depth, 2);
-	assert_string_equal(stack->frames[0]->function, "only()");
-	assert_null(stack->frames[1]->function);
-	assert_int_equal(stack->frames[1]->elf_address, only + AFTER_UNNAMED_CALL);
+	assert_non_null(points_get_native(points, &process->space, base + AFTER_LAST_CALL, false));
+	assert_non_null(points_get_native(points, &process->space, base + AFTER_UNNAMED_CALL, false));
+	assert_null(points_get_native(points, &process->space, base + 8, false));
+	assert_non_null(points_get_native(points, &process->space, base + 8, true));
+	assert_text(symbols_function_at(self, only + AFTER_LAST_CALL - 1), "_Z4onlyv");
+	assert_null(symbols_function_at(self, only + AFTER_UNNAMED_CALL - 1));
+	points_release(points);
+	traced_process_destroy(process);
+}
 
-	/* Generated code has taken the file's place. */
-	map_at(process, BIAS, NULL);
-	assert_null(traced_process_stack(process, addresses, ARRAY_SIZE(addresses)));
+static void a_walk_by_the_rules_of_replaced_code_is_cut(void **state)
+{
+	struct traced_process *process = process_with_self();
+	struct points *points = points_create(NULL);
+	const uint64_t addresses[] = { BIAS + only + AFTER_LAST_CALL, BIAS + only + AFTER_UNNAMED_CALL };
+	struct stack_head head = { ARRAY_SIZE(addresses), STACK_NO_RULE };
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
+		head.rule_sum = rule_sum_add(head.rule_sum, points_get_native(points, &process->space, addresses[i], false)->rule);
+	struct native_stack stack;
+	native_stack_check(points, &process->space, head, addresses, &stack);
+	assert_int_equal(stack.depth, 2);
+	assert_int_equal(stack.end, STACK_NO_RULE);
+
+	head.rule_sum++;
+	native_stack_check(points, &process->space, head, addresses, &stack);
+	assert_int_equal(stack.depth, 1);
+	assert_int_equal(stack.end, STACK_STALE_RULE);
+	points_release(points);
 	traced_process_destroy(process);
 }
 
@@ -98,7 +131,7 @@ static void a_file_that_shrinks_gives_no_names(void **state)
 	AUTO_FREE char *bytes = file_read_all("/proc/self/exe", SIZE_MAX, &size);
 	int fd = memfd_create("copy", MFD_CLOEXEC);
 	assert_true(file_write_all(fd, bytes, size));
-	struct module *copy = module_create(fd, "/copy");
+	struct module *copy = module_create(fd, -1, "/copy");
 	assert_text(symbols_name_at(copy, only), "_Z4onlyv");
 
 	assert_int_equal(ftruncate(fd, 10), 0);
@@ -108,5 +141,6 @@ static void a_file_that_shrinks_gives_no_names(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(a_stub_needs_one_symbol_at_exactly_its_address),
-	  cmocka_unit_test(a_stack_ends_at_the_first_false_return_address),
+	  cmocka_unit_test(a_return_address_follows_a_call),
+	  cmocka_unit_test(a_walk_by_the_rules_of_replaced_code_is_cut),
 	  cmocka_unit_test(a_file_that_shrinks_gives_no_names))
