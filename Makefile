@@ -102,7 +102,7 @@ lint-sources: $(TIDY)
 	$(Q)clang-format --dry-run -Werror $(FORMATTED)
 	shellcheck .ci/run scripts/*
 	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
-	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/run.py
+	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/*.py
 
 tidy/%: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(FUSE_FLAGS)
 tidy/user/% tidy/tests/bench/floor.c: TIDY_FLAGS = $(USER_FLAGS)

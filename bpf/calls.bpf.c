@@ -33,12 +33,12 @@ struct thread {
 	__u64 introduced_ns;
 	__u64 salt;
 	struct nesting nesting;
-	struct entry_record entry;
 	union {
 		struct record_header header;
 		struct return_record exit;
 		struct short_payload payload;
 	};
+	struct entry_record entry;
 };
 
 struct {
@@ -223,11 +223,19 @@ static __always_inline void record_call(const struct hit *hit, bool timed, struc
 	if (call)
 		remember_call(hit, call);
 	__u64 word_count = AT_MOST(hit->spec->value_words, MAX_VALUE_WORDS);
-	struct stack_request request = { hit->regs, hit->task, thread->pid, thread->tid, thread->salt };
+	bool is_urgent = false;
 	if (with_stack) {
-		if (thread->entry.header.stack_words)
-			request.return_address = thread->entry.words[RETURN_ADDRESS_WORD];
+		const struct entry_record *entry = &thread->entry;
+		struct stack_request request = {
+			hit->regs,
+			hit->task,
+			thread->pid,
+			thread->tid,
+			thread->salt,
+			entry->header.stack_words ? entry->words[RETURN_ADDRESS_WORD] : 0
+		};
 		word_count += take_stack(&request, (void *)&thread->entry.words[word_count]);
+		is_urgent = request.wakes_reader;
 	}
 
 	/* Only now, so that the call's duration leaves out the walk. */
@@ -235,8 +243,8 @@ static __always_inline void record_call(const struct hit *hit, bool timed, struc
 	if (!timed)
 		thread->entry.header.flags &= ~RECORD_TIMED;
 	thread->entry.bookkeeping_lost = losses.bookkeeping;
-	bool recorded = ring_send_entry(&thread->entry, word_count, !is_bookkeeping,
-					request.wakes_reader, &thread->calls_until_check);
+	bool recorded = ring_send_entry(&thread->entry, word_count, !is_bookkeeping, is_urgent,
+					&thread->calls_until_check);
 	if (call) {
 		call->recorded = recorded;
 		call->start_ns = thread->entry.header.time_ns;

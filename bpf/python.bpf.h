@@ -6,6 +6,7 @@
 enum {
 	/* Thread states and interpreters that one search may look at. */
 	MAX_SEARCH_STEPS = 2048,
+	SEARCH_STEPS_PER_RUN = 32,
 	/* From 3.12, the owner of the frame that marks a call of the interpreter's loop. */
 	FIRST_SHIM_OWNER = 3,
 	MAX_SHIM_DISTANCE_BYTES = 256 << 10,
@@ -35,25 +36,37 @@ static __always_inline bool try_thread_state(struct python_scratch *scratch,
 }
 
 /* Returns false when the search is over. */
-__noinline int try_next_thread_state(struct python_scratch *scratch,
-				     const struct python_layout *layout, __u64 thread_id)
+static __always_inline bool try_next_thread_state(struct python_scratch *scratch,
+						  const struct python_layout *layout,
+						  __u64 thread_id)
 {
-	if (!scratch || !layout)
-		return false;
 	if (scratch->thread_state) {
 		scratch->thread_state = read_user_word(scratch->thread_state + layout->thread_next);
 	} else if (scratch->interpreter) {
-		scratch->thread_state = read_user_word(scratch->interpreter + layout->interpreter_threads);
-		scratch->interpreter = read_user_word(scratch->interpreter + layout->interpreter_next);
+		scratch->thread_state =
+			read_user_word(scratch->interpreter + layout->interpreter_threads);
+		scratch->interpreter =
+			read_user_word(scratch->interpreter + layout->interpreter_next);
 	} else {
 		return false;
 	}
 	return !try_thread_state(scratch, layout, thread_id);
 }
 
+/* In runs, because the verifier goes through every turn of a loop. */
+__noinline int try_thread_states(struct python_scratch *scratch, const struct python_layout *layout,
+				 __u64 thread_id)
+{
+	for (int i = 0; i < SEARCH_STEPS_PER_RUN; i++) {
+		if (!scratch || !layout || !try_next_thread_state(scratch, layout, thread_id))
+			return false;
+	}
+	return true;
+}
+
 /*
  * By the thread's id and not through thread-local storage, whose place depends on the C library and
- * which is empty while the GIL is released.
+ * which is empty while the GIL is released. The newest interpreter comes first.
  */
 __noinline int find_top_frame(struct python_scratch *scratch, const struct python_layout *layout,
 			      __u64 thread_id)
@@ -65,8 +78,8 @@ __noinline int find_top_frame(struct python_scratch *scratch, const struct pytho
 		return 0;
 	scratch->thread_state = 0;
 	scratch->interpreter = read_user_word(layout->runtime + layout->runtime_interpreters);
-	for (int i = 0; i < MAX_SEARCH_STEPS; i++) {
-		if (!try_next_thread_state(scratch, layout, thread_id))
+	for (int i = 0; i < MAX_SEARCH_STEPS / SEARCH_STEPS_PER_RUN; i++) {
+		if (!try_thread_states(scratch, layout, thread_id))
 			break;
 	}
 	return 0;
@@ -80,11 +93,13 @@ static __always_inline __u64 position_in(const struct python_scratch *scratch,
 		return (__u32)position >> (layout->minor_version == 9);
 
 	__u64 bytecode = code + layout->code_bytecode;
-	__u64 copy = layout->frame_copy_index ? frame_small_field(&scratch->frames, layout->frame_copy_index)
-					      : 0;
+	__u64 copy = layout->frame_copy_index
+			     ? frame_small_field(&scratch->frames, layout->frame_copy_index)
+			     : 0;
 	/* The copies' array starts with its length. */
 	if (UNLIKELY(copy))
-		bytecode = read_user_word(read_user_word(code + layout->code_copies) + 8 + copy * 8);
+		bytecode =
+			read_user_word(read_user_word(code + layout->code_copies) + 8 + copy * 8);
 	return (position - bytecode) / 2;
 }
 
@@ -97,29 +112,36 @@ __noinline int python_step(struct python_scratch *scratch, const struct python_l
 	if (!scratch->frame)
 		return STACK_AT_ROOT;
 	/* A shim is alone on the native stack. */
-	bool expects_callers = layout->minor_version >= 11 && scratch->frame - scratch->stack_pointer > MAX_SHIM_DISTANCE_BYTES;
+	bool expects_callers = layout->minor_version >= 11 &&
+			       scratch->frame - scratch->stack_pointer > MAX_SHIM_DISTANCE_BYTES;
 	if (!frame_window_fetch(&scratch->frames, scratch->frame, expects_callers))
 		return STACK_UNREADABLE;
 
 	__u64 index = stack->head.native_words + scratch->count;
 	__u8 marker = frame_small_field(&scratch->frames, layout->frame_marker);
 	if (layout->minor_version >= 12 && marker >= FIRST_SHIM_OWNER) {
+		scratch->calls++;
 		__u64 *last = &stack->words[AT_MOST(index - 1, MAX_STACK_WORDS - 2)];
 		if (scratch->count && !PYTHON_FRAME_ENDS_CALL(*last)) {
 			*last |= PYTHON_FRAME(0, 0, true);
 		} else if (scratch->count < MAX_PYTHON_FRAMES) {
-			stack->words[AT_MOST(index, MAX_STACK_WORDS - 2)] = PYTHON_FRAME(0, 0, true);
+			stack->words[AT_MOST(index, MAX_STACK_WORDS - 2)] =
+				PYTHON_FRAME(0, 0, true);
 			scratch->count++;
 		}
 	} else if (scratch->count < MAX_PYTHON_FRAMES) {
-		__u64 address = frame_field(&scratch->frames, layout->frame_code) & ~REFERENCE_TAG_MASK;
+		__u64 address =
+			frame_field(&scratch->frames, layout->frame_code) & ~REFERENCE_TAG_MASK;
 		int end = identify_code(scratch, layout, address);
 		if (end != STACK_GOES_ON)
 			return end;
-		bool ends_call = layout->minor_version < 11 || (layout->minor_version == 11 && marker);
+		bool ends_call =
+			layout->minor_version < 11 || (layout->minor_version == 11 && marker);
 		stack->words[AT_MOST(index, MAX_STACK_WORDS - 2)] = PYTHON_FRAME(
-			scratch->code_id, AT_MOST(position_in(scratch, layout, address), PYTHON_NO_POSITION),
+			scratch->code_id,
+			AT_MOST(position_in(scratch, layout, address), PYTHON_NO_POSITION),
 			ends_call);
+		scratch->calls += ends_call;
 		scratch->count++;
 	} else {
 		return STACK_TOO_DEEP;
@@ -138,7 +160,7 @@ __noinline int walk_python(struct python_scratch *scratch, const struct python_l
 {
 	if (!scratch || !stack)
 		return 0;
-	scratch->count = scratch->frames.bytes = 0;
+	scratch->count = scratch->calls = scratch->frames.bytes = 0;
 	int end = STACK_GOES_ON;
 	for (int i = 0; i <= 2 * MAX_PYTHON_FRAMES && end == STACK_GOES_ON; i++)
 		end = python_step(scratch, layout, stack);

@@ -45,7 +45,8 @@ static __always_inline __u32 code_small_field(const struct python_scratch *scrat
 }
 
 /* Says where the text of a part is, in the scratch chunk. */
-__noinline int locate_part(struct python_scratch *scratch, const struct python_layout *layout, __u32 part)
+__noinline int locate_part(struct python_scratch *scratch, const struct python_layout *layout,
+			   __u32 part)
 {
 	if (!scratch || !layout)
 		return false;
@@ -60,11 +61,13 @@ __noinline int locate_part(struct python_scratch *scratch, const struct python_l
 		return true;
 	}
 
-	__u64 string = code_field(scratch, part == PYTHON_NAME ? layout->code_name : layout->code_file);
+	__u64 string =
+		code_field(scratch, part == PYTHON_NAME ? layout->code_name : layout->code_file);
 	__u64 state = read_user_word(string + layout->string_state) >> layout->string_state_shift;
 	__u64 size = read_user_word(string + layout->string_length) * (state & STRING_KIND_MASK);
 	chunk->character_bytes = state & STRING_KIND_MASK;
-	chunk->address = string + (state & STRING_ASCII ? layout->ascii_data : layout->unicode_data);
+	chunk->address =
+		string + (state & STRING_ASCII ? layout->ascii_data : layout->unicode_data);
 	/* An instance of a subclass of str points to its text. */
 	if (!(state & STRING_COMPACT))
 		chunk->address = read_user_word(string + layout->unicode_data);
@@ -98,9 +101,8 @@ __noinline int send_chunk(struct python_scratch *scratch)
 	struct python_chunk *chunk = &record->chunk;
 	__u64 size = AT_MOST(chunk->part_size - chunk->offset, PYTHON_CHUNK_BYTES);
 	chunk->size = size;
-	chunk->is_unread =
-		bpf_probe_read_user(record->words, size, (void *)(chunk->address + chunk->offset)) !=
-		0;
+	chunk->is_unread = bpf_probe_read_user(record->words, size,
+					       (void *)(chunk->address + chunk->offset)) != 0;
 	return ring_send_extra(record, sizeof(*record) - sizeof(record->words) + size);
 }
 
@@ -120,7 +122,8 @@ __noinline int send_part(struct python_scratch *scratch)
 	return true;
 }
 
-static __always_inline bool is_code_object(const struct python_scratch *scratch, const struct python_layout *layout)
+static __always_inline bool is_code_object(const struct python_scratch *scratch,
+					   const struct python_layout *layout)
 {
 	__u64 name = read_user_word(code_field(scratch, layout->object_type) + layout->type_name);
 	/* The name is constant data, whose page a forked child may not have touched yet. */

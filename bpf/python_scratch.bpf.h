@@ -29,6 +29,7 @@ struct python_scratch {
 	__u64 interpreter;
 	__u64 frame, earlier_frame;
 	__u64 count;
+	__u64 calls; /* Of the interpreter's loop. */
 	__u64 code_id;
 	__u64 code[CODE_WORDS];
 	struct frame_window frames;

@@ -10,28 +10,37 @@
 
 enum {
 	MAX_COPY_BYTES = 8 << 20,
-	/* Of a stack whose extent is unknown: a coroutine's, or the one under a signal handler's. */
+	/* Of a stack whose extent is unknown: a coroutine's, or the one under a signal handler's.
+	 */
 	MAX_BLIND_COPY_BYTES = 256 << 10,
 	/* Every block is sent again after this long, in case user space has dropped it. */
 	BLOCK_LIFETIME_SHIFT = 28,
+	PAGES_PER_RUN = 32,
+	/* Once it has used up its credit, a thread spends at most 1/50 of its time on copies. */
+	COPY_TIME_DIVISOR = 50,
 	LOWEST_POINTER = 1 << 16,
-	/* The low bits of a block's mark say which block has the slot, and the rest what it held. */
+	/* The low bits of a block's mark say which block has the slot, and the rest what it held.
+	 */
 	MARK_OWNER_MASK = 0xff,
 };
+#define COPY_CREDIT_NS 200000000ULL
 #define POINTER_LIMIT (1ULL << 47)
 
 enum copy_result { COPY_DONE, COPY_UNREADABLE, COPY_NO_ROOM };
 
-/* Returns its share of the block's hash, which is 0 for what cannot be a pointer. */
-__noinline int take_block_word(struct stack_scratch *scratch, __u32 index)
+/* Fills the scratch block, and returns a hash of its pointers: 0 if it has none. */
+static __always_inline __u64 take_block(struct stack_scratch *scratch, __u64 address)
 {
-	if (!scratch)
-		return 0;
-	__u64 slot = scratch->block.address + index * 8UL;
-	__u64 word = window_has(scratch, slot) ? window_word(scratch, slot) : 0;
-	word = true_word(scratch, slot, word);
-	scratch->block.words[AT_MOST(index, STACK_BLOCK_WORDS - 1)] = word;
-	return word - LOWEST_POINTER < POINTER_LIMIT ? hash_mix(slot << 17, word) | 1 : 0;
+	__u64 sum = 0;
+	for (__u64 i = 0; i < STACK_BLOCK_WORDS; i++) {
+		__u64 slot = address + i * 8;
+		__u64 word = window_has(scratch, slot) ? window_word(scratch, slot) : 0;
+		word = true_word(scratch, slot, word);
+		scratch->block.words[i] = word;
+		if (word - LOWEST_POINTER < POINTER_LIMIT)
+			sum += hash_mix(i << 47, word) | 1;
+	}
+	return sum;
 }
 
 __noinline int copy_block(struct stack_scratch *scratch, __u64 address)
@@ -40,8 +49,10 @@ __noinline int copy_block(struct stack_scratch *scratch, __u64 address)
 		return COPY_NO_ROOM;
 	scratch->block.address = address;
 	__u64 sum = 0;
-	for (__u32 i = 0; i < STACK_BLOCK_WORDS; i++)
-		sum += (__u32)take_block_word(scratch, i);
+	if (scratch->window_bytes)
+		sum = take_block(scratch, address);
+	else
+		__builtin_memset(scratch->block.words, 0, sizeof(scratch->block.words));
 
 	__u32 *known = &scratch->block_marks[AT_MOST(BLOCK_SLOT(address), STACK_BLOCK_SLOTS - 1)];
 	__u32 owner = address / STACK_BLOCK_BYTES / STACK_BLOCK_SLOTS & MARK_OWNER_MASK;
@@ -73,15 +84,32 @@ __noinline int copy_page(struct stack_scratch *scratch, __u64 start, __u64 end)
 	return loaded ? COPY_DONE : COPY_UNREADABLE;
 }
 
-/* A large frame may have pages that were never touched, so those that cannot be read are passed. */
-__noinline int copy_range(struct stack_scratch *scratch, __u64 start, __u64 end)
+/*
+ * A large frame may have pages that were never touched, so those that cannot be read are passed.
+ * Without a known end, such a page is taken for the guard above the stack.
+ */
+__noinline int copy_pages(struct stack_scratch *scratch, __u64 start, __u64 end, bool is_blind)
 {
-	for (int i = 0; i <= MAX_COPY_BYTES / PAGE_BYTES && start < end; i++) {
-		if (copy_page(scratch, start, end) == COPY_NO_ROOM)
-			return COPY_NO_ROOM;
+	for (int i = 0; i < PAGES_PER_RUN && start < end; i++) {
+		int result = copy_page(scratch, start, end);
+		if (result == COPY_NO_ROOM || (is_blind && result == COPY_UNREADABLE))
+			return result;
 		start = page_end(start);
 	}
 	return COPY_DONE;
+}
+
+/* In runs, because the verifier goes through every turn of a loop. False if there is no room. */
+__noinline int copy_range(struct stack_scratch *scratch, __u64 start, __u64 end, bool is_blind)
+{
+	int result = COPY_DONE;
+	for (int i = 0; i <= MAX_COPY_BYTES / PAGE_BYTES / PAGES_PER_RUN; i++) {
+		if (start >= end || result != COPY_DONE)
+			break;
+		result = copy_pages(scratch, start, end, is_blind);
+		start = page_end(start) + (PAGES_PER_RUN - 1) * PAGE_BYTES;
+	}
+	return result != COPY_NO_ROOM;
 }
 
 /* The C libraries put a thread's control block just above its stack. */
@@ -90,34 +118,55 @@ static __always_inline __u64 own_stack_top(const struct task_struct *task)
 	return task == task->group_leader ? task->mm->start_stack : thread_pointer(task);
 }
 
-/* The top of the stack that `sp` is in, or 0. After a fork, any thread's may be the main one. */
+/* Or 0 if `sp` is on another stack. */
 static __always_inline __u64 stack_top_above(const struct task_struct *task, __u64 sp)
 {
-	__u64 first = task->mm->start_stack, other = thread_pointer(task);
-	return first - sp <= MAX_COPY_BYTES ? first : other - sp <= MAX_COPY_BYTES ? other : 0;
+	__u64 top = own_stack_top(task);
+	return top - sp <= MAX_COPY_BYTES ? top : 0;
 }
 
-/* Fills `copy`. Returns false if the ring has no room. */
-static __always_inline bool send_stack_copy(struct stack_scratch *scratch,
-					    const struct task_struct *task,
-					    const struct pt_regs *regs, struct stack_copy *copy)
+static __always_inline bool is_within_budget(const struct stack_scratch *scratch)
+{
+	/* Copies that teach nothing must not use up what a new place needs. */
+	bool teaches = scratch->native.lacks_rule && !scratch->native.has_guessed;
+	__u64 credit_ns = (teaches ? COPY_CREDIT_NS : COPY_CREDIT_NS / 2) * COPY_TIME_DIVISOR;
+	return scratch->paid_until_ns <= scratch->now_ns + credit_ns;
+}
+
+/* Fills `copy` and returns STACK_COPIED, or says why not. */
+static __always_inline int send_stack_copy(struct stack_scratch *scratch,
+					   const struct task_struct *task,
+					   const struct pt_regs *regs, struct stack_copy *copy)
 {
 	__u64 sp = regs->sp & ~7UL, end = scratch->stack_top, own_start = 0, own_end = 0;
+	bool is_blind = false;
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
 		end = task->sas_ss_sp + task->sas_ss_size;
 		own_end = own_stack_top(task) & ~7UL;
 		own_start = own_end - MAX_BLIND_COPY_BYTES;
 	} else if (!end) {
 		end = sp + MAX_BLIND_COPY_BYTES;
+		is_blind = true;
 	}
+	end &= ~7UL;
+	if (is_blind && scratch->native.sp > end && !scratch->native.has_guessed)
+		return STACK_NOT_COPIED;
+	if (!is_within_budget(scratch))
+		return STACK_NO_TIME;
+
 	save_registers(regs, copy);
 	copy->salt = scratch->salt;
 	copy->ranges[0].start = sp;
-	copy->ranges[0].end = end & ~7UL;
+	copy->ranges[0].end = end;
 	copy->ranges[1].start = own_start;
 	copy->ranges[1].end = own_end;
-
 	scratch->blocks_sent = 0;
-	return copy_range(scratch, own_start, own_end) == COPY_DONE &&
-	       copy_range(scratch, sp, end & ~7UL) == COPY_DONE;
+	bool is_sent = copy_range(scratch, own_start, own_end, false) &&
+		       copy_range(scratch, sp, end, is_blind);
+
+	copy->took_ns = bpf_ktime_get_boot_ns() - scratch->now_ns;
+	if (scratch->paid_until_ns < scratch->now_ns)
+		scratch->paid_until_ns = scratch->now_ns;
+	scratch->paid_until_ns += copy->took_ns * COPY_TIME_DIVISOR;
+	return is_sent ? STACK_COPIED : STACK_NO_ROOM;
 }

@@ -14,8 +14,9 @@ struct native_walk {
 	__u64 pc, sp, bp;
 	__u64 count;
 	__u32 rule_sum;
-	__u8 runs_python;
-	__u8 lacks_rule; /* And user space can supply it. */
+	__u16 python_calls; /* Frames of the interpreter's loop. */
+	__u8 lacks_rule;    /* And user space can supply it. */
+	__u8 has_guessed;
 };
 
 /* Recent kernels refuse task storage over 8 KiB, so this cannot be a part of `struct thread`. */
@@ -24,6 +25,7 @@ struct stack_scratch {
 	__u64 trampoline;
 	__u64 stack_top; /* 0 on a stack that is not the thread's own. */
 	__u64 now_ns, woke_ns;
+	__u64 paid_until_ns; /* When the copies so far will be within the thread's budget. */
 	__u64 blocks_sent;
 	struct native_walk native;
 	__u64 window_start, window_bytes;

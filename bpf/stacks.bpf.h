@@ -37,11 +37,10 @@ static __always_inline void copy_instead(struct stack_scratch *scratch,
 	struct stack_copy copy;
 	scratch->block.header = header_for(request, RECORD_STACK_BLOCK);
 	scratch->now_ns = scratch->block.header.time_ns;
-	if (send_stack_copy(scratch, request->task, request->regs, &copy)) {
+	stack->head.native_end = send_stack_copy(scratch, request->task, request->regs, &copy);
+	if (stack->head.native_end == STACK_COPIED) {
 		__builtin_memcpy(stack->words, &copy, sizeof(copy));
 		stack->head.native_words = sizeof(copy) / 8;
-	} else {
-		stack->head.native_end = STACK_NO_ROOM;
 	}
 	if (scratch->native.lacks_rule && scratch->now_ns - scratch->woke_ns > MIN_WAKE_PERIOD_NS) {
 		scratch->woke_ns = scratch->now_ns;
@@ -50,15 +49,15 @@ static __always_inline void copy_instead(struct stack_scratch *scratch,
 }
 
 /* Returns the number of words that it has added. */
-static __always_inline __u64 add_python(const struct stack_request *request,
+static __always_inline __u64 add_python(const struct stack_request *request, __u64 native_calls,
 					struct stack_words *stack)
 {
 	__u32 pid = request->pid;
 	const struct python_layout *layout = bpf_map_lookup_elem(&python_processes, &pid);
 	if (!layout)
 		return 0;
-	struct python_scratch *scratch = bpf_task_storage_get(&python_scratches, request->task, NULL,
-							      BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct python_scratch *scratch = bpf_task_storage_get(&python_scratches, request->task,
+							      NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (UNLIKELY(!scratch)) {
 		stack->head.python_end = STACK_NO_ROOM;
 		return 0;
@@ -69,8 +68,20 @@ static __always_inline __u64 add_python(const struct stack_request *request,
 	scratch->now_ns = now_ns > scratch->now_ns ? now_ns : scratch->now_ns + 1;
 	scratch->salt = request->salt;
 	scratch->stack_pointer = request->regs->sp;
-	find_top_frame(scratch, layout, thread_pointer(request->task));
+	__u64 thread_id = thread_pointer(request->task);
+	if (stack->head.native_end == STACK_COPIED)
+		scratch->thread_state = 0;
+	find_top_frame(scratch, layout, thread_id);
 	walk_python(scratch, layout, stack);
+
+	/* The thread may have entered a subinterpreter, where it has another state. */
+	if (UNLIKELY(scratch->calls < native_calls)) {
+		__u64 walked_state = scratch->thread_state;
+		scratch->thread_state = 0;
+		find_top_frame(scratch, layout, thread_id);
+		if (scratch->thread_state != walked_state)
+			walk_python(scratch, layout, stack);
+	}
 	return scratch->count;
 }
 
@@ -96,6 +107,8 @@ static __always_inline __u64 take_stack(struct stack_request *request, struct st
 		copy_instead(scratch, request, stack);
 
 	/* A whole stack without the interpreter's loop spares the search for a thread state. */
-	bool may_run_python = scratch->native.runs_python || stack->head.native_end != STACK_AT_ROOT;
-	return 1 + stack->head.native_words + (may_run_python ? add_python(request, stack) : 0);
+	__u64 python_calls = scratch->native.python_calls;
+	bool may_run_python = python_calls || stack->head.native_end != STACK_AT_ROOT;
+	return 1 + stack->head.native_words +
+	       (may_run_python ? add_python(request, python_calls, stack) : 0);
 }

@@ -32,12 +32,13 @@ enum stack_end {
 	STACK_TOO_DEEP,
 	STACK_UNREADABLE,
 	STACK_NO_RULE,
-	STACK_NO_ROOM, /* A copy was needed, and the ring was too full for it. */
+	STACK_NO_ROOM,	  /* A copy was needed, and the ring was too full for it. */
+	STACK_NO_TIME,	  /* A copy was needed, and the thread has spent its time for those. */
+	STACK_NOT_COPIED, /* A copy was needed, and would not reach that far. */
+	STACK_NOT_CODE,	  /* The last word is no return address. */
 	STACK_CYCLIC,
-	STACK_BAD_RULE,
 	/* Only user space finds these. */
-	STACK_NOT_CODE,
-	STACK_NOT_COPIED,
+	STACK_BAD_RULE,
 	STACK_STALE_RULE,
 	STACK_ENDS,
 	STACK_GOES_ON = STACK_ENDS, /* What a step answers if it is not the last. */
@@ -60,7 +61,7 @@ enum rule_kind {
 	RULE_GUESSED,	/* As RULE_FROM_BP, for code that has no unwind data. */
 	RULE_REALIGNED, /* The CFA is stored at bp + cfa_offset, and the caller's bp at bp. */
 	RULE_ROOT,
-	RULE_DAMAGED,
+	RULE_NOT_CODE,	 /* For what a walk has led to that is no return address. */
 	RULE_NEEDS_COPY, /* Only user space can take this step. */
 };
 
@@ -83,8 +84,8 @@ static inline __u32 rule_sum_add(__u32 sum, union frame_rule rule)
 enum { RULE_BUCKET_BITS = 15, RULE_WAYS = 4 };
 
 /*
- * A cache that user space fills, in plain memory because a map lookup for each frame costs too much.
- * The key is stored mixed with the rule, so an entry that is half written matches nothing.
+ * A cache that user space fills, in plain memory because a map lookup for each frame costs too
+ * much. The key is stored mixed with the rule, so an entry that is half written matches nothing.
  */
 struct rule_bucket {
 	struct rule_entry {
@@ -116,6 +117,7 @@ enum {
  */
 struct stack_copy {
 	__u64 salt;
+	__u64 took_ns;
 	__u64 sp, bp, bx, r12, r13, r14, r15;
 	/* The second is the thread's own stack, while a signal handler runs on another. */
 	struct {

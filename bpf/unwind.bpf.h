@@ -95,7 +95,7 @@ __noinline int unwind_plainly(struct stack_scratch *scratch, struct stack_words 
 		stack->words[AT_MOST(count, MAX_NATIVE_FRAMES - 1)] = pc;
 		walk->count = count + 1;
 		walk->rule_sum = rule_sum_add(walk->rule_sum, rule);
-		walk->runs_python |= rule.runs_python;
+		walk->python_calls += rule.runs_python;
 		if (bp_slot != cfa)
 			walk->bp = window_word(scratch, bp_slot);
 		pc = window_word(scratch, cfa - 8);
@@ -120,9 +120,12 @@ __noinline int unwind_step(struct stack_scratch *scratch, struct stack_words *st
 		walk->lacks_rule = rule.kind == RULE_UNKNOWN;
 		return STACK_COPIED;
 	}
+	if (UNLIKELY(rule.kind == RULE_NOT_CODE))
+		return STACK_NOT_CODE;
+	walk->has_guessed |= rule.kind == RULE_GUESSED;
 	int end = STACK_GOES_ON;
-	if (UNLIKELY(rule.kind >= RULE_ROOT)) {
-		end = rule.kind == RULE_ROOT ? STACK_AT_ROOT : STACK_BAD_RULE;
+	if (rule.kind == RULE_ROOT) {
+		end = STACK_AT_ROOT;
 	} else if (UNLIKELY(!step_by_rule(scratch, rule))) {
 		/* A real rule that fails may be older than the code. */
 		if (rule.kind != RULE_GUESSED)
@@ -130,7 +133,7 @@ __noinline int unwind_step(struct stack_scratch *scratch, struct stack_words *st
 		end = STACK_NO_RULE;
 	}
 	walk->rule_sum = rule_sum_add(walk->rule_sum, rule);
-	walk->runs_python |= rule.runs_python;
+	walk->python_calls += rule.runs_python;
 	if (end != STACK_GOES_ON || walk->count == MAX_NATIVE_FRAMES)
 		return end != STACK_GOES_ON ? end : STACK_TOO_DEEP;
 	unwind_plainly(scratch, stack);

@@ -32,7 +32,7 @@ $(Q)$(1) $(filter %.c %.cpp %.cu %.o,$^) $(2) -o $@
 endef
 
 $(BUILD)/examples/heat: examples/heat.c
-	$(call compile,$(CC) -DCL_TARGET_OPENCL_VERSION=300 -Og -g -fno-omit-frame-pointer $(WARNINGS),-lOpenCL)
+	$(call compile,$(CC) -DCL_TARGET_OPENCL_VERSION=300 -O2 -g $(WARNINGS),-lOpenCL)
 
 $(T)/standins/libcuda.so.1: tests/standins/cuda_driver.c tests/standins/cuda_api.h
 	$(call compile,$(CC) $(STANDIN_FLAGS) -O0 -shared,-Xlinker -soname=$(@F))

@@ -2,6 +2,7 @@
  * The target of the benchmark. For each line "KIND MILLISECONDS" on standard input, it makes calls
  * of that kind flat out, and prints how many it made and the nanoseconds for each.
  */
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,12 +20,6 @@ static CUfunction kernels[KERNELS];
 static void driver_launch(unsigned int index)
 {
 	cuLaunchKernel(kernels[0], 64, 1, 1, 256, 1, 1, 0, NULL, NULL, NULL);
-}
-
-/* A tail call. With driver_launch, main and the three frames above that, the stack has 32. */
-__attribute__((optimize("O2"))) static void deep_launch(unsigned int index)
-{
-	deep_call(driver_launch, index);
 }
 
 static void runtime_launch(unsigned int index)
@@ -90,18 +85,20 @@ static void create_kernels(void)
 int main(void)
 {
 	for (char line[64]; fgets(line, sizeof(line), stdin);) {
-		void (*call)(unsigned int) = strstr(line, "driver")    ? driver_launch
-					     : strstr(line, "runtime") ? runtime_launch
-					     : strstr(line, "deep")    ? deep_launch
-					     : strstr(line, "opencl")  ? opencl_launch
-								       : mixed_call;
+		void (*call)(unsigned int) = strstr(line, "runtime")  ? runtime_launch
+					     : strstr(line, "opencl") ? opencl_launch
+					     : strstr(line, "mixed")  ? mixed_call
+								      : driver_launch;
+		/* With the launching function, main and the three above it, that makes 32 frames.
+		 */
+		bool is_deep = strstr(line, "deep");
 		create_kernels();
 		unsigned int calls = 0;
 		double start_ns = now_ns(),
 		       end_ns = start_ns + strtod(line + strcspn(line, " "), NULL) * 1e6;
 		while (now_ns() < end_ns) {
 			for (int i = 0; i < BATCH; i++)
-				call(calls++);
+				is_deep ? deep_call(call, calls++) : call(calls++);
 		}
 		printf("%u %f\n", calls, (now_ns() - start_ns) / (calls ? calls : 1));
 		fflush(stdout);

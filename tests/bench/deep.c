@@ -14,7 +14,8 @@ typedef void launch_function(unsigned int);
 		(void)locals[0];                                                                   \
 	}
 #define THREE_LEVELS(name, next)                                                                   \
-	LEVEL(name##_small, next, 4) LEVEL(name##_large, name##_small, 30) LEVEL(name, name##_large, 12)
+	LEVEL(name##_small, next, 4)                                                               \
+	LEVEL(name##_large, name##_small, 30) LEVEL(name, name##_large, 12)
 #define NINE_LEVELS(name, next)                                                                    \
 	THREE_LEVELS(name##_a, next) THREE_LEVELS(name##_b, name##_a) THREE_LEVELS(name, name##_b)
 #define LAUNCH(launch, index) launch(index)

@@ -1,4 +1,4 @@
-"""Measures gpuobs against its targets, side by side with a floor and bpftrace.
+"""Measures gpuobs against its targets, side by side with a floor, bpftrace and perf.
 
 Usage: run.py BUILD_FOLDER. docs/performance.md explains each row.
 """
@@ -20,16 +20,22 @@ from pathlib import Path
 ROUNDS = 41
 ROUND_MS = 100
 LATENCY_RUNS = 20
+OTHER_PYTHONS = ["3.10", "3.14"]
+PERF_STACK_BYTES = 8192
 BUILD = Path(sys.argv[1]).resolve()
 SCRATCH = Path(tempfile.mkdtemp(prefix="gpuobs-bench-"))
+SOURCES = Path(__file__).resolve().parent
+PYTHONS = SOURCES.parents[1] / "build/pythons"
+CALLS = [BUILD / "tests/bench/calls"]
 
 
 class Target:
-    def __init__(self, libraries: str = "") -> None:
+    def __init__(self, command: list[Path], **variables: str) -> None:
+        self.command = command
         self.process = subprocess.Popen(
-            [BUILD / "tests/bench/calls"],
+            command,
             text=True,
-            env=os.environ | {"LD_LIBRARY_PATH": libraries},
+            env=os.environ | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -41,8 +47,9 @@ class Target:
         """One with its own copies of the libraries: probes on one file slow each other."""
         folder = Path(tempfile.mkdtemp(dir=SCRATCH))
         for name in ("libcuda.so.1", "libcudart.so", "libOpenCL.so.1"):
-            shutil.copy(self.library(name), folder / name)
-        return Target(str(folder))
+            if path := self.library(name):
+                shutil.copy(path, folder / name)
+        return Target(self.command, LD_LIBRARY_PATH=str(folder))
 
     def close(self) -> None:
         self.process.communicate()
@@ -56,7 +63,7 @@ class Target:
 
     def library(self, name: str) -> str:
         maps = Path(f"/proc/{self.pid}/maps").read_text()
-        return next(word for word in maps.split() if name in word)
+        return next((word for word in maps.split() if name in word), "")
 
 
 @dataclasses.dataclass
@@ -73,6 +80,8 @@ class Run:
         return int(found[1].replace(",", ""))
 
     def recorded(self) -> int:
+        if re.search(r"^stacks cut short", self.output, re.MULTILINE):
+            sys.exit(f"bench: not every stack was whole:\n{self.output}")
         return self.number(r"^([\d,]+) calls? in")
 
 
@@ -116,16 +125,41 @@ def bpftrace(target: Target) -> list[str]:
             @ns = hist(nsecs - @start[tid]); @calls = count(); delete(@start[tid]);
         }}
         interval:ms:100 /!@live/ {{ @live = 1; printf("recording\\n"); }}"""
-    # It needs tracefs, and mounting that stays private to it.
-    script = (
-        "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; "
-        'exec bpftrace -B none "$@"'
-    )
-    return ["unshare", "--mount", "sh", "-c", script, "sh", "-p", target.pid, "-e", program]
+    return with_tracefs('exec bpftrace -B none "$@"', "-p", target.pid, "-e", program)
+
+
+def perf(target: Target, library: str, function: str) -> list[str]:
+    script = f"""
+        group=gpuobs_bench_{target.pid}
+        trap 'perf probe -q -d "$group:*"' EXIT
+        perf probe -q -x "$1" -a "$group:call=$2" -a "$group:call=$2%return" || exit
+        perf record -p {target.pid} -m 256M -o - --call-graph dwarf -e "$group:*" \\
+            > >(echo "$(wc -c) bytes" >&2) &
+        trap 'kill -INT $!' INT
+        sleep 3; echo recording; wait; wait"""
+    return with_tracefs(script, target.library(library), function)
+
+
+def with_tracefs(script: str, *args: str) -> list[str]:
+    """The mount stays private to the tool."""
+    mount = "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug\n"
+    return ["unshare", "--mount", "bash", "-c", mount + script, "bash", *args]
+
+
+def python_calls(python: Path) -> list[Path]:
+    return [python, SOURCES / "python_calls.py", BUILD / "tests/bench/libdeep.so"]
+
+
+@dataclasses.dataclass
+class Plan:
+    tool: Callable[[Target], list[str]]
+    kind: str
+    command: list[Path] = dataclasses.field(default_factory=CALLS.copy)
 
 
 @dataclasses.dataclass
 class Setup:
+    bare: Target
     target: Target
     kind: str
     run: Run
@@ -133,43 +167,63 @@ class Setup:
     added_ns: list[float] = dataclasses.field(default_factory=list)
 
 
-def measure_added_times(bare: Target) -> dict[str, list[float]]:
-    """For each tool and each round, the nanoseconds that the tool adds to a call."""
-
+def make_plans() -> dict[str, Plan]:
     def without_stacks(target: Target) -> list[str]:
         return gpuobs(target, "--stacks", "none")
 
-    plans: dict[str, tuple[Callable[[Target], list[str]], str]] = {
-        "driver with stacks": (gpuobs, "driver"),
-        "entry only": (lambda target: without_stacks(target) + ["--entry-only"], "driver"),
-        "driver": (without_stacks, "driver"),
+    plans = {
+        "driver with stacks": Plan(gpuobs, "driver"),
+        "entry only": Plan(lambda target: without_stacks(target) + ["--entry-only"], "driver"),
+        "driver": Plan(without_stacks, "driver"),
         **{
-            f"floor {method}": (functools.partial(floor, method=method), "driver")
+            f"floor {method}": Plan(functools.partial(floor, method=method), "driver")
             for method in ("session", "multi", "single")
         },
-        "runtime": (without_stacks, "runtime"),
-        "runtime with stacks": (gpuobs, "runtime"),
-        "opencl": (without_stacks, "opencl"),
-        "bpftrace": (bpftrace, "opencl"),
+        "deep": Plan(gpuobs, "deep"),
+        "python": Plan(gpuobs, "deep", python_calls(Path(sys.executable))),
+        "runtime": Plan(without_stacks, "runtime"),
+        "runtime with stacks": Plan(gpuobs, "runtime"),
+        "opencl": Plan(without_stacks, "opencl"),
+        "bpftrace": Plan(bpftrace, "opencl"),
+        "perf": Plan(lambda target: perf(target, "libcuda.so", "cuLaunchKernel"), "deep"),
+        "deep opencl": Plan(gpuobs, "deep-opencl"),
+        "perf opencl": Plan(
+            lambda target: perf(target, "libOpenCL", "clEnqueueNDRangeKernel"), "deep-opencl"
+        ),
     }
+    for version in OTHER_PYTHONS:
+        if (python := PYTHONS / version / "bin/python").exists():
+            plans[version] = Plan(gpuobs, "deep", python_calls(python))
+    return plans
+
+
+def measure_added_times() -> dict[str, list[float]]:
+    """For each tool and each round, the nanoseconds that the tool adds to a call."""
     setups = {}
     with contextlib.ExitStack() as stack:
-        for name, (command, kind) in plans.items():
+        for name, plan in make_plans().items():
+            bare = stack.enter_context(contextlib.closing(Target(plan.command)))
             target = stack.enter_context(contextlib.closing(bare.twin()))
             try:
-                setups[name] = Setup(target, kind, stack.enter_context(attached(command(target))))
+                run = stack.enter_context(attached(plan.tool(target)))
+                setups[name] = Setup(bare, target, plan.kind, run)
             except ChildProcessError:
                 if name not in ("floor session", "floor multi"):
                     raise
         for _ in range(ROUNDS):
-            for setup in setups.values():
-                _, bare_ns = bare.run(setup.kind, 2)
+            for name, setup in setups.items():
+                _, bare_ns = setup.bare.run(setup.kind, 2)
                 calls, traced_ns = setup.target.run(setup.kind, ROUND_MS)
                 setup.calls += calls
                 setup.added_ns.append(traced_ns - bare_ns)
+                # It is still writing, which must not slow the next tool.
+                time.sleep(0.1 if name.startswith("perf") else 0)
 
     for name, setup in setups.items():
-        if not name.startswith("floor"):
+        if name.startswith("perf"):
+            if setup.run.number(r"^(\d+) bytes") < 2 * setup.calls * PERF_STACK_BYTES:
+                sys.exit(f"bench: perf did not copy the stack of every call:\n{setup.run.output}")
+        elif not name.startswith("floor"):
             run = setup.run
             seen = run.number(r"@calls: (\d+)") if name == "bpftrace" else run.recorded()
             if seen != setup.calls:
@@ -182,10 +236,13 @@ def measure_added_times(bare: Target) -> dict[str, list[float]]:
 
 
 def memory_mb(pid: int) -> float:
-    """Peak resident memory, which has the mapped rings, plus the other BPF maps and programs."""
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    assert peak
-    total = int(peak[1]) * 1024
+    """Peak resident memory with the helpers', plus the BPF maps and programs beside the rings."""
+    total = 0
+    children = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    for process in [pid, *" ".join(children).split()]:
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+        assert peak
+        total += int(peak[1]) * 1024
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
             info = dict(re.findall(r"(\w+):\s*(\S+)", path.read_text()))
@@ -216,20 +273,26 @@ def report_added_times(added: dict[str, list[float]]) -> None:
             ratio <= limit if limit else None,
         )
 
+    def peer_row(what: str, peer: str, name: str, limit: float) -> None:
+        gain = ratio_of(peer, name)
+        row(what, f"{time_of(peer)}, {gain:.1f} x gpuobs", f"at least {limit} x", gain >= limit)
+
     row("Floor: empty entry and return probe on a push", time_of("floor"))
     ratio_row("Added time per call, --stacks none", "driver", 1.3)
     ratio_row("  with stacks", "driver with stacks")
     ratio_row("  with --entry-only", "entry only")
-    gain = ratio_of("bpftrace", "opencl")
     ratio_row("The same on clEnqueueNDRangeKernel", "opencl")
-    row(
-        "  bpftrace timing that call",
-        f"{time_of('bpftrace')}, {gain:.1f} x gpuobs",
-        "at least 3 x",
-        gain >= 3,
-    )
+    peer_row("  bpftrace timing that call", "bpftrace", "opencl", 3)
     ratio_row("CUDA launch through runtime and driver", "runtime", 2)
     ratio_row("  with stacks", "runtime with stacks")
+    ratio_row("Added time per call with a 32-frame stack", "deep", 2.25)
+    peer_row("  perf record --call-graph dwarf", "perf", "deep", 4)
+    ratio_row(f"  with 30 frames of Python 3.{sys.version_info.minor} on top", "python", 4)
+    for version in OTHER_PYTHONS:
+        if version in added:
+            ratio_row(f"  with 30 frames of Python {version} on top", version, 4)
+    ratio_row("32 frames on clEnqueueNDRangeKernel", "deep opencl", 2.25)
+    peer_row("  perf record --call-graph dwarf", "perf opencl", "deep opencl", 4)
 
 
 def report_flat_out(target: Target) -> None:
@@ -292,13 +355,37 @@ def report_latencies(target: Target) -> None:
     row("Attach method", ", ".join(re.findall(r"\w+ links", runs[0].output)[:1]))
 
 
+def report_torch() -> None:
+    python = PYTHONS / "torch/bin/python"
+    if not python.exists():
+        row("PyTorch", "not measured: it takes micromamba to install")
+        return
+    command = [python, SOURCES / "torch_calls.py"]
+    with contextlib.closing(Target(command, OCL_ICD_VENDORS="/etc/OpenCL/vendors")) as target:
+        with attached(gpuobs(target)) as run:
+            calls, _ = target.run("model", 10000)
+            time.sleep(1)
+            megabytes = memory_mb(run.pid)
+    folded = SCRATCH / "torch.folded"
+    convert = [BUILD / "gpuobs", "convert", target.trace, "-o", folded, "--to", "folded"]
+    subprocess.run(convert, check=True, stderr=subprocess.DEVNULL)
+    if "torch::autograd::Engine" not in folded.read_text():
+        sys.exit("bench: no stack names PyTorch's autograd engine")
+    lost = max(calls - run.recorded(), run.number(r"^lost: ([\d,]+) call"))
+    start = f"{run.start_s:.2f} s"
+    row("With PyTorch: from start to `recording`", start, "at most 1 s", run.start_s <= 1)
+    row("  collector memory", f"{megabytes:.0f} MB", "at most 250 MB", megabytes <= 250)
+    row("  training for 10 s", f"{calls:,} calls, {lost} lost", "none lost", lost == 0)
+
+
 def main() -> None:
-    target = Target()
+    target = Target(CALLS)
     try:
-        report_added_times(measure_added_times(target))
+        report_added_times(measure_added_times())
         report_flat_out(target)
         report_size(target)
         report_latencies(target)
+        report_torch()
     finally:
         target.close()
         shutil.rmtree(SCRATCH)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tools.session import STEPS, WORKLOADS
+from tools.session import STEPS
 
 
 def test_arguments_results_and_durations(each_method):

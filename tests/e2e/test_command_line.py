@@ -66,7 +66,10 @@ def test_help_and_version(session, command):
         ("convert only-input", "-o OUTPUT"),
         ("convert in -o out --to folded --compress zstd", "plain text"),
         ("--all --stacks some", "all, none or 1/N"),
-        *[(f"--all --stacks {text}", "such as 1/100") for text in "1/0 2/3 1/N 1/ 1/-2 1/2.5 1/9999999".split()],
+        *[
+            (f"--all --stacks {text}", "such as 1/100")
+            for text in "1/0 2/3 1/N 1/ 1/-2 1/2.5 1/9999999".split()
+        ],
         ("doctor please", "no arguments"),
     ],
 )

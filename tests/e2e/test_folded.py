@@ -26,7 +26,9 @@ def lines_by_perfetto(trace):
         return frame.function or f"{os.path.basename(frame.module)}+{frame.address:#x}"
 
     stacks = Counter(
-        ";".join(part.replace(";", ":") for part in [*map(text, trace.frames(call)[::-1]), call.name])
+        ";".join(
+            part.replace(";", ":") for part in [*map(text, trace.frames(call)[::-1]), call.name]
+        )
         for call in trace.calls()
     )
     return [f"{stack} {stacks[stack]}" for stack in sorted(stacks, key=str.encode)]
@@ -85,7 +87,11 @@ def test_what_is_missing_is_said(session):
 
 @pytest.mark.parametrize(
     "content, message",
-    [(b"", "is empty"), (b"a;b 1\n", "not a Perfetto trace"), (b"\n\x02P\x01", "that gpuobs recorded")],
+    [
+        (b"", "is empty"),
+        (b"a;b 1\n", "not a Perfetto trace"),
+        (b"\n\x02P\x01", "that gpuobs recorded"),
+    ],
 )
 def test_other_input_is_refused(session, content, message):
     session.output.write_bytes(content)

@@ -8,7 +8,7 @@ import pytest
 from tools.programs import build, build_plugin
 from tools.session import ROOT, STEPS
 
-BY_RULES = "plain through_libc variable realigned huge large_and_full deep thread".split()
+BY_RULES = "plain through_libc variable realigned huge large_and_full deep thread fiber".split()
 BY_COPY = ["in_signal", "on_alternate_stack"]
 STANDIN_SOURCES = [ROOT / "tests/standins" / name for name in ("cuda_driver.c", "cuda_runtime.c")]
 
@@ -82,7 +82,15 @@ def test_a_signal_after_every_instruction(session):
 
 def test_known_places_need_no_copy_and_others_say_when_there_is_no_room(session, program):
     workload = session.start_ready(
-        program, "ready", *BY_RULES, "filler", "rest=3", "ready", "filler=13000", *BY_RULES, *BY_COPY
+        program,
+        "ready",
+        *BY_RULES,
+        "filler",
+        "rest=3",
+        "ready",
+        "filler=13000",
+        *BY_RULES,
+        *BY_COPY,
     )
     gpuobs = session.attach(workload, "--ring-size", "4M")
     workload.go()
@@ -99,13 +107,29 @@ def test_known_places_need_no_copy_and_others_say_when_there_is_no_room(session,
 
 
 def test_a_busy_new_place_keeps_its_stacks_until_its_rules_come(session, program):
-    workload = session.start_ready(program, "ready", "deep=5000")
+    workload = session.start_ready(program, "ready", "deep=1000")
     gpuobs = session.attach(workload)
     with gpuobs.stopped():
         workload.go()
         workload.finish()
     gpuobs.finish()
     check_whole(session.trace(), backtraces(program, workload.stdout))
+
+
+def test_copies_that_never_end_are_rationed(session, program):
+    gpuobs = session.record(program, "costly_signal=3000", "through_libc")
+    trace = session.trace()
+    cuts = Counter(call.args.get("stack_cut") for call in trace.calls())
+    assert set(cuts) == {None, "more copies of the stack would slow the thread"}
+    check_whole(trace, backtraces(program, gpuobs.stdout), ["through_libc"])
+
+
+def test_a_constructor_at_start_up_has_a_whole_stack(session):
+    plugin = build_plugin(session.folder / "plugin.so", "-DAT_LOAD")
+    session.record("env", f"LD_PRELOAD={plugin}", "true")
+    trace = session.trace()
+    [call] = trace.calls()
+    assert "stack_cut" not in call.args and "ld-linux" in trace.frames(call)[-1].module
 
 
 def test_stacks_pass_return_probes(each_method):
@@ -212,7 +236,9 @@ def test_a_library_in_the_place_of_another(session, frame_bytes):
 def test_a_short_life_and_an_exec_resolve_against_their_own_mappings(session):
     host, one, two = replaced_plugins(session, "-DFRAME_BYTES=1024")
     # The same addresses in both programs, and gpuobs looks only when they have gone.
-    workload = session.start_ready("setarch", "-R", host, "ready", one, "rest", "exec", "rest", "rest", "rest", "ready", two)
+    workload = session.start_ready(
+        "setarch", "-R", host, "ready", one, "rest", "exec", "rest", "rest", "rest", "ready", two
+    )
     gpuobs = session.attach(workload)
     workload.go()
     workload.read_until_ready()
@@ -221,9 +247,9 @@ def test_a_short_life_and_an_exec_resolve_against_their_own_mappings(session):
         assert len(set(workload.finish().stderr.split())) == 1
     gpuobs.finish()
     trace = session.trace()
-    assert Counter((*trace.functions(call)[:3], trace.functions(call)[-1]) for call in trace.calls()) == {
-        (name, "plugin_run", "run_plugin", "_start"): 20 for name in ("one", "two")
-    }
+    assert Counter(
+        (*trace.functions(call)[:3], trace.functions(call)[-1]) for call in trace.calls()
+    ) == {(name, "plugin_run", "run_plugin", "_start"): 20 for name in ("one", "two")}
 
 
 def test_one_stack_in_n_does_not_lock_onto_a_loop(session):

@@ -103,7 +103,7 @@ def test_an_application_with_python_inside_keeps_its_own_frames(session, linking
     if linking == "static":
         library = [f"{config('LIBPL')}/{config('LIBRARY')}", "-no-pie", "-lm", "-lz", "-lexpat"]
     application = build(
-        session.folder / "application",
+        session.folder / "python_backend",
         "embedded_python.c",
         "-rdynamic",
         "-O1",
@@ -112,13 +112,17 @@ def test_an_application_with_python_inside_keeps_its_own_frames(session, linking
     _, trace, expected = record(session, application, *CASES)
     check_whole(trace, expected)
     for call in calls_of(trace, expected, "plain"):
-        own = [f.function for f in trace.frames(call) if f.is_python or f.module == str(application)]
+        own = [
+            f.function for f in trace.frames(call) if f.is_python or f.module == str(application)
+        ]
         assert own == ["application_allocate", "plain", "<module>", "main", "_start"]
 
 
 def test_threads_on_one_cpu_and_a_forked_child(session):
     prefix = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    _, trace, expected = record(session, sys.executable, "forked", "plain", *["threads"] * 10, prefix=prefix)
+    _, trace, expected = record(
+        session, sys.executable, "forked", "plain", *["threads"] * 10, prefix=prefix
+    )
     check_whole(trace, expected)
 
 
@@ -130,6 +134,14 @@ def test_names_are_known_after_the_process_has_gone(session):
         workload.finish()
     gpuobs.finish()
     check_whole(session.trace(), json.loads(workload.stdout))
+
+
+def test_a_subinterpreter_shows_its_own_frames(session):
+    _, trace, expected = record(session, python_of("3.13"), "subinterpreter")
+    check_whole(trace, expected)
+    assert [python_frames(trace, call) for call in trace.calls("free")] == [
+        [["inner", "<string>", 3], ["<module>", "<string>", 5]]
+    ] * 6
 
 
 def test_a_thread_without_python_has_native_frames_only(session):

@@ -1,4 +1,6 @@
 """Third-party programs and real vendor libraries."""
+import re
+import shutil
 import sys
 
 import pytest
@@ -28,9 +30,14 @@ def test_clpeak(each_method):
     [launch] = trace.slices("s.id = (select max(id) from slice where category = 'launch')")
     assert launch.args["result"] == 0
     assert trace.stack(launch)[0][1].endswith("/clpeak")
-    entry_point = int(re.search(r"Entry point.* 0x(\w+)", run_tool("readelf", "-h", shutil.which("clpeak")))[1], 16)
+    entry_point = int(
+        re.search(r"Entry point.* 0x(\w+)", run_tool("readelf", "-h", shutil.which("clpeak")))[1],
+        16,
+    )
     roots = [trace.frames(call)[-1] for call in trace.calls()]
-    whole = sum(root.module.endswith("/clpeak") and 0 < root.address - entry_point < 64 for root in roots)
+    whole = sum(
+        root.module.endswith("/clpeak") and 0 < root.address - entry_point < 64 for root in roots
+    )
     assert whole >= 0.999 * len(roots)
 
 

@@ -62,7 +62,12 @@ def overwrite(file, offset, data):
 
 @pytest.mark.parametrize(
     "compiler, flags",
-    [("gcc", "-gdwarf-5"), ("gcc", "-gdwarf-4 -gz"), ("gcc", "-g -flto"), ("clang", "-g")],
+    [
+        ("gcc", "-gdwarf-5"),
+        ("gcc", "-gdwarf-4 -gz -ffunction-sections"),
+        ("gcc", "-g -flto"),
+        ("clang", "-g"),
+    ],
 )
 def test_dwarf_gives_lines_and_inlined_frames(session, host, compiler, flags):
     plugin = build_plugin(session.folder / "plugin.so", *flags.split(), compiler=compiler)
@@ -97,12 +102,12 @@ def test_mini_debug_info(session, host):
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
-@pytest.mark.parametrize("folder", [".", ".debug"])
-def test_a_debug_link(session, host, folder, build_id):
+@pytest.mark.parametrize("place", [".", ".debug"])
+def test_a_debug_link(session, host, place, build_id):
     plugin = build_plugin(session.folder / "plugin.so", "-g", f"-Wl,--build-id={build_id}")
     debug = split_off_debug_file(plugin)
-    (session.folder / folder).mkdir(exist_ok=True)
-    debug.rename(session.folder / folder / debug.name)
+    (session.folder / place).mkdir(exist_ok=True)
+    debug.rename(session.folder / place / debug.name)
     assert record_places(session, host, plugin) == WITH_LINES
 
 
@@ -255,6 +260,21 @@ def test_a_library_that_is_truncated_before_it_is_read(session, host, kept_bytes
     if kept_bytes < section_range(good, ".eh_frame")[0]:
         assert trace.calls()[0].args["stack_cut"] == "unusable unwind data"
     check_good_plugin(trace, good, 4)
+
+
+def test_a_library_that_is_overwritten_gives_no_false_names(session, host):
+    plugin = build_plugin(session.folder / "plugin.so", "-DNAME=one")
+    other = build_plugin(session.folder / "other.so", "-DNAME=two")
+    workload = session.start_ready(host, "hold", plugin, "ready")
+    gpuobs = session.attach(workload)
+    with gpuobs.stopped():
+        for _ in range(2):
+            workload.go()
+            workload.wait_ready()
+        plugin.write_bytes(other.read_bytes())
+    assert "has been overwritten" in gpuobs.stop().stderr
+    trace = session.trace()
+    assert {trace.stack(call)[0] for call in trace.calls()} == {(None, str(plugin))}
 
 
 def helpers_of(gpuobs):

@@ -209,7 +209,9 @@ class Trace:
 
     @functools.cached_property
     def callsite_ids(self):
-        return dict(self.rows("select slice_id, callsite_id from __intrinsic_track_event_callstacks"))
+        return dict(
+            self.rows("select slice_id, callsite_id from __intrinsic_track_event_callstacks")
+        )
 
     def frames(self, call):
         """Innermost first."""

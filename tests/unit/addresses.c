@@ -68,7 +68,8 @@ static char *stub_name(struct traced_process *process, uint64_t address)
 	struct found_kernel found = kernel_names_find(&process->kernel_names, &process->space,
 						      catalog_find("cudaLaunchKernel"), &fields);
 	symbolizer_sync(services.symbolizer, 60 * NS_PER_S);
-	struct kernel *kernel = found.kernel ? kernel_retain(found.kernel) : kernel_of_stub(found.stub);
+	struct kernel *kernel =
+		found.kernel ? kernel_retain(found.kernel) : kernel_of_stub(found.stub);
 	char *name = must_strdup(kernel ? kernel->full_name : "unknown");
 	kernel_release(kernel);
 	return name;
@@ -94,7 +95,8 @@ static void a_return_address_follows_a_call(void **state)
 	struct points *points = points_create(NULL);
 	uint64_t base = BIAS + only;
 	assert_non_null(points_get_native(points, &process->space, base + AFTER_LAST_CALL, false));
-	assert_non_null(points_get_native(points, &process->space, base + AFTER_UNNAMED_CALL, false));
+	assert_non_null(
+		points_get_native(points, &process->space, base + AFTER_UNNAMED_CALL, false));
 	assert_null(points_get_native(points, &process->space, base + 8, false));
 	assert_non_null(points_get_native(points, &process->space, base + 8, true));
 	assert_text(symbols_function_at(self, only + AFTER_LAST_CALL - 1), "_Z4onlyv");
@@ -107,10 +109,13 @@ static void a_walk_by_the_rules_of_replaced_code_is_cut(void **state)
 {
 	struct traced_process *process = process_with_self();
 	struct points *points = points_create(NULL);
-	const uint64_t addresses[] = { BIAS + only + AFTER_LAST_CALL, BIAS + only + AFTER_UNNAMED_CALL };
+	const uint64_t addresses[] = { BIAS + only + AFTER_LAST_CALL,
+				       BIAS + only + AFTER_UNNAMED_CALL };
 	struct stack_head head = { ARRAY_SIZE(addresses), STACK_NO_RULE };
 	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
-		head.rule_sum = rule_sum_add(head.rule_sum, points_get_native(points, &process->space, addresses[i], false)->rule);
+		head.rule_sum = rule_sum_add(
+			head.rule_sum,
+			points_get_native(points, &process->space, addresses[i], false)->rule);
 	struct native_stack stack;
 	native_stack_check(points, &process->space, head, addresses, &stack);
 	assert_int_equal(stack.depth, 2);

@@ -64,7 +64,8 @@ static void check_function(void *context, const struct elf_symbol *symbol)
 
 static void probes_slide_only_where_that_is_safe(void **state)
 {
-	struct module *self = module_create(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), -1, "self");
+	struct module *self =
+		module_create(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), -1, "self");
 	struct check check = { self };
 	assert_null(module_visit_symbols(self, true, check_function, &check));
 	assert_int_equal(check.count, 24);

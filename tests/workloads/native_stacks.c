@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "standins/cuda_api.h"
@@ -33,7 +34,8 @@ static int print_address(struct dl_phdr_info *file, size_t size, void *address)
 	uintptr_t elf_address = (uintptr_t)address - file->dlpi_addr;
 	for (int i = 0; i < file->dlpi_phnum; i++) {
 		const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
-		if (segment->p_type == PT_LOAD && elf_address - segment->p_vaddr <= segment->p_memsz)
+		if (segment->p_type == PT_LOAD &&
+		    elf_address - segment->p_vaddr <= segment->p_memsz)
 			return printf(" %s:%lu", file->dlpi_name, elf_address);
 	}
 	return 0;
@@ -167,6 +169,27 @@ FRAME static void on_alternate_stack(void)
 	KEEP(0);
 }
 
+static void fiber(void)
+{
+	static char stack[ALTERNATE_STACK_BYTES];
+	ucontext_t here, there;
+	getcontext(&there);
+	there.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	there.uc_link = &here;
+	makecontext(&there, realigned, 0);
+	swapcontext(&here, &there);
+}
+
+/* Only a copy gets past the signal, and that has to go through all of this frame. */
+FRAME static void costly_signal(void)
+{
+	char bytes[2 << 20];
+	memset(bytes, 0, sizeof(bytes));
+	KEEP(bytes);
+	in_signal();
+	KEEP(bytes);
+}
+
 void toggle_stepping(void);
 __asm__(".pushsection .text\n"
 	"toggle_stepping: .cfi_startproc; pushf; .cfi_adjust_cfa_offset 8\n"
@@ -284,9 +307,11 @@ static void on_fault(int number)
 static void wild(void)
 {
 	static char stack[ALTERNATE_STACK_BYTES];
-	static char *const pointers[] = { NULL, (char *)0x1233, (char *)0x7fff00000008, (char *)-8 };
+	static char *const pointers[] = { NULL, (char *)0x1233, (char *)0x7fff00000008,
+					  (char *)-8 };
 	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
-	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = on_fault, .sa_flags = SA_ONSTACK }, NULL);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = on_fault, .sa_flags = SA_ONSTACK },
+		  NULL);
 	for (volatile size_t i = 0; i < sizeof(pointers) / sizeof(*pointers); i++) {
 		if (!sigsetjmp(after_fault, 1))
 			with_stack_pointer(pointers[i], cuMemFree_v2);
@@ -311,17 +336,39 @@ static void rest(void)
 	usleep(100000);
 }
 
-#define CASE(function) { #function, function }
+#define CASE(function)                                                                             \
+	{                                                                                          \
+#function, function                                                                \
+	}
 
 static const struct {
 	const char *name;
 	void (*run)(void);
 } cases[] = {
-	CASE(plain), CASE(through_libc), CASE(variable), CASE(realigned), CASE(huge),
-	CASE(large_and_full), CASE(deep), CASE(too_deep), CASE(thread), CASE(in_signal),
-	CASE(on_alternate_stack), CASE(stepped), CASE(nested), CASE(frame_pointer),
-	CASE(no_frame_pointer), CASE(false_caller), CASE(generated), CASE(crowd), CASE(wild),
-	CASE(filler), CASE(ready), CASE(rest),
+	CASE(plain),
+	CASE(through_libc),
+	CASE(variable),
+	CASE(realigned),
+	CASE(huge),
+	CASE(large_and_full),
+	CASE(deep),
+	CASE(too_deep),
+	CASE(thread),
+	CASE(in_signal),
+	CASE(on_alternate_stack),
+	CASE(stepped),
+	CASE(fiber),
+	CASE(costly_signal),
+	CASE(nested),
+	CASE(frame_pointer),
+	CASE(no_frame_pointer),
+	CASE(false_caller),
+	CASE(generated),
+	CASE(crowd),
+	CASE(wild),
+	CASE(filler),
+	CASE(ready),
+	CASE(rest),
 };
 
 int main(int argc, char **argv)

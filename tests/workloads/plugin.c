@@ -23,6 +23,13 @@ __attribute__((noinline)) static void NAME(size_t mark)
 	__asm__ volatile("" : : "r"(bytes) : "memory");
 }
 
+#ifdef AT_LOAD
+__attribute__((constructor)) static void at_load(void)
+{
+	NAME(0);
+}
+#endif
+
 void plugin_run(size_t mark)
 {
 	NAME(mark); /* line: plugin_run */

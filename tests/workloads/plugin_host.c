@@ -1,7 +1,8 @@
 /*
  * Loads each plugin on its command line in turn, runs it 20 times with its position as the mark,
- * and unloads it. `rest` pauses, `ready` waits for a line, and `exec` starts anew with what follows.
- * `hold` makes the next plugin wait for a line once it is loaded, and again after its runs.
+ * and unloads it. `rest` pauses, `ready` waits for a line, and `exec` starts anew with what
+ * follows. `hold` makes the next plugin wait for a line once it is loaded, and again after its
+ * runs.
  */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -42,7 +43,8 @@ int main(int argc, char **argv)
 			ready();
 		else if (!strcmp(argv[i], "exec"))
 			execv("/proc/self/exe", argv + i);
-		else if (strcmp(argv[i], "hold") != 0 && run_plugin(argv[i], i, !strcmp(argv[i - 1], "hold")))
+		else if (strcmp(argv[i], "hold") != 0 &&
+			 run_plugin(argv[i], i, !strcmp(argv[i - 1], "hold")))
 			return 1;
 	}
 	return 0;

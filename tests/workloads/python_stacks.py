@@ -159,7 +159,9 @@ def names():
 
 
 def long_code():
-    source = "x = [1]\n" * 3000 + "\n" * 5000 + "for _ in x:\n" + "\n" * 300 + "    plain()\nplain()"
+    source = (
+        "x = [1]\n" * 3000 + "\n" * 5000 + "for _ in x:\n" + "\n" * 300 + "    plain()\nplain()"
+    )
     exec(compile(source, "long.py", "exec"), {"plain": plain})
 
 
@@ -192,6 +194,20 @@ def cyclic():
     link.value = frame
     allocate_with_gil(pointer, number)
     link.value = caller
+
+
+def subinterpreter():
+    interpreters = __import__("_interpreters")
+    source = f"""import ctypes, time
+def inner():
+    ctypes.CDLL({sys.argv[1]!r}).cuMemFree_v2(0)
+for _ in range(3):
+    inner()
+    time.sleep(0.1)"""
+    interpreter = interpreters.create("legacy")
+    for _ in range(2):
+        plain()
+        interpreters.run_string(interpreter, source)
 
 
 def forked():

@@ -17,7 +17,7 @@ template <typename Module> __attribute__((noinline)) void forward(const Module &
 	module.release(4);
 	__asm__ volatile("" : : "r"(&module));
 }
-}
+} // namespace model
 
 int main()
 {

@@ -77,8 +77,8 @@ static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 /* Returns "" if there is no NUL. */
 static inline const char *cursor_string(struct cursor *cursor)
 {
-	size_t length = cursor_left(cursor) ? strnlen((const char *)cursor->at, cursor_left(cursor))
-					    : 0;
+	size_t length =
+		cursor_left(cursor) ? strnlen((const char *)cursor->at, cursor_left(cursor)) : 0;
 	struct cursor part = cursor_take(cursor, length + 1);
 	return part.failed ? "" : (const char *)part.at;
 }

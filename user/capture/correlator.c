@@ -21,7 +21,8 @@ struct correlator {
 	uint64_t start_ns;
 };
 
-struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer, const struct proven_programs *proven)
+struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer,
+				     const struct proven_programs *proven)
 {
 	struct correlator *correlator = NEW(struct correlator);
 	correlator->queue = queue;
@@ -62,7 +63,8 @@ static void emit_thread(const struct correlator *correlator, const struct thread
 	const struct traced_process *process = calls->process;
 	struct thread_info info = { calls->pid, calls->tid, name,
 				    process->name ? process->name : name, process->command_line };
-	naming_queue_add(correlator->queue, (struct event){ kind, time_ns, .thread = &info }, (struct call_names){ 0 });
+	naming_queue_add(correlator->queue, (struct event){ kind, time_ns, .thread = &info },
+			 (struct call_names){ 0 });
 }
 
 static void name_thread(const struct correlator *correlator, struct thread *thread,
@@ -139,9 +141,9 @@ static struct traced_process *process_of(struct correlator *correlator, int pid,
 		 * A single link takes its breakpoint out of a child at the first hit, and arms
 		 * nothing.
 		 */
-		process = traced_process_create(hashmap_get(&correlator->processes, parent_pid), &correlator->services,
-						correlator->proven->programs->method !=
-							ATTACH_SINGLE);
+		process = traced_process_create(
+			hashmap_get(&correlator->processes, parent_pid), &correlator->services,
+			correlator->proven->programs->method != ATTACH_SINGLE);
 		hashmap_put(&correlator->processes, pid, process);
 	}
 	return process;

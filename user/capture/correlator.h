@@ -13,7 +13,8 @@
 struct correlator;
 
 /* The arguments must outlive it. */
-struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer, const struct proven_programs *proven);
+struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer,
+				     const struct proven_programs *proven);
 void correlator_destroy(struct correlator *correlator);
 
 void correlator_add_change(struct correlator *correlator, const struct change *change);

@@ -26,7 +26,8 @@ enum {
 	PAGE_WORDS = 512,
 	UNTIMED_KINDS = 4,
 	ROUNDS = 5,
-	CALLS_PER_ROUND = 40,
+	/* All their records have to fit the smallest ring. */
+	CALLS_PER_ROUND = 25,
 	CALLS = ROUNDS * CALLS_PER_ROUND
 };
 

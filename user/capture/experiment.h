@@ -13,7 +13,7 @@ struct probe_costs {
 	uint64_t entry_ns;
 	uint64_t return_ns;
 	uint64_t frame_ns; /* For each native frame of its stack. */
-	uint64_t read_ns; /* For a frame that takes a read of its own, as a Python frame does. */
+	uint64_t read_ns;  /* For a frame that takes a read of its own, as a Python frame does. */
 	uint64_t step_ns;  /* On top, where the instruction is not emulated. */
 };
 

@@ -86,14 +86,18 @@ static const char *copy_text(const char *text)
 static void put_event(struct naming_queue *queue, struct event event, struct call_names names)
 {
 	struct packed_head head = { event.time_ns, .kind = event.kind };
-	head.tid = is_call(event.kind)		   ? event.call->tid
+	head.tid = is_call(event.kind)		  ? event.call->tid
 		   : event.kind == EVENT_CALL_END ? event.call_end->tid
-						   : event.thread->tid;
+						  : event.thread->tid;
 	put(queue, &head, sizeof(head));
 	if (is_call(event.kind)) {
 		const struct call *call = event.call;
-		struct packed_call packed = { call->pid, call->category, call->function, call->api,
-					      kernel_retain(call->kernel), names };
+		struct packed_call packed = { call->pid,
+					      call->category,
+					      call->function,
+					      call->api,
+					      kernel_retain(call->kernel),
+					      names };
 		call_stack_retain(names.stack);
 		lookup_retain(names.stub);
 		put(queue, &packed, sizeof(packed));
@@ -143,7 +147,7 @@ static void emit_first(struct naming_queue *queue)
 	if (is_call(head.kind)) {
 		struct packed_call packed;
 		take(queue, &packed, sizeof(packed));
-		struct call call = { packed.pid, head.tid, head.time_ns, packed.category,
+		struct call call = { packed.pid,      head.tid,	  head.time_ns, packed.category,
 				     packed.function, packed.api, packed.kernel };
 		take_args(queue, &call.args);
 		event.call = &call;

@@ -8,7 +8,8 @@
 
 #include "stacks/call_stack.h"
 
-/* What a call's `stack` and, if it has none yet, its `kernel` will come from. Either may be NULL. */
+/* What a call's `stack` and, if it has none yet, its `kernel` will come from. Either may be NULL.
+ */
 struct call_names {
 	struct call_stack *stack;
 	struct lookup *stub;
@@ -17,7 +18,7 @@ struct call_names {
 struct naming_queue {
 	const struct sink *sink;
 	bool (*sink_is_done)(void *sink_state);
-	uint64_t unnamed_calls; /* Those that went on too early. */
+	uint64_t unnamed_calls;	   /* Those that went on too early. */
 	uint64_t dropped_since_ns; /* The first event that the sink was too full for; or 0. */
 
 	VECTOR(uint64_t) words;

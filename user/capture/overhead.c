@@ -3,9 +3,6 @@
 #include "base/clock.h"
 #include "runtimes/catalog.h"
 
-/* Copying this much of a stack takes about as long as walking one frame. */
-enum { COPY_BYTES_PER_FRAME_COST = 32 };
-
 static uint64_t cost_of_hit(unsigned int flags, const struct probe_costs *costs)
 {
 	return costs->entry_ns + (flags & RECORD_STEPPED ? costs->step_ns : 0) +
@@ -19,20 +16,18 @@ static uint64_t cost_of_stack(const struct entry_record *entry, const struct pro
 		return 0;
 	struct stack_head head;
 	memcpy(&head, &entry->words[first], sizeof(head));
-	uint64_t native_frames = head.native_words;
-	if (head.native_end == STACK_COPIED) {
-		const struct stack_copy *copy = (const void *)&entry->words[first + 1];
-		native_frames = (copy->ranges[0].end - copy->ranges[0].start) / COPY_BYTES_PER_FRAME_COST;
-	}
-	return native_frames * costs->frame_ns +
-	       (entry->word_count - first - 1 - head.native_words) * costs->read_ns;
+	const struct stack_copy *copy = (const void *)&entry->words[first + 1];
+	uint64_t native_ns = head.native_end == STACK_COPIED ? copy->took_ns
+							     : head.native_words * costs->frame_ns;
+	return native_ns + (entry->word_count - first - 1 - head.native_words) * costs->read_ns;
 }
 
 void overhead_charge(struct thread_overhead *overhead, const struct record_header *record,
 		     const struct probe_costs *costs, bool declines_returns)
 {
 	if (record->type == RECORD_ENTRY) {
-		overhead->cost_ns += cost_of_hit(record->flags, costs) + cost_of_stack((const void *)record, costs);
+		overhead->cost_ns += cost_of_hit(record->flags, costs) +
+				     cost_of_stack((const void *)record, costs);
 	} else if (record->type == RECORD_RETURN || record->type == RECORD_LAYER) {
 		const struct lower_layer *lower = &((const struct return_record *)record)->lower;
 		unsigned int flags = lower->flags & (declines_returns ? ~RECORD_TIMED : ~0);

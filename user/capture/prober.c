@@ -296,7 +296,8 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 		process->leader_exit_ns = 0;
 	}
 	if (process->libraries.count)
-		python_target_publish(&process->python, prober->options.proven->programs, process->pid);
+		python_target_publish(&process->python, prober->options.proven->programs,
+				      process->pid);
 	vector_for_each(library, &process->libraries) {
 		bool is_due = library->state == LIBRARY_WANTED
 				      ? is_retry || !process->borrows_memory

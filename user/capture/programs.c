@@ -65,7 +65,8 @@ static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 {
 	for (size_t id = 0; id < catalog_size(); id++)
 		skeleton->rodata->specs[id] = catalog_probe(id)->spec;
-	skeleton->rodata->stack_share = options->stack_period ? EVERY_STACK / options->stack_period : 0;
+	skeleton->rodata->stack_share =
+		options->stack_period ? EVERY_STACK / options->stack_period : 0;
 	skeleton->rodata->wake_above_bytes = options->ring_bytes / 8;
 	skeleton->rodata->drop_above_bytes = options->ring_bytes - options->ring_bytes / 16;
 	skeleton->rodata->drop_extras_above_bytes = options->ring_bytes / 2;

@@ -23,7 +23,7 @@ enum { ATTACH_TYPE_UPROBE_MULTI = 48, ATTACH_TYPE_UPROBE_SESSION = 57 };
 
 struct program_options {
 	uint32_t stack_period; /* One call in this many gets a stack; 0 for none. */
-	size_t ring_bytes; /* A power of two. */
+	size_t ring_bytes;     /* A power of two. */
 };
 
 struct programs {

@@ -174,8 +174,10 @@ void recorder_destroy(struct recorder *recorder)
 
 void recorder_start(struct recorder *recorder)
 {
-	recorder->queue = (struct naming_queue){ &recorder->options.sink, recorder->options.sink_is_done };
-	recorder->correlator = correlator_create(&recorder->queue, recorder->symbolizer, &recorder->proven);
+	recorder->queue =
+		(struct naming_queue){ &recorder->options.sink, recorder->options.sink_is_done };
+	recorder->correlator =
+		correlator_create(&recorder->queue, recorder->symbolizer, &recorder->proven);
 	recorder->start_ns = clock_now_ns();
 	*recorder->proven.programs->recording = true;
 	/* A dead file system can hold up the first attach for good. The rest is recorded anyway. */
@@ -249,7 +251,9 @@ void recorder_drain(struct recorder *recorder)
 	recorder->drain_until_ns = clock_now_ns();
 	bool has_records = !ring_is_empty(recorder->proven.ring);
 	if (has_records)
-		recorder->is_watcher_behind = !watcher_sync(recorder->watcher, recorder->is_watcher_behind ? CHANGES_TIMEOUT_NS : CHANGES_PATIENCE_NS);
+		recorder->is_watcher_behind = !watcher_sync(
+			recorder->watcher,
+			recorder->is_watcher_behind ? CHANGES_TIMEOUT_NS : CHANGES_PATIENCE_NS);
 	mailbox_collect(&recorder->change_mail, &recorder->changes);
 
 	bool caught_up = !has_records || ring_drain(recorder->proven.ring, take_record, recorder);
@@ -259,7 +263,8 @@ void recorder_drain(struct recorder *recorder)
 	}
 	vector_erase(&recorder->changes, 0, recorder->changes_applied);
 	recorder->changes_applied = 0;
-	advance_queue(recorder, recorder->drain_until_ns - MIN(recorder->drain_until_ns, NAMES_TIMEOUT_NS));
+	advance_queue(recorder,
+		      recorder->drain_until_ns - MIN(recorder->drain_until_ns, NAMES_TIMEOUT_NS));
 	emit_gaps(recorder);
 }
 

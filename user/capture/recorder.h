@@ -8,8 +8,8 @@
  *                        |              ^
  *                        +-> symbolizer +
  *
- * The watcher, the prober, the link closer and the symbolizer have their own threads. Events reach the sink on the
- * thread that calls recorder_drain, which never waits long for any of them.
+ * The watcher, the prober, the link closer and the symbolizer have their own threads. Events reach
+ * the sink on the thread that calls recorder_drain, which never waits long for any of them.
  */
 #pragma once
 

@@ -21,7 +21,9 @@ static void release(struct held_call *held)
 static void report(const struct thread_calls *thread, struct held_call *held, enum event_kind kind)
 {
 	if (makes_slice(held) && !held->is_reported)
-		naming_queue_add(thread->queue, (struct event){ kind, held->call.start_ns, .call = &held->call }, held->names);
+		naming_queue_add(thread->queue,
+				 (struct event){ kind, held->call.start_ns, .call = &held->call },
+				 held->names);
 	held->is_reported = true;
 }
 
@@ -30,7 +32,9 @@ static void report_end(const struct thread_calls *thread, struct held_call *held
 {
 	report(thread, held, EVENT_CALL_BEGIN);
 	if (makes_slice(held))
-		naming_queue_add(thread->queue, (struct event){ EVENT_CALL_END, time_ns, .call_end = end }, (struct call_names){ 0 });
+		naming_queue_add(thread->queue,
+				 (struct event){ EVENT_CALL_END, time_ns, .call_end = end },
+				 (struct call_names){ 0 });
 }
 
 static void finish_untimed(struct thread_calls *thread)
@@ -193,7 +197,8 @@ void thread_calls_add(struct thread_calls *thread, const struct record_header *r
 		break;
 	case RECORD_STACK_BLOCK:
 	case RECORD_PYTHON_CHUNK:
-		process_stacks_add(&thread->process->stacks, &thread->stacks, &thread->process->space, record);
+		process_stacks_add(&thread->process->stacks, &thread->stacks,
+				   &thread->process->space, record);
 		break;
 	default:
 		break;

@@ -9,7 +9,8 @@ static void set_text(char **text, const char *bytes)
 }
 
 struct traced_process *traced_process_create(const struct traced_process *parent,
-					     const struct stack_services *services, bool reports_traps)
+					     const struct stack_services *services,
+					     bool reports_traps)
 {
 	struct traced_process *process = NEW(struct traced_process);
 	process->kernel_names.symbolizer = services->symbolizer;
@@ -54,6 +55,11 @@ void traced_process_apply(struct traced_process *process, const struct change *c
 		kernel_names_forget_objects(&process->kernel_names, &process->space);
 	if (change->kind == CHANGE_MAP && address_space_add(&process->space, &change->mapping)) {
 		kernel_names_note_mapping(&process->kernel_names, &change->mapping);
-		process_stacks_note_replaced(&process->stacks, change->mapping.start, change->mapping.end);
+		process_stacks_note_replaced(&process->stacks, change->mapping.start,
+					     change->mapping.end);
+	} else if (change->kind == CHANGE_MAP && !change->mapping.module) {
+		/* BPF may have been told that there is no code there. */
+		rule_table_remove_range(&process->stacks.rules, change->mapping.start,
+					change->mapping.end);
 	}
 }

@@ -18,7 +18,8 @@ struct traced_process {
  * before its attach. Those show as a CHANGE_TRAPPED before its first record, if `reports_traps`.
  */
 struct traced_process *traced_process_create(const struct traced_process *parent,
-					     const struct stack_services *services, bool reports_traps);
+					     const struct stack_services *services,
+					     bool reports_traps);
 void traced_process_destroy(struct traced_process *process);
 
 void traced_process_apply(struct traced_process *process, const struct change *change);

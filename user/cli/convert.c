@@ -34,15 +34,19 @@ static struct error *set_compression(void *settings, const char *value)
 
 static struct error *set_format(void *settings, const char *value)
 {
-	static const char *const names[] = { [FORMAT_PFTRACE] = "pftrace", [FORMAT_FOLDED] = "folded" };
-	return options_choose(value, names, ARRAY_SIZE(names), &((struct convert_settings *)settings)->format);
+	static const char *const names[] = {
+		[FORMAT_PFTRACE] = "pftrace", [FORMAT_FOLDED] = "folded"
+	};
+	return options_choose(value, names, ARRAY_SIZE(names),
+			      &((struct convert_settings *)settings)->format);
 }
 
 static const struct option_spec options[] = {
 	{ .help = "Options:" },
 	{ "output", 'o', "FILE", "the file to write", set_output },
 	{ "compress", 0, "KIND", COMPRESSION_HELP, set_compression },
-	{ "to", 0, "FORMAT", "pftrace (default), or folded: a line for each\nstack, for flame graphs", set_format },
+	{ "to", 0, "FORMAT",
+	  "pftrace (default), or folded: a line for each\nstack, for flame graphs", set_format },
 };
 
 static const struct command_spec spec = {
@@ -98,7 +102,10 @@ static struct error *convert(const char *input_path, const struct convert_settin
 	uint64_t cut_bytes = 0;
 	struct error *err = output_file_create(settings->output_path, &output);
 	if (!err)
-		err = settings->format == FORMAT_FOLDED ? fold_trace(input_path, output, &cut_bytes) : recompress_trace(input_path, output, settings->compression, &cut_bytes);
+		err = settings->format == FORMAT_FOLDED
+			      ? fold_trace(input_path, output, &cut_bytes)
+			      : recompress_trace(input_path, output, settings->compression,
+						 &cut_bytes);
 	if (!err)
 		err = output_file_publish(output);
 	if (!err && cut_bytes)
@@ -126,8 +133,10 @@ int convert_main(char **argv)
 	vector_deinit(&operands.words);
 	if (!input_path || !settings.output_path)
 		return options_reject(&spec, error_create("give one trace to read, and -o OUTPUT"));
-	if (settings.format == FORMAT_FOLDED && settings.has_compression && settings.compression != COMPRESSION_NONE)
-		return options_reject(&spec, error_create("folded stacks are plain text; leave out --compress"));
+	if (settings.format == FORMAT_FOLDED && settings.has_compression &&
+	    settings.compression != COMPRESSION_NONE)
+		return options_reject(
+			&spec, error_create("folded stacks are plain text; leave out --compress"));
 
 	struct error *err = convert(input_path, &settings);
 	if (!err)

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -26,6 +27,7 @@ enum {
 	EXIT_NOT_FOUND = 127,
 	EXIT_SIGNAL_BASE = 128,
 	COMMAND_GRACE_MS = 200,
+	MMAP_THRESHOLD_BYTES = 128 << 10,
 };
 
 struct recording {
@@ -110,6 +112,9 @@ static struct error *prepare(struct recording *recording)
 		return err;
 	stop_signals_init(&recording->signals);
 	raise_file_limit();
+	/* Or glibc raises it after the first large buffer, and keeps later ones when they are
+	 * freed. */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
 
 	struct recorder_options options = settings->recorder;
 	options.pids = settings->pids.items;

@@ -108,8 +108,8 @@ static struct error *set_stacks(void *settings, const char *value)
 	uint32_t *period = &((struct record_settings *)settings)->recorder.programs.stack_period;
 	if (!strchr(value, '/')) {
 		int index = 0;
-		struct error *err =
-			options_choose(value, (const char *const[]){ "all", "none", "1/N" }, 3, &index);
+		struct error *err = options_choose(
+			value, (const char *const[]){ "all", "none", "1/N" }, 3, &index);
 		*period = index == 0;
 		return err;
 	}
@@ -117,8 +117,8 @@ static struct error *set_stacks(void *settings, const char *value)
 	bool is_fraction = !strncmp(value, "1/", 2) && isdigit((unsigned char)value[2]);
 	unsigned long long number = is_fraction ? strtoull(value + 2, &end, 10) : 0;
 	if (!number || *end || number > MAX_STACK_PERIOD)
-		return error_create("'%s' is not 1/N with a whole N from 1 to %d, such as 1/100", value,
-				    MAX_STACK_PERIOD);
+		return error_create("'%s' is not 1/N with a whole N from 1 to %d, such as 1/100",
+				    value, MAX_STACK_PERIOD);
 	*period = number;
 	return NULL;
 }

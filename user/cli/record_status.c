@@ -136,8 +136,8 @@ static void print_stacks(const struct record_view *view)
 {
 	const struct summary *summary = view->summary;
 	if (summary->cut_stacks)
-		log_status("stacks cut short: %s (the first: %s)", units_count(summary->cut_stacks).text,
-			   summary->first_cut);
+		log_status("stacks cut short: %s (the first: %s)",
+			   units_count(summary->cut_stacks).text, summary->first_cut);
 	if (view->recorder.unnamed_calls)
 		log_status("written before all their names and lines were read: %s call%s",
 			   units_count(view->recorder.unnamed_calls).text,

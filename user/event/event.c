@@ -57,8 +57,9 @@ const char *name_source_name(enum name_source source)
 void code_mapping_seal(struct code_mapping *mapping)
 {
 	const uint64_t numbers[] = { mapping->start, mapping->end, mapping->file_offset };
-	mapping->hash = hash_bytes(mapping->build_id, mapping->build_id_size,
-				   hash_string(mapping->path, hash_bytes(numbers, sizeof(numbers), 0)));
+	mapping->hash =
+		hash_bytes(mapping->build_id, mapping->build_id_size,
+			   hash_string(mapping->path, hash_bytes(numbers, sizeof(numbers), 0)));
 }
 
 void frame_seal(struct frame *frame)

@@ -25,7 +25,8 @@ void folded_deinit(struct folded *folded)
 static char *frame_text(const struct frame *frame)
 {
 	if (frame->is_python)
-		return frame->line ? must_format("%s (%s:%d)", frame->function, frame->file, frame->line)
+		return frame->line ? must_format("%s (%s:%d)", frame->function, frame->file,
+						 frame->line)
 				   : must_format("%s (%s)", frame->function, frame->file);
 	if (frame->function)
 		return must_strdup(frame->function);

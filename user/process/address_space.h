@@ -17,7 +17,7 @@ struct mapping {
 
 /* A zeroed one is empty. */
 struct address_space {
-	VECTOR(struct mapping) mappings; /* Oldest first. Each holds a reference to its module. */
+	VECTOR(struct mapping) mappings;  /* Oldest first. Each holds a reference to its module. */
 	VECTOR(struct mapping) generated; /* A file that is mapped later takes precedence. */
 };
 

@@ -65,10 +65,12 @@ struct build_id elf_file_build_id(int fd)
 	}
 	/* A debug file may have no segments, or ones that no longer match its content. */
 	GElf_Shdr section;
-	for (int i = 1; elf && !id.size && i < MAX_SEGMENTS && gelf_getshdr(elf_getscn(elf, i), &section);
+	for (int i = 1;
+	     elf && !id.size && i < MAX_SEGMENTS && gelf_getshdr(elf_getscn(elf, i), &section);
 	     i++) {
 		if (section.sh_type == SHT_NOTE)
-			read_notes(elf, section.sh_offset, section.sh_size, section.sh_addralign, &id);
+			read_notes(elf, section.sh_offset, section.sh_size, section.sh_addralign,
+				   &id);
 	}
 	elf_end(elf);
 	return id;
@@ -83,10 +85,13 @@ bool elf_file_find_section(int fd, const char *name, struct section *section_out
 			 gelf_getshdr(elf_getscn(elf, names), &header) &&
 			 header.sh_size <= MAX_NAMES_BYTES && !(header.sh_flags & SHF_COMPRESSED);
 	bool found = false;
-	for (Elf_Scn *section = NULL; has_names && !found && (section = elf_nextscn(elf, section));) {
-		const char *text =
-			gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-		found = text && !strcmp(text, name) && header.sh_type != SHT_NOBITS && header.sh_size;
+	for (Elf_Scn *section = NULL;
+	     has_names && !found && (section = elf_nextscn(elf, section));) {
+		const char *text = gelf_getshdr(section, &header)
+					   ? elf_strptr(elf, names, header.sh_name)
+					   : NULL;
+		found = text && !strcmp(text, name) && header.sh_type != SHT_NOBITS &&
+			header.sh_size;
 	}
 	if (found)
 		*section_out = (struct section){ header.sh_addr, header.sh_offset, header.sh_size };

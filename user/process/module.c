@@ -4,7 +4,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_TABLE_BYTES = 512 << 20 };
+#include "base/clock.h"
+
+enum { MAX_TABLE_BYTES = 512 << 20, NAMES_PART_BYTES = 8 << 20, NAME_BYTES = 1024 };
+
+static uint64_t modified_ns(const struct stat *status)
+{
+	return (uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec;
+}
 
 struct module *module_create(int fd, int root_fd, const char *path)
 {
@@ -17,9 +24,13 @@ struct module *module_create(int fd, int root_fd, const char *path)
 	fstat(fd, &status);
 	module->device = status.st_dev;
 	module->inode = status.st_ino;
+	module->size = (uint64_t)status.st_size;
+	module->modified_ns = modified_ns(&status);
 	module->build_id = elf_file_build_id(fd);
 
 	Elf *elf = elf_file_open(fd);
+	GElf_Ehdr file_header;
+	module->entry_point = elf && gelf_getehdr(elf, &file_header) ? file_header.e_entry : 0;
 	GElf_Phdr header;
 	for (int i = 0; elf && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++) {
 		if (header.p_type == PT_GNU_EH_FRAME)
@@ -74,8 +85,8 @@ void module_keep(struct module *module, enum module_slot slot, void *data, void 
 		destroy(data);
 }
 
-void *module_derive(struct module *module, enum module_slot slot,
-		    void *(*create)(struct module *), void (*destroy)(void *))
+void *module_derive(struct module *module, enum module_slot slot, void *(*create)(struct module *),
+		    void (*destroy)(void *))
 {
 	if (!module->slots[slot].data)
 		module_keep(module, slot, create(module), destroy);
@@ -85,6 +96,21 @@ void *module_derive(struct module *module, enum module_slot slot,
 bool module_is_other_version(const struct module *module, const struct module *other)
 {
 	return module != other && module->device == other->device && module->inode == other->inode;
+}
+
+bool module_has_changed(const struct module *module)
+{
+	struct stat status;
+	return fstat(module->fd, &status) || (uint64_t)status.st_size != module->size ||
+	       modified_ns(&status) != module->modified_ns;
+}
+
+bool module_has_other_code(const struct module *module)
+{
+	if (!module_has_changed(module))
+		return false;
+	struct build_id id = elf_file_build_id(module->fd);
+	return !id.size || memcmp(&id, &module->build_id, sizeof(id)) != 0;
 }
 
 const char *module_file_name(const struct module *module)
@@ -136,38 +162,65 @@ static struct error *read_table(Elf_Scn *section, GElf_Shdr *header_out, Elf_Dat
 	return *data_out ? NULL : error_create("%s", elf_errmsg(-1));
 }
 
-static struct error *visit_table(Elf *elf, Elf_Scn *section, bool with_names,
-				 void (*visit)(void *context, const struct elf_symbol *symbol),
-				 void *context)
-{
-	GElf_Shdr header, names_header = { 0 };
-	Elf_Data *symbols = NULL, *names = NULL;
-	struct error *err = read_table(section, &header, &symbols);
-	if (!err)
-		err = read_table(elf_getscn(elf, header.sh_link), &names_header,
-				 with_names ? &names : NULL);
-	if (err)
-		return err;
-	const char *text = names ? names->d_buf : NULL;
-	if (with_names && (!text || !names->d_size || text[names->d_size - 1]))
-		return error_create("the last name has no end");
+struct symbol_table {
+	Elf_Data *symbols;
+	GElf_Shdr names;
+	void (*visit)(void *context, const struct elf_symbol *symbol);
+	void *context;
+};
 
-	GElf_Sym entry;
-	for (int i = 0; gelf_getsym(symbols, i, &entry); i++) {
-		int type = GELF_ST_TYPE(entry.st_info);
-		if ((type != STT_FUNC && type != STT_OBJECT) || entry.st_shndx == SHN_UNDEF ||
-		    entry.st_shndx == SHN_ABS || !entry.st_name ||
-		    entry.st_name >= (text ? names->d_size : names_header.sh_size))
+/* Those whose names start in that part of the string table. `text` holds it, or is NULL. */
+static void visit_part(const struct symbol_table *table, uint64_t start, uint64_t end,
+		       const char *text)
+{
+	const Elf64_Sym *entries = table->symbols->d_buf;
+	for (size_t i = 0; entries && i < table->symbols->d_size / sizeof(*entries); i++) {
+		const Elf64_Sym *entry = &entries[i];
+		int type = ELF64_ST_TYPE(entry->st_info);
+		if (entry->st_name < start || entry->st_name >= end || !entry->st_name ||
+		    (type != STT_FUNC && type != STT_OBJECT) || entry->st_shndx == SHN_UNDEF ||
+		    entry->st_shndx == SHN_ABS)
 			continue;
-		visit(context, &(struct elf_symbol){
-				       .name = text ? text + entry.st_name : NULL,
-				       .name_file_offset = names_header.sh_offset + entry.st_name,
-				       .elf_address = entry.st_value,
-				       .size = entry.st_size,
-				       .is_function = type == STT_FUNC,
-				       .is_global = GELF_ST_BIND(entry.st_info) == STB_GLOBAL,
-			       });
+		table->visit(table->context,
+			     &(struct elf_symbol){
+				     .name = text ? text + (entry->st_name - start) : NULL,
+				     .name_file_offset = table->names.sh_offset + entry->st_name,
+				     .elf_address = entry->st_value,
+				     .size = entry->st_size,
+				     .is_function = type == STT_FUNC,
+				     .is_global = ELF64_ST_BIND(entry->st_info) == STB_GLOBAL,
+			     });
 	}
+}
+
+/* In parts, because a framework's library has a hundred megabytes of names. */
+static struct error *visit_with_names(const struct symbol_table *table, int fd)
+{
+	uint64_t size = table->names.sh_size;
+	AUTO_FREE char *text = must_realloc(NULL, MIN(size, NAMES_PART_BYTES) + NAME_BYTES + 1, 1);
+	for (uint64_t start = 0; start < size; start += NAMES_PART_BYTES) {
+		size_t wanted = MIN(size - start, NAMES_PART_BYTES + NAME_BYTES);
+		if (pread(fd, text, wanted, (off_t)(table->names.sh_offset + start)) !=
+		    (ssize_t)wanted)
+			return error_create("the names lie past the end of the file");
+		text[wanted] = '\0';
+		visit_part(table, start, MIN(size, start + NAMES_PART_BYTES), text);
+	}
+	return NULL;
+}
+
+static struct error *visit_table(const struct module *module, Elf *elf, Elf_Scn *section,
+				 bool with_names, struct symbol_table table)
+{
+	GElf_Shdr header;
+	struct error *err = read_table(section, &header, &table.symbols);
+	if (!err)
+		err = read_table(elf_getscn(elf, header.sh_link), &table.names, NULL);
+	if (err || !table.symbols)
+		return err;
+	if (with_names)
+		return visit_with_names(&table, module->fd);
+	visit_part(&table, 0, table.names.sh_size, NULL);
 	return NULL;
 }
 
@@ -183,7 +236,9 @@ struct error *module_visit_symbols(const struct module *module, bool with_names,
 		GElf_Shdr header;
 		if (gelf_getshdr(section, &header) &&
 		    (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)) {
-			err = visit_table(elf, section, with_names, visit, context);
+			err = visit_table(
+				module, elf, section, with_names,
+				(struct symbol_table){ .visit = visit, .context = context });
 			tables++;
 		}
 	}

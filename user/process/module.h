@@ -36,10 +36,11 @@ struct module {
 	int fd;
 	int root_fd; /* The root of the first target to map it, for its debug files; or -1. */
 	uint64_t device, inode;
+	uint64_t size, modified_ns;
 	char *path; /* As the first target to map it knew it. */
 	VECTOR(struct segment) segments;
 	bool is_dynamic;
-	uint64_t eh_frame_header; /* Its ELF address, or 0. */
+	uint64_t entry_point, eh_frame_header; /* ELF addresses, or 0. */
 	struct build_id build_id;
 	struct {
 		_Atomic(void *) data;
@@ -56,11 +57,15 @@ void module_release(struct module *module);
 /* Fills the slot, or destroys the data if another thread was faster. */
 void module_keep(struct module *module, enum module_slot slot, void *data, void (*destroy)(void *));
 /* The slot's data, which is created on first use. */
-void *module_derive(struct module *module, enum module_slot slot,
-		    void *(*create)(struct module *), void (*destroy)(void *));
+void *module_derive(struct module *module, enum module_slot slot, void *(*create)(struct module *),
+		    void (*destroy)(void *));
 
 /* Whether the two are one file, read before and after a change to it. */
 bool module_is_other_version(const struct module *module, const struct module *other);
+/* Whether the file has been overwritten, so that what was just read from it means nothing. */
+bool module_has_changed(const struct module *module);
+/* The same, unless the build id has stayed, which vouches for the code but not for its symbols. */
+bool module_has_other_code(const struct module *module);
 const char *module_file_name(const struct module *module);
 /* Each returns NULL if there is none. */
 const struct segment *module_segment_at(const struct module *module, uint64_t elf_address);
@@ -71,7 +76,7 @@ const struct segment *module_code_in(const struct module *module, uint64_t file_
 size_t module_read(const struct module *module, uint64_t elf_address, void *bytes, size_t size);
 
 struct elf_symbol {
-	const char *name; /* NULL unless names were asked for. */
+	const char *name; /* NULL unless names were asked for. It may be cut after 1 KiB. */
 	uint64_t name_file_offset;
 	uint64_t elf_address, size;
 	bool is_function, is_global;

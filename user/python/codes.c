@@ -114,9 +114,9 @@ void python_codes_add(struct python_codes *codes, struct python_code_draft *draf
 	byte_vector *part = &draft->parts[draft->next_part];
 	bool is_next = chunk->id == draft->id && chunk->part == draft->next_part &&
 		       chunk->offset == part->count;
-	if (!is_next || (chunk->is_unread && !append_from_file(part, space,
-							       chunk->address + chunk->offset,
-							       chunk->size))) {
+	if (!is_next ||
+	    (chunk->is_unread &&
+	     !append_from_file(part, space, chunk->address + chunk->offset, chunk->size))) {
 		python_code_draft_deinit(draft);
 		return;
 	}
@@ -139,12 +139,14 @@ int python_code_line(const struct python_code *code, uint32_t position)
 {
 	if (position == PYTHON_NO_POSITION)
 		return 0;
-	return python_line_at(code->minor_version, cursor_over(code->lines.items, code->lines.count),
-			      code->first_line, position);
+	return python_line_at(code->minor_version,
+			      cursor_over(code->lines.items, code->lines.count), code->first_line,
+			      position);
 }
 
 bool python_code_is_shim(const struct python_code *code)
 {
 	/* From 3.13, it checks what a constructor returns. */
-	return !code->first_line && !strcmp(code->name, "__init__") && !strcmp(code->file, "__init__");
+	return !code->first_line && !strcmp(code->name, "__init__") &&
+	       !strcmp(code->file, "__init__");
 }

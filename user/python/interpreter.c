@@ -1,5 +1,6 @@
 #include "python/interpreter.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "base/hashmap.h"
@@ -27,8 +28,8 @@ void python_symbols_note(struct python_symbols *symbols, const struct elf_symbol
 	else if (!strcmp(name, "Py_Version"))
 		symbols->version = symbol->elf_address;
 	else if (!strcmp(name, "_PyEval_EvalFrameDefault"))
-		symbols->loop =
-			(struct code_range){ symbol->elf_address, symbol->elf_address + symbol->size };
+		symbols->loop = (struct code_range){ symbol->elf_address,
+						     symbol->elf_address + symbol->size };
 	else if (!strcmp(name, "PyEval_EvalFrameEx"))
 		symbols->has_old_loop = true;
 	else if (!strcmp(name, "PyThreadState_GetFrame"))
@@ -78,7 +79,8 @@ static void find_split_parts(struct module *module, struct python_interpreter *p
 			uint64_t count = hashmap_get_number(&jumps, part.start) + 1;
 			hashmap_put_number(&jumps, part.start, count);
 			if (count == MIN_JUMPS_INTO_PART)
-				vector_push(&python->loop, (struct code_range){ part.start, part.end });
+				vector_push(&python->loop,
+					    (struct code_range){ part.start, part.end });
 		}
 		eh_frame_entry_deinit(&part);
 	}
@@ -106,6 +108,18 @@ static void destroy_interpreter(void *data)
 	free(python);
 }
 
+/* Such as python3, python3.13t or libpython3.11.so.1.0. */
+static bool is_interpreter_name(const char *name)
+{
+	static const char *const prefixes[] = { "python", "libpython", "platform-python" };
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+		size_t length = strlen(prefixes[i]);
+		if (!strncmp(name, prefixes[i], length))
+			return !name[length] || isdigit((unsigned char)name[length]);
+	}
+	return false;
+}
+
 static struct python_interpreter *examine(struct module *module,
 					  const struct python_symbols *symbols)
 {
@@ -118,14 +132,15 @@ static struct python_interpreter *examine(struct module *module,
 		snprintf(python->version, sizeof(python->version), "%s",
 			 symbols->oldest_minor ? "of unknown version" : "before 3.9");
 	/* Up to 3.12, tracing references moves the fields of every object. */
-	python->is_supported = symbols->runtime && symbols->loop.start &&
-			       python_layout_find(module, symbols->runtime, version, &python->layout) &&
-			       (!symbols->traces_references || python->layout.minor_version > 12);
+	python->is_supported =
+		symbols->runtime && symbols->loop.start &&
+		python_layout_find(module, symbols->runtime, version, &python->layout) &&
+		(!symbols->traces_references || python->layout.minor_version > 12);
 	if (!python->is_supported)
 		return python;
 
 	python->layout.runtime = symbols->runtime;
-	python->is_whole_file = strstr(module_file_name(module), "python");
+	python->is_whole_file = is_interpreter_name(module_file_name(module));
 	vector_push(&python->loop, symbols->loop);
 	find_split_parts(module, python);
 	return python;
@@ -168,16 +183,21 @@ bool python_interpreter_runs_bytecode_at(const struct python_interpreter *python
 bool python_is_own_function(const char *name)
 {
 	static const char *const prefixes[] = {
-		"Py", "_Py", "pymain_", "pyrun_", "pythread_", "run_eval_code_obj", "run_mod",
-		"cfunction_", "method_vectorcall", "slot_tp_", "type_call", "builtin_exec",
-		"builtin_eval", "call_function", "do_call_core", "function_code_fastcall",
-		"gen_send_ex", "gen_iternext", "object_vacall", "_TAIL_CALL_",
+		"_Py",		 "pymain_",	      "pyrun_",
+		"pythread_",	 "run_eval_code_obj", "run_mod",
+		"cfunction_",	 "method_vectorcall", "slot_tp_",
+		"type_call",	 "builtin_exec",      "builtin_eval",
+		"call_function", "do_call_core",      "function_code_fastcall",
+		"gen_send_ex",	 "gen_iternext",      "object_vacall",
+		"_TAIL_CALL_",
 	};
+	/* CPython is C, and PyInit_ starts an extension module's own function. */
+	if (strpbrk(name, "(:") || !strncmp(name, "PyInit_", strlen("PyInit_")))
+		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
-		size_t length = strlen(prefixes[i]);
-		/* CPython is C, and PyInit_ starts an extension module's own function. */
-		if (!strncmp(name, prefixes[i], length))
-			return !strpbrk(name, "(:") && strncmp(name, "PyInit_", strlen("PyInit_")) != 0;
+		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+			return true;
 	}
-	return false;
+	return !strncmp(name, "Py", 2) &&
+	       (name[2] == '_' || (isupper((unsigned char)name[2]) && strchr(name, '_')));
 }

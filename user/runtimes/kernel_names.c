@@ -77,8 +77,8 @@ static void ask_for_stub(struct kernel_names *names, const struct address_space 
 {
 	const struct mapping *mapping = address_space_find(space, address);
 	if (mapping) {
-		struct lookup *stub = symbolizer_ask(names->symbolizer, LOOKUP_EXACT, mapping->module,
-						     address - mapping->bias);
+		struct lookup *stub = symbolizer_ask(names->symbolizer, LOOKUP_EXACT,
+						     mapping->module, address - mapping->bias);
 		set_found(names, address, (struct found_kernel){ .stub = stub });
 		lookup_release(stub);
 	} else if (names->not_stubs.count < MAX_HANDLES) {

@@ -14,7 +14,7 @@
 struct kernel_names {
 	struct symbolizer *symbolizer;
 	struct hashmap by_handle;
-	struct hashmap lookups; /* Of the handles whose host stub's symbol has been asked for. */
+	struct hashmap lookups;	  /* Of the handles whose host stub's symbol has been asked for. */
 	struct hashmap not_stubs; /* Addresses that are in no file. */
 };
 

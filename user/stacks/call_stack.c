@@ -16,6 +16,7 @@ static const char *const native_cuts[STACK_ENDS] = {
 	[STACK_UNREADABLE] = "the stack cannot be read",
 	[STACK_NO_RULE] = "no unwind data and no frame pointer",
 	[STACK_NO_ROOM] = "no room for a copy of the stack",
+	[STACK_NO_TIME] = "more copies of the stack would slow the thread",
 	[STACK_BAD_RULE] = "unusable unwind data",
 	[STACK_NOT_CODE] = "a return address leads nowhere",
 	[STACK_NOT_COPIED] = "the caller is outside the copy of the stack",
@@ -57,7 +58,8 @@ static void add_python_call(struct merge *merge)
 {
 	while (merge->next_word < merge->python.count) {
 		uint64_t word = merge->python.words[merge->next_word++];
-		const struct python_code *code = python_codes_find(merge->codes, PYTHON_FRAME_ID(word));
+		const struct python_code *code =
+			python_codes_find(merge->codes, PYTHON_FRAME_ID(word));
 		if (code && !python_code_is_shim(code))
 			vector_push(&merge->stack->points,
 				    points_get_python(merge->stack->owner, code, word));
@@ -112,8 +114,8 @@ struct call_stack *call_stack_create(struct points *points, const struct native_
 	struct merge merge = { stack, codes, python };
 	check_python(&merge);
 	merge_frames(&merge, native);
-	stack->cut = native_cuts[native->end] ? native_cuts[native->end]
-					      : python_cuts[merge.python.end];
+	stack->cut =
+		native_cuts[native->end] ? native_cuts[native->end] : python_cuts[merge.python.end];
 	vector_for_each(point, &stack->points)
 		points_ask(points, *point);
 	return call_stack_retain(stack);

@@ -23,11 +23,19 @@ static union frame_rule rule_of(const struct point *point)
 	return rule;
 }
 
-/* What it means that the stack goes on with something that is no return address. */
-static enum stack_end false_address_end(const struct native_stack *stack)
+static void end_at_false_address(struct native_stack *stack, uint64_t address)
 {
 	const struct unwind_row *row = stack->depth ? stack->points[stack->depth - 1]->row : NULL;
-	return row && row->is_guessed ? STACK_NO_RULE : STACK_NOT_CODE;
+	stack->end = row && row->is_guessed ? STACK_NO_RULE : STACK_NOT_CODE;
+	stack->has_false_address = true;
+	stack->false_address = address;
+}
+
+/* BPF has found no rule to follow at the last word of such a stack. */
+static bool ends_without_rule(enum stack_end end)
+{
+	return end == STACK_NO_ROOM || end == STACK_NO_TIME || end == STACK_NOT_COPIED ||
+	       end == STACK_NOT_CODE;
 }
 
 void native_stack_check(struct points *points, const struct address_space *space,
@@ -36,20 +44,26 @@ void native_stack_check(struct points *points, const struct address_space *space
 {
 	stack_out->depth = 0;
 	stack_out->end = head.native_end;
+	stack_out->has_false_address = false;
+	size_t with_rules =
+		head.native_words - (head.native_words && ends_without_rule(head.native_end));
 	uint32_t rule_sum = 0;
 	for (size_t i = 0; i < head.native_words; i++) {
 		struct point *point = points_get_native(points, space, addresses[i], false);
-		if (!point)
+		if (!point) {
+			end_at_false_address(stack_out, addresses[i]);
 			break;
+		}
 		stack_out->points[stack_out->depth++] = point;
-		/* Without room for a copy, the last is the one that BPF had no rule for. */
-		if (head.native_end != STACK_NO_ROOM || i + 1 < head.native_words)
+		if (i < with_rules)
 			rule_sum = rule_sum_add(rule_sum, rule_of(point));
 	}
 	/* Some rule was that of code which has gone, and only the first frame took none. */
-	if (rule_sum != head.rule_sum) {
+	if (rule_sum != head.rule_sum ||
+	    (head.native_end == STACK_NOT_CODE && !stack_out->has_false_address)) {
 		stack_out->depth = MIN(stack_out->depth, 1);
-		stack_out->end = head.native_end == STACK_NO_ROOM ? STACK_NO_ROOM : STACK_STALE_RULE;
+		stack_out->end = STACK_STALE_RULE;
+		stack_out->has_false_address = false;
 	}
 }
 
@@ -59,13 +73,18 @@ void native_stack_unwind(struct points *points, const struct address_space *spac
 {
 	struct unwind_state state;
 	stack_out->depth = 0;
+	stack_out->has_false_address = false;
 	enum stack_end end = unwind_begin(&state, image, copy);
 	for (bool is_interrupted = false; end == STACK_GOES_ON;) {
-		struct point *point =
-			points_get_native(points, space, state.registers[REGISTER_PC], is_interrupted);
-		if (!point || stack_out->depth == MAX_NATIVE_FRAMES) {
-			end = point ? STACK_TOO_DEEP : false_address_end(stack_out);
+		struct point *point = points_get_native(points, space, state.registers[REGISTER_PC],
+							is_interrupted);
+		if (stack_out->depth == MAX_NATIVE_FRAMES) {
+			end = STACK_TOO_DEEP;
 			break;
+		}
+		if (!point) {
+			end_at_false_address(stack_out, state.registers[REGISTER_PC]);
+			return;
 		}
 		stack_out->points[stack_out->depth++] = point;
 		end = point->row ? unwind_step(&state, point->row) : STACK_BAD_RULE;
@@ -82,6 +101,9 @@ void native_stack_publish(const struct native_stack *stack, uint64_t salt, struc
 		if (!point->module || python_interpreter_is_decided(point->module))
 			rule_table_put(rules, salt, point->address, rule_of(point));
 		if (point->rule.kind == RULE_NEEDS_COPY)
-			break;
+			return;
 	}
+	if (stack->has_false_address)
+		rule_table_put(rules, salt, stack->false_address,
+			       (union frame_rule){ .kind = RULE_NOT_CODE });
 }

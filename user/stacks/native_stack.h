@@ -1,4 +1,5 @@
-/* Turns what BPF has sent of a native stack into points, and teaches BPF the rules that it lacked. */
+/* Turns what BPF has sent of a native stack into points, and teaches BPF the rules that it lacked.
+ */
 #pragma once
 
 #include "python/interpreter.h"
@@ -9,6 +10,8 @@
 struct native_stack {
 	size_t depth;
 	enum stack_end end;
+	bool has_false_address;
+	uint64_t false_address; /* What came in place of the next return address. */
 	struct point *points[MAX_NATIVE_FRAMES]; /* Innermost first. */
 };
 

@@ -157,18 +157,24 @@ struct point *points_get_native(struct points *points, const struct address_spac
 	struct module *module = mapping->module;
 	uint64_t bias = module ? mapping->bias : mapping->start;
 	struct unwind_row row;
-	bool has_row = unwind_row_find(module, inside - bias, &row);
-	/* The kernel has a signal handler return to the start of a function. */
-	bool is_exact = is_interrupted || (has_row && row.is_signal_frame);
-	if (module && !is_exact &&
-	    cannot_follow_call(module, module_segment_at(module, inside - bias), address - bias))
+	bool is_fiber_root = module && unwind_row_of_fiber_root(module, address - bias, &row);
+	bool has_row = is_fiber_root || unwind_row_find(module, inside - bias, &row);
+	/* A signal handler, too, is made to return to the start of a function. */
+	bool is_exact = is_interrupted || is_fiber_root || (has_row && row.is_signal_frame);
+	bool is_false = module && !is_exact &&
+			cannot_follow_call(module, module_segment_at(module, inside - bias),
+					   address - bias);
+	if (module && module_has_other_code(module))
+		has_row = false;
+	else if (is_false)
 		return NULL;
 
 	struct point point = {
 		.address = address,
 		.module = module_retain(module),
 		.row = has_row ? keep_row(points, &row) : NULL,
-		.rule = has_row ? unwind_row_to_rule(&row) : (union frame_rule){ .kind = RULE_DAMAGED },
+		.rule = has_row ? unwind_row_to_rule(&row)
+				: (union frame_rule){ .kind = RULE_NEEDS_COPY },
 		.bare = { .elf_address = address - bias,
 			  .mapping = keep_native_mapping(points, mapping) },
 		.is_exact = is_exact,
@@ -203,7 +209,8 @@ void points_ask(struct points *points, struct point *point)
 		return;
 	uint64_t inside = point->bare.elf_address - !point->is_exact;
 	point->is_asked = true;
-	point->function = symbolizer_ask(points->symbolizer, LOOKUP_FUNCTION, point->module, inside);
+	point->function =
+		symbolizer_ask(points->symbolizer, LOOKUP_FUNCTION, point->module, inside);
 	point->source = symbolizer_ask(points->symbolizer, LOOKUP_SOURCE, point->module, inside);
 }
 

@@ -53,4 +53,5 @@ struct point *points_get_python(struct points *points, const struct python_code 
 void points_ask(struct points *points, struct point *point);
 bool point_is_named(const struct point *point);
 /* Its frames as far as they are known by now, innermost first. They last as long as the set. */
-size_t points_frames_of(struct points *points, struct point *point, const struct frame **frames_out);
+size_t points_frames_of(struct points *points, struct point *point,
+			const struct frame **frames_out);

@@ -26,6 +26,7 @@ void process_stacks_clear(struct process_stacks *stacks)
 {
 	forget_points(stacks);
 	rule_table_clear(&stacks->rules);
+	stacks->salt = 0;
 	python_codes_deinit(&stacks->codes);
 }
 
@@ -47,9 +48,11 @@ void process_stacks_add(struct process_stacks *stacks, struct thread_stacks *thr
 }
 
 static struct call_stack *create_stack(struct process_stacks *stacks, uint64_t key,
-				       const struct native_stack *native, struct python_stack python)
+				       const struct native_stack *native,
+				       struct python_stack python)
 {
-	struct call_stack *stack = call_stack_create(stacks->points, native, &stacks->codes, python);
+	struct call_stack *stack =
+		call_stack_create(stacks->points, native, &stacks->codes, python);
 	if (call_stack_lacks_code(stack))
 		return stack;
 	if (stacks->known_bytes > MAX_KNOWN_BYTES)
@@ -66,7 +69,8 @@ static struct call_stack *get_copied(struct process_stacks *stacks, struct threa
 	struct native_stack native;
 	native_stack_unwind(stacks->points, space, &thread->image, copy, &native);
 	stack_image_trim(&thread->image);
-	native_stack_publish(&native, copy->salt, &stacks->rules);
+	stacks->salt = copy->salt;
+	native_stack_publish(&native, stacks->salt, &stacks->rules);
 
 	uint64_t key = hash_bytes(native.points, native.depth * sizeof(void *),
 				  native.end << 8 | python.end);
@@ -99,6 +103,9 @@ struct call_stack *process_stacks_get(struct process_stacks *stacks, struct thre
 		return call_stack_retain(stack);
 	struct native_stack native;
 	native_stack_check(stacks->points, space, head, words + 1, &native);
+	/* So a stack that cannot be copied still grows by a frame at a time. */
+	if (stacks->salt && head.native_end != STACK_AT_ROOT)
+		native_stack_publish(&native, stacks->salt, &stacks->rules);
 	return create_stack(stacks, key, &native, python);
 }
 

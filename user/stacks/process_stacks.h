@@ -13,6 +13,7 @@ struct process_stacks {
 	const struct stack_services *services;
 	struct points *points;
 	struct rule_table rules;
+	uint64_t salt; /* Of its latest copy; or 0. */
 	struct python_codes codes;
 	struct hashmap known; /* By the hash of the words. */
 	size_t known_bytes;

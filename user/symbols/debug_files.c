@@ -13,7 +13,7 @@
 #include "base/file.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
-#define MAX_CHECKSUM_BYTES (4LL << 30)
+#define MAX_CHECKSUM_BYTES (2LL << 30)
 
 enum { READ_BYTES = 256 << 10, MAX_LINK_BYTES = PATH_MAX + 64 };
 
@@ -76,9 +76,9 @@ static int open_by_build_id(const struct module *module, const struct identity *
 	char digits[2 * sizeof(id->bytes) + 1];
 	for (size_t i = 0; i < id->size; i++)
 		snprintf(digits + 2 * i, 3, "%02x", id->bytes[i]);
-	return open_matching(module,
-			     must_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", digits, digits + 2),
-			     wanted);
+	return open_matching(
+		module, must_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", digits, digits + 2),
+		wanted);
 }
 
 /* /proc names a file from gpuobs's root, and perf from the target's. */
@@ -118,7 +118,8 @@ static int open_by_link(const struct module *module, struct identity wanted)
 	if (fd < 0)
 		fd = open_matching(module, must_format("%s/.debug/%s", folder, name), &wanted);
 	if (fd < 0)
-		fd = open_matching(module, must_format(DEBUG_FOLDER "%s/%s", folder, name), &wanted);
+		fd = open_matching(module, must_format(DEBUG_FOLDER "%s/%s", folder, name),
+				   &wanted);
 	return fd;
 }
 

@@ -132,10 +132,10 @@ static char *take_text(struct cursor *reply)
 struct error *helper_look_up(struct helper *helper, uint64_t file_id, struct lookup *lookup,
 			     int cancel_fd)
 {
-	send_request(
-		helper,
-		(struct helper_request){ file_id, lookup->elf_address, HELPER_LOOK_UP, lookup->kind },
-		NULL, 0);
+	send_request(helper,
+		     (struct helper_request){ file_id, lookup->elf_address, HELPER_LOOK_UP,
+					      lookup->kind },
+		     NULL, 0);
 	uint64_t deadline_ns = clock_now_ns() + ANSWER_TIMEOUT_S * NS_PER_S;
 	uint32_t size = 0;
 	struct error *err = receive(helper, cancel_fd, deadline_ns, (char *)&size, sizeof(size));
@@ -146,8 +146,8 @@ struct error *helper_look_up(struct helper *helper, uint64_t file_id, struct loo
 	for (struct cursor reply = cursor_over(bytes, size); !err && cursor_left(&reply);) {
 		int64_t line = cursor_signed(&reply, sizeof(int));
 		char *function = take_text(&reply);
-		vector_push(&lookup->places,
-			    (struct source_place){ function, take_text(&reply), (int)MAX(line, 0) });
+		vector_push(&lookup->places, (struct source_place){ function, take_text(&reply),
+								    (int)MAX(line, 0) });
 	}
 	return err;
 }

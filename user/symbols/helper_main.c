@@ -16,8 +16,7 @@
 
 enum { MEMORY_BYTES = 512 << 20 };
 
-/* In the order in which their symbols are tried. */
-enum { MAPPED_FILE, DEBUG_FILE, MINI_DEBUG_INFO, FILE_PARTS };
+enum { MAPPED_FILE, MINI_DEBUG_INFO, DEBUG_FILE, FILE_PARTS };
 
 struct file {
 	struct module *parts[FILE_PARTS]; /* Any may be NULL. */
@@ -49,7 +48,7 @@ static void close_file(struct file *file)
 
 static char *find_symbol(struct file *file, enum lookup_kind kind, uint64_t elf_address)
 {
-	for (int part = 0; part < FILE_PARTS; part++) {
+	for (int part = MAPPED_FILE; part <= MINI_DEBUG_INFO; part++) {
 		if (part == MINI_DEBUG_INFO && !file->has_tried_mini_debug_info &&
 		    file->parts[MAPPED_FILE]) {
 			file->has_tried_mini_debug_info = true;
@@ -61,28 +60,40 @@ static char *find_symbol(struct file *file, enum lookup_kind kind, uint64_t elf_
 		/* Where one table has several names, another that has fewer is no better. */
 		if (kind == LOOKUP_EXACT && symbols_start_at(module, elf_address))
 			return symbols_name_at(module, elf_address);
-		char *symbol = kind == LOOKUP_EXACT ? NULL : symbols_function_at(module, elf_address);
+		char *symbol =
+			kind == LOOKUP_EXACT ? NULL : symbols_function_at(module, elf_address);
 		if (symbol)
 			return symbol;
 	}
 	return NULL;
 }
 
-static struct dwarf_source *dwarf_of(struct file *file)
+static void find_source(struct file *file, uint64_t elf_address, place_vector *places)
 {
-	for (int part = DEBUG_FILE; !file->has_tried_dwarf && part >= MAPPED_FILE; part--) {
-		if (!file->dwarf && file->parts[part] && file_has_dwarf(file->parts[part]->fd))
-			file->dwarf = dwarf_source_create(file->parts[part]->fd, file->shared_fd);
+	struct module *debug = file->parts[DEBUG_FILE];
+	if (!file->has_tried_dwarf) {
+		const struct module *source =
+			debug && file_has_dwarf(debug->fd) ? debug : file->parts[MAPPED_FILE];
+		file->dwarf = source ? dwarf_source_create(source->fd, file->shared_fd) : NULL;
+		file->has_tried_dwarf = true;
 	}
-	file->has_tried_dwarf = true;
-	return file->dwarf;
+	if (file->dwarf)
+		dwarf_source_find(file->dwarf, elf_address, places);
+
+	AUTO_FREE char *symbol = debug ? symbols_function_at(debug, elf_address) : NULL;
+	if (!symbol)
+		return;
+	if (!places->count)
+		vector_push(places, (struct source_place){ 0 });
+	struct source_place *real = &places->items[places->count - 1];
+	free(real->function);
+	real->function = demangle(symbol);
 }
 
 static void look_up(struct file *file, const struct helper_request *request, place_vector *places)
 {
 	if (request->lookup_kind == LOOKUP_SOURCE) {
-		if (dwarf_of(file))
-			dwarf_source_find(file->dwarf, request->elf_address, places);
+		find_source(file, request->elf_address, places);
 		return;
 	}
 	AUTO_FREE char *symbol = find_symbol(file, request->lookup_kind, request->elf_address);

@@ -4,11 +4,12 @@
 #include "process/module.h"
 
 enum lookup_kind {
-	/* The function that covers the address: one place. */
+	/* The function that covers the address, by the mapped file's symbols: one place. */
 	LOOKUP_FUNCTION,
 	/* The one symbol that starts there: two places, with its full and its short name. */
 	LOOKUP_EXACT,
-	/* From DWARF: the innermost inlined function, and so on out to the real one. */
+	/* From DWARF and debug files: the innermost inlined function, and so on out to the real
+	   one. */
 	LOOKUP_SOURCE,
 };
 

@@ -60,8 +60,9 @@ static void stop_helper(struct lane *lane)
 	helper_destroy(lane->helper);
 	lane->helper = NULL;
 	hashmap_for_each(entry, &lane->files) {
-		((struct lane_file *)entry->value)->state = FILE_CLOSED;
-		release_file(entry->value);
+		struct lane_file *file = entry->value;
+		file->state = file->state == FILE_OPEN ? FILE_CLOSED : file->state;
+		release_file(file);
 	}
 	hashmap_deinit(&lane->files);
 }
@@ -69,9 +70,10 @@ static void stop_helper(struct lane *lane)
 static struct error *open_file(struct lane *lane, const struct module *module,
 			       struct lane_file *file)
 {
-	struct debug_files debug = debug_files_find(module);
-	bool is_useful =
-		!lane->is_for_source || file_has_dwarf(debug.debug_fd) || file_has_dwarf(module->fd);
+	struct debug_files debug = { -1, -1 };
+	if (lane->is_for_source)
+		debug = debug_files_find(module);
+	bool is_useful = !lane->is_for_source || debug.debug_fd >= 0 || file_has_dwarf(module->fd);
 	struct error *err = is_useful && !lane->helper ? helper_start(&lane->helper) : NULL;
 	file->state = is_useful && !err ? FILE_OPEN : FILE_USELESS;
 	if (file->state == FILE_OPEN) {
@@ -94,8 +96,12 @@ static bool answer(struct lane *lane, struct lookup *lookup)
 	if (!err && file->state == FILE_OPEN)
 		err = helper_look_up(lane->helper, (uintptr_t)file, lookup, lane->cancel_fd);
 	bool is_cancelled = err && err->code == ECANCELED;
-	if (err && !is_cancelled) {
+	if (err && !is_cancelled)
 		stop_helper(lane);
+	if (!err && file->state == FILE_OPEN && module_has_changed(module))
+		err = error_create("the file has been overwritten");
+	if (err && !is_cancelled) {
+		places_deinit(&lookup->places);
 		file->state = FILE_USELESS;
 		if (++lane->warnings <= MAX_WARNINGS)
 			log_warning("cannot read the %s of %s: %s",
@@ -149,9 +155,10 @@ struct error *symbolizer_create(struct symbolizer **symbolizer_out)
 		struct lane *lane = &symbolizer->lanes[i];
 		lane->is_for_source = i == SOURCE_LANE;
 		lane->cancel_fd = symbolizer->cancel_fd;
-		err = worker_create(&(struct worker_options){ lane->is_for_source ? "lines" : "names",
-							      run_round, lane, SWEEP_PERIOD_NS, -1 },
-				    &lane->worker);
+		err = worker_create(
+			&(struct worker_options){ lane->is_for_source ? "lines" : "names",
+						  run_round, lane, SWEEP_PERIOD_NS, -1 },
+			&lane->worker);
 	}
 	if (err)
 		symbolizer_destroy(symbolizer);

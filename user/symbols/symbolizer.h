@@ -1,8 +1,8 @@
 /*
  * Answers lookups away from the event thread, which alone calls it.
  *
- * It has two lanes, each a thread with a helper process, so that names never wait for somebody's
- * DWARF. A file that ends a helper is not given to that lane again.
+ * It has two lanes, each a thread with a helper process, so that names never wait for debug files
+ * or DWARF. A file that ends a helper is not given to that lane again.
  */
 #pragma once
 

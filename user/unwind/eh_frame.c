@@ -104,9 +104,9 @@ static bool parse_common(struct cursor cursor, struct eh_frame_entry *entry,
 	*format = (struct entry_format){ DW_EH_PE_absptr, *letters == 'z' };
 	bool understood = !*letters;
 	if (format->has_augmentation)
-		understood = parse_augmentation(
-			letters + 1, cursor_take(&cursor, cursor_leb128(&cursor, false)), entry,
-			format);
+		understood = parse_augmentation(letters + 1,
+						cursor_take(&cursor, cursor_leb128(&cursor, false)),
+						entry, format);
 	entry->common_program = cursor;
 	return understood && !id && (version == 1 || version == 3) && !cursor.failed;
 }
@@ -161,7 +161,8 @@ static void build_table(const struct module *module, struct search_table *table)
 			break;
 		struct eh_frame_entry entry = { 0 };
 		if (head[1] && read_entry(module, address, &entry) && entry.start < entry.end)
-			vector_push(&table->built_rows, (struct search_row){ entry.start, address });
+			vector_push(&table->built_rows,
+				    (struct search_row){ entry.start, address });
 		eh_frame_entry_deinit(&entry);
 		offset += LENGTH_BYTES + (uint64_t)head[0];
 	}

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-enum { MAX_REMEMBERED_ROWS = 8, PRIMARY_MASK = 0xc0 };
+enum { MAX_REMEMBERED_ROWS = 8, PRIMARY_MASK = 0xc0, LOADER_ENTRY_BYTES = 96 };
 
 /* Runs a call frame program up to an address. */
 struct machine {
@@ -111,7 +111,8 @@ static void execute(struct machine *machine)
 	if (primary == DW_CFA_advance_loc) {
 		machine->address += packed * machine->entry->code_factor;
 	} else if (primary) {
-		opcode = primary == DW_CFA_offset ? DW_CFA_offset_extended : DW_CFA_restore_extended;
+		opcode =
+			primary == DW_CFA_offset ? DW_CFA_offset_extended : DW_CFA_restore_extended;
 		set_register(machine, packed, register_location(machine, opcode, packed));
 	} else if (opcode >= DW_CFA_advance_loc1 && opcode <= DW_CFA_advance_loc4) {
 		size_t size = 1U << (opcode - DW_CFA_advance_loc1);
@@ -152,6 +153,35 @@ static bool compute_row(const struct eh_frame_entry *entry, uint64_t elf_address
 	       row_out->registers[REGISTER_PC].kind != LOCATION_UNCHANGED;
 }
 
+static const struct unwind_row root_row = {
+	.cfa = { LOCATION_REGISTER, REGISTER_SP, .offset = 8 },
+	.registers[REGISTER_PC] = { LOCATION_UNDEFINED },
+};
+
+/* After an endbr64, if there is one. */
+static bool code_starts_with(const struct module *module, uint64_t elf_address, const char *start)
+{
+	char code[16] = { 0 };
+	module_read(module, elf_address, code, sizeof(code));
+	return !memcmp(code + (memcmp(code, "\xf3\x0f\x1e\xfa", 4) ? 0 : 4), start, strlen(start));
+}
+
+/* The dynamic loader's first lines run the libraries' constructors, and have no unwind data. */
+static bool is_loader_entry(const struct module *module, uint64_t elf_address)
+{
+	/* mov %rsp, %rdi */
+	return elf_address - module->entry_point < LOADER_ENTRY_BYTES &&
+	       code_starts_with(module, module->entry_point, "\x48\x89\xe7");
+}
+
+bool unwind_row_of_fiber_root(const struct module *module, uint64_t elf_address,
+			      struct unwind_row *row_out)
+{
+	*row_out = root_row;
+	/* mov %rbx, %rsp; mov (%rsp), %rdi */
+	return code_starts_with(module, elf_address, "\x48\x89\xdc\x48\x8b\x3c\x24");
+}
+
 bool unwind_row_find(struct module *module, uint64_t elf_address, struct unwind_row *row_out)
 {
 	*row_out = (struct unwind_row){
@@ -167,6 +197,8 @@ bool unwind_row_find(struct module *module, uint64_t elf_address, struct unwind_
 	bool is_valid = result == EH_FRAME_FOUND ? compute_row(&entry, elf_address, row_out)
 						 : result == EH_FRAME_ABSENT;
 	eh_frame_entry_deinit(&entry);
+	if (result == EH_FRAME_ABSENT && is_loader_entry(module, elf_address))
+		*row_out = root_row;
 	return is_valid;
 }
 
@@ -186,7 +218,8 @@ static bool is_realigned(const struct unwind_row *row, int64_t *offset_out)
 union frame_rule unwind_row_to_rule(const struct unwind_row *row)
 {
 	const union frame_rule needs_copy = { .kind = RULE_NEEDS_COPY };
-	const struct location *pc = &row->registers[REGISTER_PC], *bp = &row->registers[REGISTER_BP];
+	const struct location *pc = &row->registers[REGISTER_PC],
+			      *bp = &row->registers[REGISTER_BP];
 	if (pc->kind == LOCATION_UNDEFINED)
 		return (union frame_rule){ .kind = RULE_ROOT };
 	if (row->is_signal_frame || pc->kind != LOCATION_AT_CFA || pc->offset != -8 ||
@@ -206,6 +239,8 @@ union frame_rule unwind_row_to_rule(const struct unwind_row *row)
 	return (union frame_rule){
 		.cfa_offset = (int32_t)offset,
 		.bp_offset = (int16_t)(is_bp_saved ? bp->offset : 0),
-		.kind = row->is_guessed ? RULE_GUESSED : is_from_sp ? RULE_FROM_SP : RULE_FROM_BP,
+		.kind = row->is_guessed ? RULE_GUESSED
+			: is_from_sp	? RULE_FROM_SP
+					: RULE_FROM_BP,
 	};
 }

@@ -48,6 +48,9 @@ struct unwind_row {
 
 /* `module` is NULL for generated code. Returns false if the unwind data is damaged. */
 bool unwind_row_find(struct module *module, uint64_t elf_address, struct unwind_row *row_out);
+/* Whether that is where glibc has the function of a makecontext return to. */
+bool unwind_row_of_fiber_root(const struct module *module, uint64_t elf_address,
+			      struct unwind_row *row_out);
 
 /* The row in the form that BPF can follow, where there is one. */
 union frame_rule unwind_row_to_rule(const struct unwind_row *row);

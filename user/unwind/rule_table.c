@@ -53,7 +53,7 @@ void rule_table_put(struct rule_table *table, uint64_t salt, uint64_t return_add
 		entry = choose_entry(table, key);
 	entry->rule = rule.word;
 	entry->key_xor_rule = key ^ rule.word;
-	hashmap_put_number(&table->published, key, return_address);
+	hashmap_put_number(&table->published, key, return_address ? return_address : 1);
 }
 
 void rule_table_remove_range(struct rule_table *table, uint64_t start, uint64_t end)

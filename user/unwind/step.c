@@ -76,12 +76,13 @@ static void execute(struct evaluation *evaluation)
 	if (opcode >= DW_OP_lit0 && opcode <= DW_OP_lit31) {
 		push(evaluation, opcode - DW_OP_lit0);
 	} else if (opcode >= DW_OP_breg0 && opcode <= DW_OP_breg31) {
-		push(evaluation,
-		     register_value(evaluation, opcode - DW_OP_breg0) + cursor_leb128(program, true));
+		push(evaluation, register_value(evaluation, opcode - DW_OP_breg0) +
+					 cursor_leb128(program, true));
 	} else if (opcode >= DW_OP_const1u && opcode <= DW_OP_const8s) {
 		size_t size = 1U << (opcode - DW_OP_const1u) / 2;
-		push(evaluation, (opcode - DW_OP_const1u) % 2 ? (uint64_t)cursor_signed(program, size)
-							      : cursor_unsigned(program, size));
+		push(evaluation, (opcode - DW_OP_const1u) % 2
+					 ? (uint64_t)cursor_signed(program, size)
+					 : cursor_unsigned(program, size));
 	} else if (opcode == DW_OP_constu || opcode == DW_OP_consts) {
 		push(evaluation, cursor_leb128(program, opcode == DW_OP_consts));
 	} else if (opcode == DW_OP_plus_uconst) {
@@ -115,7 +116,8 @@ static enum stack_end evaluate(const struct unwind_state *state, const struct lo
 	if (kind == LOCATION_AT_CFA || kind == LOCATION_IS_CFA)
 		*value_out = cfa + location->offset;
 	else if (kind == LOCATION_REGISTER)
-		*value_out = register_value(&evaluation, location->register_number) + location->offset;
+		*value_out =
+			register_value(&evaluation, location->register_number) + location->offset;
 	else if (kind == LOCATION_AT_EXPRESSION || kind == LOCATION_IS_EXPRESSION)
 		*value_out = run_expression(&evaluation, location);
 	else

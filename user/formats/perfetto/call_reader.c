@@ -53,7 +53,8 @@ static struct error *read_event(struct reader *reader, struct interned_tables *t
 	const struct stack *stack = stack_id ? interned_stack(tables, stack_id) : NULL;
 	if (!name || (stack_id && !stack))
 		return error_create("%s is damaged: the %s of call %" PRIu64 " is not defined",
-				    reader->path, name ? "stack" : "name", reader->reading->calls + 1);
+				    reader->path, name ? "stack" : "name",
+				    reader->reading->calls + 1);
 	reader->reading->calls++;
 	reader->visit(reader->context, stack, name);
 	return NULL;
@@ -77,7 +78,8 @@ static struct error *read_packet(void *context, struct proto_span packet)
 		return read_attributes(reader, field.content);
 	if (proto_find_field(packet, PACKET_TRACE_STATS, &field) &&
 	    proto_find_field(field.content, STATS_BUFFER, &buffer))
-		reader->reading->lost_calls = proto_find_number(buffer.content, BUFFER_PACKETS_LOST);
+		reader->reading->lost_calls =
+			proto_find_number(buffer.content, BUFFER_PACKETS_LOST);
 	return NULL;
 }
 
@@ -88,7 +90,8 @@ struct error *call_reader_visit(const char *path,
 {
 	*reading_out = (struct call_reading){ 0 };
 	struct reader reader = { path, visit, context, reading_out };
-	struct error *err = packet_reader_visit(path, read_packet, &reader, &reading_out->cut_bytes);
+	struct error *err =
+		packet_reader_visit(path, read_packet, &reader, &reading_out->cut_bytes);
 	hashmap_for_each(entry, &reader.sequences) {
 		interned_tables_deinit(entry->value);
 		free(entry->value);

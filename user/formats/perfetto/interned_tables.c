@@ -74,7 +74,8 @@ static void *decode_mapping(struct interned_tables *tables, struct proto_span me
 	byte_vector block = { 0 };
 	struct code_mapping mapping = { .start = proto_find_number(message, MAPPING_START),
 					.end = proto_find_number(message, MAPPING_END),
-					.file_offset = proto_find_number(message, MAPPING_EXACT_OFFSET) };
+					.file_offset =
+						proto_find_number(message, MAPPING_EXACT_OFFSET) };
 	vector_append(&block, &mapping, sizeof(mapping));
 	for (struct proto_field field; proto_read_field(&message, &field);) {
 		if (field.number != MAPPING_PATH_IID)
@@ -121,7 +122,8 @@ static void *decode_stack(struct interned_tables *tables, struct proto_span mess
 	for (struct proto_field field; proto_read_field(&message, &field);) {
 		if (field.number != CALLSTACK_FRAME_IID)
 			continue;
-		const struct frame *frame = decoded(tables, INTERNED_FRAMES, field.value, decode_frame);
+		const struct frame *frame =
+			decoded(tables, INTERNED_FRAMES, field.value, decode_frame);
 		if (!frame || depth == capacity)
 			return NULL;
 		frames[capacity - ++depth] = frame;

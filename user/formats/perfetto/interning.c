@@ -111,7 +111,8 @@ static uint64_t intern_frame(struct interning *interning, const struct frame *fr
 	uint64_t function_id =
 		frame->function ? intern_text(interning, INTERNED_FUNCTION_NAMES, frame->function)
 				: 0;
-	uint64_t file_id = frame->file ? intern_text(interning, INTERNED_SOURCE_PATHS, frame->file) : 0;
+	uint64_t file_id =
+		frame->file ? intern_text(interning, INTERNED_SOURCE_PATHS, frame->file) : 0;
 
 	size_t entry;
 	id = begin_entry(interning, INTERNED_FRAMES, frame->hash, &entry);
