@@ -6,7 +6,7 @@ typedef void launch_function(unsigned int);
 
 /* Each has its own return address, and a frame of 48 to 256 bytes. */
 #define LEVEL(name, next, words)                                                                   \
-	__attribute__((noipa)) static void name(launch_function *launch, unsigned int index)       \
+	__attribute__((noinline)) static void name(launch_function *launch, unsigned int index)    \
 	{                                                                                          \
 		volatile long locals[words];                                                       \
 		locals[0] = index;                                                                 \

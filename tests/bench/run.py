@@ -367,8 +367,11 @@ def report_torch() -> None:
             time.sleep(1)
             megabytes = memory_mb(run.pid)
     folded = SCRATCH / "torch.folded"
-    convert = [BUILD / "gpuobs", "convert", target.trace, "-o", folded, "--to", "folded"]
-    subprocess.run(convert, check=True, stderr=subprocess.DEVNULL)
+    subprocess.run(
+        [BUILD / "gpuobs", "convert", target.trace, "-o", folded, "--to", "folded"],
+        check=True,
+        stderr=subprocess.DEVNULL,
+    )
     if "torch::autograd::Engine" not in folded.read_text():
         sys.exit("bench: no stack names PyTorch's autograd engine")
     lost = max(calls - run.recorded(), run.number(r"^lost: ([\d,]+) call"))

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tools.programs import build, build_plugin
-from tools.session import ROOT, STEPS
+from tools.session import DRIVER, ROOT, STEPS
 
 BY_RULES = "plain through_libc variable realigned huge large_and_full deep thread fiber".split()
 BY_COPY = ["in_signal", "on_alternate_stack"]
@@ -233,7 +233,19 @@ def test_a_library_in_the_place_of_another(session, frame_bytes):
         assert "stack_cut" not in call.args
 
 
-def test_a_short_life_and_an_exec_resolve_against_their_own_mappings(session):
+def test_processes_that_live_50_ms_and_whose_programs_are_deleted(session):
+    script = 'read _; for n in $(seq 10); do cp "$0" p$n; ./p$n sleep=50 launch=1; rm p$n; done'
+    shell = session.start("sh", "-c", script, STEPS, env={"LD_LIBRARY_PATH": DRIVER.parent})
+    session.record_rest(shell)
+    trace = session.trace()
+    assert len(trace.calls()) >= 5
+    for call in trace.calls():
+        name = trace.texts("name", f"from process where pid = {call.pid}")[0].split()[0]
+        assert trace.stack(call)[0] == ("launch_loop", str(session.folder / name))
+        assert trace.functions(call)[-1] == "_start" and trace.frames(call)[0].line
+
+
+def test_an_exec_resolves_against_each_program_s_own_mappings(session):
     host, one, two = replaced_plugins(session, "-DFRAME_BYTES=1024")
     # The same addresses in both programs, and gpuobs looks only when they have gone.
     workload = session.start_ready(

@@ -53,7 +53,8 @@ static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
 
 static inline int64_t sign_extend(uint64_t value, unsigned int bits)
 {
-	return bits < 64 ? (int64_t)(value << (64 - bits)) >> (64 - bits) : (int64_t)value;
+	unsigned int spare = bits && bits < 64 ? 64 - bits : 0;
+	return (int64_t)(value << spare) >> spare;
 }
 
 static inline int64_t cursor_signed(struct cursor *cursor, size_t size)

@@ -37,8 +37,8 @@ void python_codes_deinit(struct python_codes *codes)
 void python_code_draft_deinit(struct python_code_draft *draft)
 {
 	for (int part = 0; part < PYTHON_PARTS; part++)
-		vector_deinit(&draft->parts[part]);
-	*draft = (struct python_code_draft){ 0 };
+		free(draft->parts[part].items);
+	memset(draft, 0, sizeof(*draft));
 }
 
 static void append_utf8(byte_vector *text, uint32_t character)
