@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "arch.bpf.h"
+#include "return_probes.bpf.h"
 
 /* Further apart than this, two calls are on different stacks. */
 enum { MAX_LAYER_DISTANCE_BYTES = 1 << 20 };
@@ -61,8 +61,10 @@ static __always_inline bool is_inside_untimed(const struct open_call *outer,
 		return false;
 	bool passed_on = outer->probe == probe && outer->site != regs->ip &&
 			 outer->first_argument == regs->di;
+	/* Another tool may have a return probe on it. */
 	return (outer->layer < layer || passed_on) &&
-	       read_user_word(outer->sp) == outer->return_address;
+	       (read_user_word(outer->sp) == outer->return_address ||
+		hidden_return_address(outer->sp) == outer->return_address);
 }
 
 /*

@@ -1,28 +1,12 @@
 /* Walks a native stack with the rules that user space has learnt for its return addresses. */
 #pragma once
 
-#include <bpf/bpf_core_read.h>
-
+#include "return_probes.bpf.h"
 #include "stack_scratch.bpf.h"
 
-/* The kernel's own limit for pending return probes. */
-enum { MAX_RETURN_PROBES = 64 };
 enum { PLAIN_STEPS_PER_RUN = 16 };
 
 struct rule_bucket rules[1 << RULE_BUCKET_BITS];
-
-/* What a return probe, ours or another tool's, has taken out of a slot; or 0. */
-__noinline __u64 hidden_return_address(__u64 slot)
-{
-	const struct task_struct *task = (void *)bpf_get_current_task();
-	const struct return_instance *pending = BPF_CORE_READ(task, utask, return_instances);
-	for (int i = 0; i < MAX_RETURN_PROBES && pending; i++) {
-		if (BPF_CORE_READ(pending, stack) == slot)
-			return BPF_CORE_READ(pending, orig_ret_vaddr);
-		pending = BPF_CORE_READ(pending, next);
-	}
-	return 0;
-}
 
 static __always_inline __u64 true_word(const struct stack_scratch *scratch, __u64 slot, __u64 word)
 {

@@ -80,6 +80,14 @@ def test_entry_only_makes_instants_and_still_merges(each_method):
     assert {call.args["direction"] for call in calls if call.category == "copy"} == {"HtoD"}
 
 
+def test_entry_only_merges_under_the_return_probes_of_another_tool(session):
+    job = session.start_ready(STEPS, "ready", "kernel=k", "runtime=20")
+    other = session.attach(job, "-o", os.devnull)
+    session.record_rest(job, "--entry-only")
+    other.finish()
+    assert session.trace().counts("launch") == {"cudaLaunchKernel": 20}
+
+
 def test_stacks_none(session):
     session.record(STEPS, "launch=3", args=["--stacks", "none"])
     trace = session.trace()

@@ -51,7 +51,7 @@ static const struct option_spec options[] = {
 
 static const struct command_spec spec = {
 	"gpuobs convert --help",
-	"Rewrites a trace with another compression, or as folded stacks. It needs no root.\n"
+	"Recompresses a trace, or turns it into folded stacks. It needs no root.\n"
 	"\n"
 	"  gpuobs convert job.pftrace -o old.pftrace --compress deflate\n"
 	"  gpuobs convert job.pftrace -o job.folded --to folded\n"

@@ -197,12 +197,16 @@ static void visit_part(const struct symbol_table *table, uint64_t start, uint64_
 static struct error *visit_with_names(const struct symbol_table *table, int fd)
 {
 	uint64_t size = table->names.sh_size;
+	if (!size || table->names.sh_type != SHT_STRTAB)
+		return error_create("they have no names");
 	AUTO_FREE char *text = must_realloc(NULL, MIN(size, NAMES_PART_BYTES) + NAME_BYTES + 1, 1);
 	for (uint64_t start = 0; start < size; start += NAMES_PART_BYTES) {
 		size_t wanted = MIN(size - start, NAMES_PART_BYTES + NAME_BYTES);
 		if (pread(fd, text, wanted, (off_t)(table->names.sh_offset + start)) !=
 		    (ssize_t)wanted)
 			return error_create("the names lie past the end of the file");
+		if (start + wanted == size && text[wanted - 1])
+			return error_create("the last name has no end");
 		text[wanted] = '\0';
 		visit_part(table, start, MIN(size, start + NAMES_PART_BYTES), text);
 	}
