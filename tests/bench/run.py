@@ -132,7 +132,7 @@ def perf(target: Target, library: str, function: str) -> list[str]:
     script = f"""
         group=gpuobs_bench_{target.pid}
         trap 'perf probe -q -d "$group:*"' EXIT
-        perf probe -q -x "$1" -a "$group:call=$2" -a "$group:call=$2%return" || exit
+        perf probe -q -x "$1" -a "$group:$2=$2" -a "$group:$2=$2%return" || exit
         perf record -p {target.pid} -m 256M -o - --call-graph dwarf -e "$group:*" \\
             > >(echo "$(wc -c) bytes" >&2) &
         trap 'kill -INT $!' INT
