@@ -7,6 +7,7 @@ enum {
 	/* Thread states and interpreters that one search may look at. */
 	MAX_SEARCH_STEPS = 2048,
 	SEARCH_STEPS_PER_RUN = 32,
+	PLAIN_FRAMES_PER_RUN = 16,
 	/* From 3.12, the owner of the frame that marks a call of the interpreter's loop. */
 	FIRST_SHIM_OWNER = 3,
 	MAX_SHIM_DISTANCE_BYTES = 256 << 10,
@@ -85,17 +86,27 @@ __noinline int find_top_frame(struct python_scratch *scratch, const struct pytho
 	return 0;
 }
 
-static __always_inline __u64 position_in(const struct python_scratch *scratch,
-					 const struct python_layout *layout, __u64 code)
+static __always_inline __u64 code_of(const char *frame, const struct python_layout *layout)
 {
-	__u64 position = frame_field(&scratch->frames, layout->frame_position);
+	return frame_field(frame, layout->frame_code) & ~REFERENCE_TAG_MASK;
+}
+
+/* Which copy of the bytecode the frame runs; 0 for the code's own. */
+static __always_inline __u64 copy_of(const char *frame, const struct python_layout *layout)
+{
+	return UNLIKELY(layout->frame_copy_index)
+		       ? frame_small_field(frame, layout->frame_copy_index)
+		       : 0;
+}
+
+static __always_inline __u64 position_of(const char *frame, const struct python_layout *layout)
+{
+	__u64 position = frame_field(frame, layout->frame_position);
 	if (layout->minor_version < 11)
 		return (__u32)position >> (layout->minor_version == 9);
 
+	__u64 code = code_of(frame, layout), copy = copy_of(frame, layout);
 	__u64 bytecode = code + layout->code_bytecode;
-	__u64 copy = layout->frame_copy_index
-			     ? frame_small_field(&scratch->frames, layout->frame_copy_index)
-			     : 0;
 	/* The copies' array starts with its length. */
 	if (UNLIKELY(copy))
 		bytecode =
@@ -103,22 +114,60 @@ static __always_inline __u64 position_in(const struct python_scratch *scratch,
 	return (position - bytecode) / 2;
 }
 
-/* Adds the frame at hand to the stack, and moves to its caller. */
+/*
+ * Adds the frames that need no read and no special case. It only goes down in memory, so any cycle
+ * passes through python_step.
+ */
+__noinline int walk_python_plainly(struct python_scratch *scratch,
+				   const struct python_layout *layout, struct stack_words *stack)
+{
+	if (!scratch || !layout || !stack ||
+	    scratch->count > MAX_PYTHON_FRAMES - PLAIN_FRAMES_PER_RUN)
+		return 0;
+	__u64 *words = &stack->words[AT_MOST(stack->head.native_words + scratch->count,
+					     MAX_STACK_WORDS - 1 - PLAIN_FRAMES_PER_RUN)];
+	__u64 address = scratch->frame, added = 0;
+	for (; added < PLAIN_FRAMES_PER_RUN; added++) {
+		const char *frame = frame_window_find(&scratch->frames, address);
+		if (UNLIKELY(!frame || frame_byte(frame, layout->frame_marker) ||
+			     copy_of(frame, layout)))
+			break;
+		__u64 code = code_of(frame, layout), id = trusted_code_id(scratch, code);
+		__u64 previous = frame_field(frame, layout->frame_previous);
+		if (UNLIKELY(!id || previous >= address))
+			break;
+		__u64 offset =
+			frame_field(frame, layout->frame_position) - code - layout->code_bytecode;
+		words[added] = PYTHON_FRAME(id, AT_MOST(offset / 2, PYTHON_NO_POSITION), false);
+		address = previous;
+	}
+	scratch->count += added;
+	scratch->frame = address;
+	return 0;
+}
+
+/* Adds the frame at hand to the stack, and moves to its caller. Plain frames may follow. */
 __noinline int python_step(struct python_scratch *scratch, const struct python_layout *layout,
 			   struct stack_words *stack)
 {
 	if (!scratch || !layout || !stack)
 		return STACK_UNREADABLE;
-	if (!scratch->frame)
-		return STACK_AT_ROOT;
+	/* Brent's test for a cycle. */
+	if (scratch->frame == scratch->earlier_frame)
+		return STACK_CYCLIC;
+	if (!(scratch->steps & (scratch->steps + 1)))
+		scratch->earlier_frame = scratch->frame;
+	scratch->steps++;
+
 	/* A shim is alone on the native stack. */
 	bool expects_callers = layout->minor_version >= 11 &&
 			       scratch->frame - scratch->stack_pointer > MAX_SHIM_DISTANCE_BYTES;
-	if (!frame_window_fetch(&scratch->frames, scratch->frame, expects_callers))
+	const char *frame = frame_window_fetch(&scratch->frames, scratch->frame, expects_callers);
+	if (!frame)
 		return STACK_UNREADABLE;
 
 	__u64 index = stack->head.native_words + scratch->count;
-	__u8 marker = frame_small_field(&scratch->frames, layout->frame_marker);
+	__u8 marker = frame_byte(frame, layout->frame_marker);
 	if (layout->minor_version >= 12 && marker >= FIRST_SHIM_OWNER) {
 		scratch->calls++;
 		__u64 *last = &stack->words[AT_MOST(index - 1, MAX_STACK_WORDS - 2)];
@@ -130,16 +179,13 @@ __noinline int python_step(struct python_scratch *scratch, const struct python_l
 			scratch->count++;
 		}
 	} else if (scratch->count < MAX_PYTHON_FRAMES) {
-		__u64 address =
-			frame_field(&scratch->frames, layout->frame_code) & ~REFERENCE_TAG_MASK;
-		int end = identify_code(scratch, layout, address);
+		int end = identify_code(scratch, layout, code_of(frame, layout));
 		if (end != STACK_GOES_ON)
 			return end;
 		bool ends_call =
 			layout->minor_version < 11 || (layout->minor_version == 11 && marker);
 		stack->words[AT_MOST(index, MAX_STACK_WORDS - 2)] = PYTHON_FRAME(
-			scratch->code_id,
-			AT_MOST(position_in(scratch, layout, address), PYTHON_NO_POSITION),
+			scratch->code_id, AT_MOST(position_of(frame, layout), PYTHON_NO_POSITION),
 			ends_call);
 		scratch->calls += ends_call;
 		scratch->count++;
@@ -147,11 +193,10 @@ __noinline int python_step(struct python_scratch *scratch, const struct python_l
 		return STACK_TOO_DEEP;
 	}
 
-	/* Brent's test for a cycle. */
-	if (!(scratch->count & (scratch->count - 1)))
-		scratch->earlier_frame = scratch->frame;
-	scratch->frame = frame_field(&scratch->frames, layout->frame_previous);
-	return scratch->frame == scratch->earlier_frame ? STACK_CYCLIC : STACK_GOES_ON;
+	scratch->frame = frame_field(frame, layout->frame_previous);
+	if (frame_window_find(&scratch->frames, scratch->frame))
+		walk_python_plainly(scratch, layout, stack);
+	return scratch->frame ? STACK_GOES_ON : STACK_AT_ROOT;
 }
 
 /* Appends scratch->count words to the native ones, and sets the Python part of the head. */
@@ -160,8 +205,9 @@ __noinline int walk_python(struct python_scratch *scratch, const struct python_l
 {
 	if (!scratch || !stack)
 		return 0;
-	scratch->count = scratch->calls = scratch->frames.bytes = 0;
-	int end = STACK_GOES_ON;
+	scratch->count = scratch->calls = scratch->steps = 0;
+	scratch->earlier_frame = scratch->frames.bytes = 0;
+	int end = scratch->frame ? STACK_GOES_ON : STACK_AT_ROOT;
 	for (int i = 0; i <= 2 * MAX_PYTHON_FRAMES && end == STACK_GOES_ON; i++)
 		end = python_step(scratch, layout, stack);
 	stack->head.python_end = end == STACK_GOES_ON ? STACK_TOO_DEEP : end;

@@ -221,19 +221,31 @@ __noinline int check_code(struct python_scratch *scratch, const struct python_la
 	return STACK_GOES_ON;
 }
 
+/* The entry that has this key, or else the one to replace. */
+static __always_inline struct known_code *find_code(__u64 key)
+{
+	struct known_code *ways = known_codes[key * HASH_FACTOR >> (64 - CODE_BUCKET_BITS)].ways;
+	if (UNLIKELY((ways[0].key_xor_id ^ ways[0].id) != key) &&
+	    ((ways[1].key_xor_id ^ ways[1].id) == key || ways[1].trusted_ns < ways[0].trusted_ns))
+		return &ways[1];
+	return &ways[0];
+}
+
+/* 0 if the code has to be checked. That is once for each walk at most. */
+static __always_inline __u64 trusted_code_id(const struct python_scratch *scratch, __u64 address)
+{
+	__u64 key = scratch->salt ^ address;
+	const volatile struct known_code *known = find_code(key);
+	__u64 id = known->id;
+	return (known->key_xor_id ^ id) == key && scratch->now_ns <= known->trusted_ns ? id : 0;
+}
+
 /* Sets scratch->code_id. Returns STACK_GOES_ON, or why there is none. */
 static __always_inline int identify_code(struct python_scratch *scratch,
 					 const struct python_layout *layout, __u64 address)
 {
-	__u64 key = scratch->salt ^ address;
-	struct known_code *known = known_codes[key * HASH_FACTOR >> (64 - CODE_BUCKET_BITS)].ways;
-	__u64 id = known->id;
-	if ((known->key_xor_id ^ id) != key &&
-	    ((known[1].key_xor_id ^ known[1].id) == key || known[1].trusted_ns < known->trusted_ns))
-		id = (++known)->id;
-	/* That includes code which this walk has checked already. */
-	if ((known->key_xor_id ^ id) != key || scratch->now_ns > known->trusted_ns)
-		return check_code(scratch, layout, address, known);
-	scratch->code_id = id;
-	return STACK_GOES_ON;
+	scratch->code_id = trusted_code_id(scratch, address);
+	return scratch->code_id
+		       ? STACK_GOES_ON
+		       : check_code(scratch, layout, address, find_code(scratch->salt ^ address));
 }

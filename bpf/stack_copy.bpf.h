@@ -34,7 +34,9 @@ static __always_inline __u64 take_block(struct stack_scratch *scratch, __u64 add
 	__u64 sum = 0;
 	for (__u64 i = 0; i < STACK_BLOCK_WORDS; i++) {
 		__u64 slot = address + i * 8;
-		__u64 word = window_has(scratch, slot) ? window_word(scratch, slot) : 0;
+		__u64 word = window_has(scratch, slot)
+				     ? window_word(scratch, slot - scratch->window_start)
+				     : 0;
 		word = true_word(scratch, slot, word);
 		scratch->block.words[i] = word;
 		if (word - LOWEST_POINTER < POINTER_LIMIT)
@@ -133,11 +135,12 @@ static __always_inline bool is_within_budget(const struct stack_scratch *scratch
 	return scratch->paid_until_ns <= scratch->now_ns + credit_ns;
 }
 
-/* Fills `copy` and returns STACK_COPIED, or says why not. */
+/* Fills scratch->copy and returns STACK_COPIED, or says why not. */
 static __always_inline int send_stack_copy(struct stack_scratch *scratch,
 					   const struct task_struct *task,
-					   const struct pt_regs *regs, struct stack_copy *copy)
+					   const struct pt_regs *regs)
 {
+	struct stack_copy *copy = &scratch->copy;
 	__u64 sp = regs->sp & ~7UL, end = scratch->stack_top, own_start = 0, own_end = 0;
 	bool is_blind = false;
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {

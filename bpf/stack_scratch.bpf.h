@@ -30,6 +30,7 @@ struct stack_scratch {
 	struct native_walk native;
 	__u64 window_start, window_bytes;
 	__u64 window[PAGE_WORDS];
+	struct stack_copy copy;
 	struct stack_block_record block;
 	__u32 block_marks[STACK_BLOCK_SLOTS];
 };
@@ -66,8 +67,8 @@ static __always_inline bool window_has(const struct stack_scratch *scratch, __u6
 	return address - scratch->window_start < scratch->window_bytes;
 }
 
-/* The address must be in the window, and both must be aligned. */
-static __always_inline __u64 window_word(const struct stack_scratch *scratch, __u64 address)
+/* The offset must be in the window, and both must be aligned. */
+static __always_inline __u64 window_word(const struct stack_scratch *scratch, __u64 offset)
 {
-	return scratch->window[(address - scratch->window_start) / 8 % PAGE_WORDS];
+	return scratch->window[offset / 8 % PAGE_WORDS];
 }

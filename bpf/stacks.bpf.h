@@ -34,13 +34,12 @@ static __always_inline struct record_header header_for(const struct stack_reques
 static __always_inline void copy_instead(struct stack_scratch *scratch,
 					 struct stack_request *request, struct stack_words *stack)
 {
-	struct stack_copy copy;
 	scratch->block.header = header_for(request, RECORD_STACK_BLOCK);
 	scratch->now_ns = scratch->block.header.time_ns;
-	stack->head.native_end = send_stack_copy(scratch, request->task, request->regs, &copy);
+	stack->head.native_end = send_stack_copy(scratch, request->task, request->regs);
 	if (stack->head.native_end == STACK_COPIED) {
-		__builtin_memcpy(stack->words, &copy, sizeof(copy));
-		stack->head.native_words = sizeof(copy) / 8;
+		__builtin_memcpy(stack->words, &scratch->copy, sizeof(scratch->copy));
+		stack->head.native_words = sizeof(scratch->copy) / 8;
 	}
 	if (scratch->native.lacks_rule && scratch->now_ns - scratch->woke_ns > MIN_WAKE_PERIOD_NS) {
 		scratch->woke_ns = scratch->now_ns;

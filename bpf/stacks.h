@@ -65,20 +65,24 @@ enum rule_kind {
 	RULE_NEEDS_COPY, /* Only user space can take this step. */
 };
 
-/* How to get from a frame to its caller's. */
+/*
+ * How to get from a frame to its caller's. The offsets are whole words, and that from the stack
+ * pointer is above zero.
+ */
 union frame_rule {
 	struct {
-		__s32 cfa_offset;
-		__s16 bp_offset; /* From the CFA to the caller's bp; 0 if that is unchanged. */
 		__u8 kind;
 		__u8 runs_python;
+		__s16 bp_offset; /* From the CFA to the caller's bp; 0 if that is unchanged. */
+		__s32 cfa_offset;
 	};
 	__u64 word;
 };
 
-static inline __u32 rule_sum_add(__u32 sum, union frame_rule rule)
+/* Only the low half counts. */
+static inline __u64 rule_sum_add(__u64 sum, union frame_rule rule)
 {
-	return sum * 31 + (__u32)(rule.word ^ rule.word >> 29);
+	return sum * 31 + (rule.word ^ rule.word >> 29);
 }
 
 enum { RULE_BUCKET_BITS = 15, RULE_WAYS = 4 };

@@ -36,7 +36,7 @@ static __always_inline bool read_stack_word(struct stack_scratch *scratch, __u64
 		if (!window_load(scratch, address, address < top && top < end ? top & ~7 : end))
 			return false;
 	}
-	*word_out = window_word(scratch, address);
+	*word_out = window_word(scratch, address - scratch->window_start);
 	return true;
 }
 
@@ -61,32 +61,52 @@ static __always_inline bool step_by_rule(struct stack_scratch *scratch, union fr
 	return true;
 }
 
-/* Takes the steps that need no read and no special case, with the state in registers. */
+/*
+ * Takes the steps that need no read and no special case. The last step must have read its return
+ * address from the window.
+ *
+ * This loop is most of a deep stack's cost. It counts in offsets into the window, and takes the
+ * rule apart by shifts: from the union's fields, clang makes twice the code.
+ */
 __noinline int unwind_plainly(struct stack_scratch *scratch, struct stack_words *stack)
 {
 	if (!scratch || !stack)
 		return 0;
 	struct native_walk *walk = &scratch->native;
-	__u64 pc = walk->pc, sp = walk->sp;
-	for (int steps = 0; steps < PLAIN_STEPS_PER_RUN; steps++) {
-		union frame_rule rule = find_rule(RULE_KEY(scratch->salt, pc));
-		__u64 cfa = (rule.kind == RULE_FROM_SP ? sp : walk->bp) + rule.cfa_offset;
-		__u64 bp_slot = cfa + rule.bp_offset, count = walk->count;
-		if ((rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_BP) || cfa <= sp ||
-		    (cfa | bp_slot) & 7 || bp_slot < scratch->window_start ||
-		    !window_has(scratch, cfa - 8) || count >= MAX_NATIVE_FRAMES - 1)
+	if (walk->count >= MAX_NATIVE_FRAMES - PLAIN_STEPS_PER_RUN)
+		return 0;
+	__u64 *frames = &stack->words[AT_MOST(walk->count, MAX_NATIVE_FRAMES)];
+	__u64 pc = walk->pc, sum = walk->rule_sum, slot = walk->sp - 8 - scratch->window_start;
+	__u64 steps = 0;
+	for (; steps < PLAIN_STEPS_PER_RUN; steps++) {
+		__u64 rule = find_rule(RULE_KEY(scratch->salt, pc)).word;
+		__u64 next_slot = (__s64)rule >> 32;
+		if (UNLIKELY((__u8)rule != RULE_FROM_SP)) {
+			next_slot += walk->bp - 8 - scratch->window_start;
+			if ((__u8)rule != RULE_FROM_BP || next_slot <= slot || next_slot & 7)
+				break;
+		} else {
+			next_slot += slot;
+		}
+		if (UNLIKELY(next_slot >= scratch->window_bytes))
 			break;
-		stack->words[AT_MOST(count, MAX_NATIVE_FRAMES - 1)] = pc;
-		walk->count = count + 1;
-		walk->rule_sum = rule_sum_add(walk->rule_sum, rule);
-		walk->python_calls += rule.runs_python;
-		if (bp_slot != cfa)
+		if (rule & 0xffff0000) {
+			__u64 bp_slot = next_slot + 8 + ((__s64)(rule << 32) >> 48);
+			if (UNLIKELY(bp_slot > next_slot))
+				break;
 			walk->bp = window_word(scratch, bp_slot);
-		pc = window_word(scratch, cfa - 8);
-		sp = cfa;
+		}
+		if (UNLIKELY(rule & 0xff00))
+			walk->python_calls++;
+		sum = rule_sum_add(sum, (union frame_rule){ .word = rule });
+		frames[steps] = pc;
+		slot = next_slot;
+		pc = window_word(scratch, slot);
 	}
+	walk->count += steps;
+	walk->rule_sum = sum;
 	walk->pc = pc;
-	walk->sp = sp;
+	walk->sp = scratch->window_start + slot + 8;
 	return 0;
 }
 

@@ -77,6 +77,16 @@ def test_each_version_matches_traceback(session, version):
     assert "Python" not in gpuobs.stderr
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.14", "3.14t"])
+def test_a_hot_loop_has_the_lines_of_each_turn(session, version):
+    _, trace, expected = record(session, python_of(version), "hot")
+    calls = trace.calls()
+    assert len({str(frames) for _, frames in expected.values()}) == 8
+    assert [python_frames(trace, call) for call in calls] == [
+        expected[str(turn % 8 + 1)][1] for turn in range(4000)
+    ]
+
+
 def test_the_distribution_s_stripped_python_in_a_virtual_environment(session):
     run(sys.executable, "-m", "venv", "--without-pip", "--copies", session.folder / "env")
     _, trace, expected = record(session, session.folder / "env/bin/python", *CASES, "rest", *CASES)
@@ -151,14 +161,16 @@ def test_a_thread_without_python_has_native_frames_only(session):
 
 @pytest.mark.parametrize("version", ["3.9", "3.11", "3.14"])
 def test_a_cycle_or_too_many_frames_cost_that_stack(session, version):
-    _, trace, expected = record(session, python_of(version), "cyclic", "too_deep", "plain")
-    cyclic, too_deep, plain = trace.calls()
-    assert cyclic.args["stack_cut"] == "the Python frames form a cycle"
-    assert python_frames(trace, cyclic) == []
-    assert "_PyEval_EvalFrameDefault" in " ".join(map(str, trace.functions(cyclic)))
+    cases = ["cyclic", "long_cycle", "too_deep", "plain"]
+    _, trace, expected = record(session, python_of(version), *cases)
+    short_cycle, long_cycle, too_deep, plain = trace.calls()
+    for cyclic in short_cycle, long_cycle:
+        assert cyclic.args["stack_cut"] == "the Python frames form a cycle"
+        assert python_frames(trace, cyclic) == []
+        assert "_PyEval_EvalFrameDefault" in " ".join(map(str, trace.functions(cyclic)))
     assert too_deep.args["stack_cut"].startswith("more than 256")
-    assert python_frames(trace, too_deep) == expected["2"][1][:256]
-    assert python_frames(trace, plain) == expected["3"][1] and "stack_cut" not in plain.args
+    assert python_frames(trace, too_deep) == expected["3"][1][:256]
+    assert python_frames(trace, plain) == expected["4"][1] and "stack_cut" not in plain.args
 
 
 @pytest.mark.parametrize("version, named", [("3.8", "before 3.9"), ("3.15", "3.15")])

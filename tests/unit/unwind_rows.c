@@ -82,4 +82,26 @@ static void rows_agree_with_libdw(void **state)
 	check_file_at(dlsym(RTLD_NEXT, "gnu_get_libc_version"), 5);
 }
 
-RUN_TESTS(cmocka_unit_test(rows_agree_with_libdw))
+static enum rule_kind kind_for(int64_t cfa_offset, int64_t bp_offset)
+{
+	struct unwind_row row;
+	unwind_row_find(NULL, 0, &row);
+	row.is_guessed = false;
+	row.cfa.register_number = REGISTER_SP;
+	row.cfa.offset = cfa_offset;
+	row.registers[REGISTER_BP].offset = bp_offset;
+	return unwind_row_to_rule(&row).kind;
+}
+
+/* The probes do not check these for each frame. */
+static void rules_have_whole_words_and_lead_upward(void **state)
+{
+	assert_int_equal(kind_for(24, -16), RULE_FROM_SP);
+	assert_int_equal(kind_for(20, -16), RULE_NEEDS_COPY);
+	assert_int_equal(kind_for(24, -12), RULE_NEEDS_COPY);
+	assert_int_equal(kind_for(0, -16), RULE_NEEDS_COPY);
+	assert_int_equal(kind_for(-8, -16), RULE_NEEDS_COPY);
+}
+
+RUN_TESTS(cmocka_unit_test(rows_agree_with_libdw),
+	  cmocka_unit_test(rules_have_whole_words_and_lead_upward))

@@ -123,6 +123,40 @@ def too_deep():
     descend(400)
 
 
+class Branch:
+    """Calls from one of two lines at each level. The number is noted once for each path."""
+
+    numbers = {}
+
+    def __call__(self, path):
+        return self.third(path)
+
+    def first(self, path):
+        if path & 1:
+            return self.second(path)
+        return self.second(path)
+
+    def second(self, path):
+        if path & 2:
+            return self(path)
+        return next(self.third(path) for _ in "x")
+
+    def third(self, path):
+        if path & 4:
+            return self.fourth(path)
+        return self.fourth(path)
+
+    def fourth(self, path):
+        allocate(pointer, self.numbers.get(path) or self.numbers.setdefault(path, note()))
+
+
+def hot():
+    """Quickly and for long enough that the probe takes the code on trust."""
+    for turn in range(4000):
+        Branch().first(turn % 8)
+        time.sleep(0.05) if turn % 500 == 0 else None
+
+
 def run_threads(targets):
     threads = [threading.Thread(target=target) for target in targets]
     for thread in threads:
@@ -182,18 +216,24 @@ def imported():
     del sys.modules["made_here"]
 
 
-def cyclic():
-    """Makes the caller's frame its own caller, for one call."""
+def frame_address(frame):
     if sys.version_info < (3, 11):
-        link = ctypes.c_void_p.from_address(id(sys._getframe()) + 24)
-        frame = id(sys._getframe())
-    else:
-        frame = ctypes.c_void_p.from_address(id(sys._getframe()) + 24).value
-        link = ctypes.c_void_p.from_address(frame + (48 if sys.version_info < (3, 12) else 8))
+        return id(frame)
+    return ctypes.c_void_p.from_address(id(frame) + 24).value
+
+
+def cyclic(length=1):
+    """Closes the innermost frames into a ring, for one call."""
+    offset = 24 if sys.version_info < (3, 11) else 48 if sys.version_info < (3, 12) else 8
+    link = ctypes.c_void_p.from_address(frame_address(sys._getframe(length - 1)) + offset)
     number, caller = note(), link.value
-    link.value = frame
+    link.value = frame_address(sys._getframe())
     allocate_with_gil(pointer, number)
     link.value = caller
+
+
+def long_cycle(levels=30):
+    return long_cycle(levels - 1) if levels else cyclic(25)
 
 
 def subinterpreter():

@@ -232,9 +232,9 @@ union frame_rule unwind_row_to_rule(const struct unwind_row *row)
 
 	bool is_from_sp = row->cfa.register_number == REGISTER_SP;
 	bool is_bp_saved = bp->kind == LOCATION_AT_CFA && bp->offset < 0 && bp->offset >= INT16_MIN;
-	if (row->cfa.kind != LOCATION_REGISTER || offset != (int32_t)offset ||
-	    (!is_from_sp && row->cfa.register_number != REGISTER_BP) ||
-	    (!is_bp_saved && bp->kind != LOCATION_UNCHANGED))
+	if (row->cfa.kind != LOCATION_REGISTER || offset != (int32_t)offset || offset % 8 ||
+	    (is_from_sp ? offset <= 0 : row->cfa.register_number != REGISTER_BP) ||
+	    (is_bp_saved ? bp->offset % 8 != 0 : bp->kind != LOCATION_UNCHANGED))
 		return needs_copy;
 	return (union frame_rule){
 		.cfa_offset = (int32_t)offset,
