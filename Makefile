@@ -23,6 +23,8 @@ USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DGPUOBS_VERSION='"$(VERSION)"' -pthread -
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 USER_LIBS = -pthread $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty
 BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -Ivmlinux/$(ARCH) -Wall $(WERROR)
+# Otherwise a loop's end may fall through to its start, which the verifier of Linux 6.1 refuses.
+BPF_LAYOUT_FLAGS := -mllvm -disable-block-placement
 
 USER_SOURCES := $(sort $(shell find user -name '*.c'))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
@@ -56,7 +58,7 @@ $(BUILD)/user/capture/programs.o: $(SKELETON)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | prerequisites
 	$(call step,BPF)
-	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+	$(Q)$(CLANG) $(BPF_FLAGS) $(BPF_LAYOUT_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/bpf/gpuobs.o: $(BPF_OBJECTS)
 	$(call step,LINK)
