@@ -115,8 +115,8 @@ static __always_inline __u64 position_of(const char *frame, const struct python_
 }
 
 /*
- * Adds the frames that need no read and no special case. It only goes down in memory, so any cycle
- * passes through python_step.
+ * Adds the frames that need no read and no special case. It only goes down in memory, and leaves
+ * the test for a cycle to python_step.
  */
 __noinline int walk_python_plainly(struct python_scratch *scratch,
 				   const struct python_layout *layout, struct stack_words *stack)
@@ -146,19 +146,27 @@ __noinline int walk_python_plainly(struct python_scratch *scratch,
 	return 0;
 }
 
+/* Brent's test for a cycle, on the links that lead upward: each lap has the same ones. */
+static __always_inline bool move_to_caller(struct python_scratch *scratch, __u64 caller)
+{
+	bool leads_up = caller >= scratch->frame;
+	scratch->frame = caller;
+	if (!leads_up)
+		return true;
+	if (caller == scratch->earlier_frame)
+		return false;
+	if (!(scratch->upward_links & (scratch->upward_links + 1)))
+		scratch->earlier_frame = caller;
+	scratch->upward_links++;
+	return true;
+}
+
 /* Adds the frame at hand to the stack, and moves to its caller. Plain frames may follow. */
 __noinline int python_step(struct python_scratch *scratch, const struct python_layout *layout,
 			   struct stack_words *stack)
 {
 	if (!scratch || !layout || !stack)
 		return STACK_UNREADABLE;
-	/* Brent's test for a cycle. */
-	if (scratch->frame == scratch->earlier_frame)
-		return STACK_CYCLIC;
-	if (!(scratch->steps & (scratch->steps + 1)))
-		scratch->earlier_frame = scratch->frame;
-	scratch->steps++;
-
 	/* A shim is alone on the native stack. */
 	bool expects_callers = layout->minor_version >= 11 &&
 			       scratch->frame - scratch->stack_pointer > MAX_SHIM_DISTANCE_BYTES;
@@ -193,7 +201,8 @@ __noinline int python_step(struct python_scratch *scratch, const struct python_l
 		return STACK_TOO_DEEP;
 	}
 
-	scratch->frame = frame_field(frame, layout->frame_previous);
+	if (!move_to_caller(scratch, frame_field(frame, layout->frame_previous)))
+		return STACK_CYCLIC;
 	if (frame_window_find(&scratch->frames, scratch->frame))
 		walk_python_plainly(scratch, layout, stack);
 	return scratch->frame ? STACK_GOES_ON : STACK_AT_ROOT;
@@ -205,7 +214,7 @@ __noinline int walk_python(struct python_scratch *scratch, const struct python_l
 {
 	if (!scratch || !stack)
 		return 0;
-	scratch->count = scratch->calls = scratch->steps = 0;
+	scratch->count = scratch->calls = scratch->upward_links = 0;
 	scratch->earlier_frame = scratch->frames.bytes = 0;
 	int end = scratch->frame ? STACK_GOES_ON : STACK_AT_ROOT;
 	for (int i = 0; i <= 2 * MAX_PYTHON_FRAMES && end == STACK_GOES_ON; i++)

@@ -29,7 +29,7 @@ struct python_scratch {
 	__u64 thread_state; /* Kept from call to call. */
 	__u64 interpreter;
 	__u64 frame, earlier_frame;
-	__u64 count, steps;
+	__u64 count, upward_links;
 	__u64 calls; /* Of the interpreter's loop. */
 	__u64 code_id;
 	__u64 code[CODE_WORDS];

@@ -232,8 +232,11 @@ def cyclic(length=1):
     link.value = caller
 
 
-def long_cycle(levels=30):
-    return long_cycle(levels - 1) if levels else cyclic(25)
+def long_cycle():
+    names = {"f0": lambda: cyclic(66)}
+    for level in range(1, 70):
+        exec(f"def f{level}():\n    f{level - 1}()", names)
+    names["f69"]()
 
 
 def subinterpreter():
