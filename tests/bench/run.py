@@ -19,6 +19,8 @@ from pathlib import Path
 
 ROUNDS = 41
 ROUND_MS = 100
+# A longer round would overflow perf's buffer, and a dropped sample costs it less.
+PERF_ROUND_MS = 30
 LATENCY_RUNS = 20
 OTHER_PYTHONS = ["3.10", "3.14"]
 PERF_STACK_BYTES = 8192
@@ -212,12 +214,15 @@ def measure_added_times() -> dict[str, list[float]]:
                     raise
         for _ in range(ROUNDS):
             for name, setup in setups.items():
+                is_perf = name.startswith("perf")
                 _, bare_ns = setup.bare.run(setup.kind, 2)
-                calls, traced_ns = setup.target.run(setup.kind, ROUND_MS)
+                calls, traced_ns = setup.target.run(
+                    setup.kind, PERF_ROUND_MS if is_perf else ROUND_MS
+                )
                 setup.calls += calls
                 setup.added_ns.append(traced_ns - bare_ns)
                 # It is still writing, which must not slow the next tool.
-                time.sleep(0.1 if name.startswith("perf") else 0)
+                time.sleep(0.2 if is_perf else 0)
 
     for name, setup in setups.items():
         if name.startswith("perf"):
