@@ -54,10 +54,9 @@ static void read_notes(Elf *elf, uint64_t offset, uint64_t size, uint64_t alignm
 	}
 }
 
-struct build_id elf_file_build_id(int fd)
+struct build_id elf_build_id(Elf *elf)
 {
 	struct build_id id = { 0 };
-	Elf *elf = elf_file_open(fd);
 	GElf_Phdr segment;
 	for (int i = 0; elf && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++) {
 		if (segment.p_type == PT_NOTE)
@@ -72,6 +71,13 @@ struct build_id elf_file_build_id(int fd)
 			read_notes(elf, section.sh_offset, section.sh_size, section.sh_addralign,
 				   &id);
 	}
+	return id;
+}
+
+struct build_id elf_file_build_id(int fd)
+{
+	Elf *elf = elf_file_open(fd);
+	struct build_id id = elf_build_id(elf);
 	elf_end(elf);
 	return id;
 }

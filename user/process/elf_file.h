@@ -17,6 +17,8 @@ struct build_id {
 };
 
 struct build_id elf_file_build_id(int fd);
+/* Of a file that is open already. Accepts NULL. */
+struct build_id elf_build_id(Elf *elf);
 
 struct section {
 	uint64_t elf_address, file_offset, size;

@@ -26,9 +26,9 @@ struct module *module_create(int fd, int root_fd, const char *path)
 	module->inode = status.st_ino;
 	module->size = (uint64_t)status.st_size;
 	module->modified_ns = modified_ns(&status);
-	module->build_id = elf_file_build_id(fd);
 
 	Elf *elf = elf_file_open(fd);
+	module->build_id = elf_build_id(elf);
 	GElf_Ehdr file_header;
 	module->entry_point = elf && gelf_getehdr(elf, &file_header) ? file_header.e_entry : 0;
 	GElf_Phdr header;
