@@ -7,11 +7,9 @@ enum { MAX_KERNELS = 1 << 16 };
 
 void summary_deinit(struct summary *summary)
 {
-	hashmap_for_each(entry, &summary->kernels) {
+	hashmap_for_each(entry, &summary->kernels)
 		kernel_release(((struct kernel_count *)entry->value)->kernel);
-		free(entry->value);
-	}
-	hashmap_deinit(&summary->kernels);
+	hashmap_free_all(&summary->kernels);
 	hashmap_deinit(&summary->gap_starts);
 }
 

@@ -36,6 +36,13 @@ void hashmap_deinit(struct hashmap *map)
 	*map = (struct hashmap){ 0 };
 }
 
+void hashmap_free_all(struct hashmap *map)
+{
+	hashmap_for_each(entry, map)
+		free(entry->value);
+	hashmap_deinit(map);
+}
+
 void *hashmap_get(const struct hashmap *map, uint64_t key)
 {
 	return map->count ? find(map, key)->value : NULL;

@@ -18,6 +18,8 @@ struct hashmap {
 };
 
 void hashmap_deinit(struct hashmap *map);
+/* The same, and frees each value. */
+void hashmap_free_all(struct hashmap *map);
 void *hashmap_get(const struct hashmap *map, uint64_t key);
 /* Both return the value that the key had, or NULL. */
 void *hashmap_put(struct hashmap *map, uint64_t key, void *value);

@@ -188,7 +188,8 @@ void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns)
 	while (!naming_queue_is_empty(queue) && first_may_go(queue, overdue_ns))
 		emit_first(queue);
 	if (naming_queue_is_empty(queue)) {
-		naming_queue_deinit(queue);
+		vector_deinit(&queue->words);
+		queue->read_words = 0;
 	} else if (queue->read_words > MAX_WAITING_WORDS / 4) {
 		vector_erase(&queue->words, 0, queue->read_words);
 		queue->read_words = 0;
@@ -203,10 +204,4 @@ void naming_queue_add(struct naming_queue *queue, struct event event, struct cal
 	}
 	put_event(queue, event, names);
 	naming_queue_advance(queue, 0);
-}
-
-void naming_queue_deinit(struct naming_queue *queue)
-{
-	vector_deinit(&queue->words);
-	queue->read_words = 0;
 }

@@ -8,13 +8,13 @@
 
 #include "stacks/call_stack.h"
 
-/* What a call's `stack` and, if it has none yet, its `kernel` will come from. Either may be NULL.
- */
+/* Where a call's `stack` and, if it has none yet, its `kernel` come from. Either may be NULL. */
 struct call_names {
 	struct call_stack *stack;
 	struct lookup *stub;
 };
 
+/* It holds no memory while it is empty. */
 struct naming_queue {
 	const struct sink *sink;
 	bool (*sink_is_done)(void *sink_state);
@@ -24,9 +24,6 @@ struct naming_queue {
 	VECTOR(uint64_t) words;
 	size_t read_words;
 };
-
-/* Empty it first. */
-void naming_queue_deinit(struct naming_queue *queue);
 
 /* Takes the events of threads and calls. `names` matter only with a call's begin or an instant. */
 void naming_queue_add(struct naming_queue *queue, struct event event, struct call_names names);

@@ -37,8 +37,7 @@ void python_target_publish(struct python_target *target, const struct programs *
 	bpf_map_delete_elem(programs->python_fd, &pid);
 	if (python_interpreter_claim_warning(module))
 		log_warning("%s is Python %s, in a version or build that gpuobs does not know (it "
-			    "knows "
-			    "3.%d to 3.%d), so stacks show its native frames only",
+			    "knows 3.%d to 3.%d), so stacks show its native frames only",
 			    module->path, python->version, OLDEST_PYTHON, NEWEST_PYTHON);
 }
 

@@ -112,8 +112,7 @@ static struct error *prepare(struct recording *recording)
 		return err;
 	stop_signals_init(&recording->signals);
 	raise_file_limit();
-	/* Or glibc raises it after the first large buffer, and keeps later ones when they are
-	 * freed. */
+	/* Or glibc raises it after the first large buffer, and keeps later freed ones. */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
 
 	struct recorder_options options = settings->recorder;

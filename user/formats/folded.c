@@ -14,11 +14,9 @@ struct line {
 
 void folded_deinit(struct folded *folded)
 {
-	hashmap_for_each(entry, &folded->by_text) {
+	hashmap_for_each(entry, &folded->by_text)
 		free(((struct line *)entry->value)->text);
-		free(entry->value);
-	}
-	hashmap_deinit(&folded->by_text);
+	hashmap_free_all(&folded->by_text);
 	hashmap_deinit(&folded->by_stack);
 }
 

@@ -30,8 +30,7 @@ struct python_code_draft {
 void python_codes_deinit(struct python_codes *codes);
 void python_code_draft_deinit(struct python_code_draft *draft);
 
-/* `bytes` follow the chunk. What BPF could not read is taken from the mapped file, if it is there.
- */
+/* `bytes` follow the chunk. What BPF could not read comes from the mapped file, if any. */
 void python_codes_add(struct python_codes *codes, struct python_code_draft *draft,
 		      const struct address_space *space, const struct python_chunk *chunk,
 		      const void *bytes);

@@ -1,5 +1,4 @@
-/* Turns what BPF has sent of a native stack into points, and teaches BPF the rules that it lacked.
- */
+/* Turns what BPF has sent of a native stack into points, and teaches it the rules it lacked. */
 #pragma once
 
 #include "python/interpreter.h"

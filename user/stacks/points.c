@@ -43,13 +43,10 @@ void points_release(struct points *points)
 		free((char *)((struct point *)entry->value)->bare.function);
 	hashmap_for_each(entry, &points->mappings)
 		free((char *)((struct code_mapping *)entry->value)->path);
-	struct hashmap *maps[] = { &points->native, &points->python, &points->mappings,
-				   &points->rows };
-	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
-		hashmap_for_each(entry, maps[i])
-			free(entry->value);
-		hashmap_deinit(maps[i]);
-	}
+	hashmap_free_all(&points->native);
+	hashmap_free_all(&points->python);
+	hashmap_free_all(&points->mappings);
+	hashmap_free_all(&points->rows);
 	free(points);
 }
 
@@ -205,10 +202,9 @@ struct point *points_get_python(struct points *points, const struct python_code 
 
 void points_ask(struct points *points, struct point *point)
 {
-	if (!point->module || point->is_asked)
+	if (!point->module || point->function)
 		return;
 	uint64_t inside = point->bare.elf_address - !point->is_exact;
-	point->is_asked = true;
 	point->function =
 		symbolizer_ask(points->symbolizer, LOOKUP_FUNCTION, point->module, inside);
 	point->source = symbolizer_ask(points->symbolizer, LOOKUP_SOURCE, point->module, inside);

@@ -21,9 +21,8 @@ struct point {
 	struct frame bare; /* Without what the symbolizer adds. */
 
 	/* The rest is for points.c. */
-	bool is_exact; /* Its address does not come after a call. */
-	bool is_asked;
-	struct lookup *function, *source;
+	bool is_exact;			  /* Its address does not come after a call. */
+	struct lookup *function, *source; /* NULL until they are asked for. */
 	struct frame named;
 	struct frame *frames;
 	size_t frame_count;

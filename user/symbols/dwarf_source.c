@@ -89,11 +89,9 @@ void dwarf_source_destroy(struct dwarf_source *source)
 {
 	if (!source)
 		return;
-	hashmap_for_each(entry, &source->functions) {
+	hashmap_for_each(entry, &source->functions)
 		vector_deinit((span_vector *)entry->value);
-		free(entry->value);
-	}
-	hashmap_deinit(&source->functions);
+	hashmap_free_all(&source->functions);
 	vector_deinit(&source->units);
 	dwarf_end(source->dwarf);
 	dwarf_end(source->shared);

@@ -8,8 +8,7 @@ enum lookup_kind {
 	LOOKUP_FUNCTION,
 	/* The one symbol that starts there: two places, with its full and its short name. */
 	LOOKUP_EXACT,
-	/* From DWARF and debug files: the innermost inlined function, and so on out to the real
-	   one. */
+	/* From DWARF and debug files: the inlined functions, innermost first, and the real one. */
 	LOOKUP_SOURCE,
 };
 

@@ -7,9 +7,7 @@
 
 void stack_image_deinit(struct stack_image *image)
 {
-	hashmap_for_each(entry, &image->blocks)
-		free(entry->value);
-	hashmap_deinit(&image->blocks);
+	hashmap_free_all(&image->blocks);
 	hashmap_deinit(&image->slots);
 }
 

@@ -92,11 +92,9 @@ struct error *call_reader_visit(const char *path,
 	struct reader reader = { path, visit, context, reading_out };
 	struct error *err =
 		packet_reader_visit(path, read_packet, &reader, &reading_out->cut_bytes);
-	hashmap_for_each(entry, &reader.sequences) {
+	hashmap_for_each(entry, &reader.sequences)
 		interned_tables_deinit(entry->value);
-		free(entry->value);
-	}
-	hashmap_deinit(&reader.sequences);
+	hashmap_free_all(&reader.sequences);
 	if (err || reader.format)
 		return err;
 	return error_create(reading_out->cut_bytes ? "%s is cut short before its first event"

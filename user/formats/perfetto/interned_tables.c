@@ -18,12 +18,8 @@ static uint64_t key_of(unsigned int table, uint64_t id)
 
 void interned_tables_deinit(struct interned_tables *tables)
 {
-	struct hashmap *maps[] = { &tables->entries, &tables->decoded };
-	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
-		hashmap_for_each(entry, maps[i])
-			free(entry->value);
-		hashmap_deinit(maps[i]);
-	}
+	hashmap_free_all(&tables->entries);
+	hashmap_free_all(&tables->decoded);
 }
 
 bool interned_tables_add(struct interned_tables *tables, struct proto_span data)
