@@ -15,13 +15,13 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/lib/linux-
 
 VERSION := 0.1.0
 ARCH := $(shell uname -m)
-PACKAGES := libbpf libelf libdw libzstd liblzma zlib capstone libxxhash
+PACKAGES := libbpf libelf libdw libzstd liblzma zlib capstone libxxhash libtraceevent
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers $(WERROR)
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DGPUOBS_VERSION='"$(VERSION)"' -pthread -Iuser -iquote . \
 	-isystem $(BUILD)/bpf $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
-USER_LIBS = -pthread $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty
+USER_LIBS = -pthread $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
 BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -Ivmlinux/$(ARCH) -Wall $(WERROR)
 # Otherwise a loop's end may fall through to its start, which the verifier of Linux 6.1 refuses.
 BPF_LAYOUT_FLAGS := -mllvm -disable-block-placement
