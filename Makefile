@@ -1,6 +1,7 @@
 # make        builds build/gpuobs          sudo make demo    traces a bundled OpenCL program
 # make lint   checks format and style      sudo make test    runs every test (test-quick: the core)
 # V=1 shows the commands                   sudo make bench   measures the performance targets
+#                                        sudo make test-vm runs the tests on older kernels in QEMU
 
 BUILD ?= build
 CLANG ?= clang
@@ -37,7 +38,7 @@ Q := $(if $(V),,@)
 step = @mkdir -p $(@D); $(if $(V),,printf '  %-5s %s\n' '$(1)' '$@')
 
 .DELETE_ON_ERROR:
-.PHONY: all clean prerequisites demo test test-quick bench lint lint-sources format
+.PHONY: all clean prerequisites demo test test-quick test-vm bench lint lint-sources format
 
 all: $(BUILD)/gpuobs
 
@@ -69,6 +70,7 @@ $(SKELETON): $(BUILD)/bpf/gpuobs.o
 	$(Q)$(BPFTOOL) gen skeleton $< name gpuobs_bpf > $@
 
 include tests/programs.mk
+include tests/vm/vm.mk
 
 # Installs packages, and then builds in a new make, which sees what was installed.
 # $(call prepare,PURPOSE,TARGETS)
@@ -86,23 +88,29 @@ demo:
 	@echo "and pick $(abspath $(BUILD))/demo.pftrace"
 
 test-quick: TEST_ARGS += -m 'not slow'
-test test-quick:
-	$(call prepare,test,test-programs)
-	$(Q)GPUOBS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini tests $(TEST_ARGS)
+test: TEST_PROGRAMS = test-programs vm-programs
+test: TEST_PATHS = tests
+test-quick: TEST_PROGRAMS = test-programs
+test-quick: TEST_PATHS = tests --ignore tests/vm
+test-vm: TEST_PROGRAMS = vm-programs
+test-vm: TEST_PATHS = tests/vm
+test test-quick test-vm:
+	$(call prepare,test,$(TEST_PROGRAMS))
+	$(Q)GPUOBS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini $(TEST_PATHS) $(TEST_ARGS)
 
 bench:
 	$(call prepare,bench,bench-programs)
 	$(Q)$(PYTHON) -B tests/bench/run.py $(BUILD)
 
 FORMATTED := $(shell find bpf examples tests user vmlinux -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
-TIDY := $(addprefix tidy/,$(filter %.c %.cpp,$(FORMATTED)))
+TIDY := $(addprefix tidy/,$(filter-out $(MODULE_SOURCES),$(filter %.c %.cpp,$(FORMATTED))))
 
 lint:
 	$(call prepare,lint,lint-sources)
 
-lint-sources: $(TIDY)
+lint-sources: $(TIDY) $(MODULE_TIDY)
 	$(Q)clang-format --dry-run -Werror $(FORMATTED)
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* tests/vm/guest/*
 	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/*.py
 
