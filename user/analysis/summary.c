@@ -11,10 +11,15 @@ void summary_deinit(struct summary *summary)
 		kernel_release(((struct kernel_count *)entry->value)->kernel);
 	hashmap_free_all(&summary->kernels);
 	hashmap_deinit(&summary->gap_starts);
+	for (int device = 0; device < MAX_DEVICES; device++)
+		free(summary->device_names[device]);
 }
 
 static void add_call(struct summary *summary, const struct call *call)
 {
+	summary->fence_waits += call->category == CATEGORY_FENCE;
+	if (call->category >= API_CATEGORY_COUNT)
+		return;
 	summary->calls++;
 	summary->by_category[call->category]++;
 	if (call->stack && call->stack->cut && !summary->cut_stacks++)
@@ -44,6 +49,22 @@ static void end_gap(struct summary *summary, uint64_t id, uint64_t end_ns)
 	}
 }
 
+static void add_device_event(struct summary *summary, const struct event *event)
+{
+	if (event->kind == EVENT_DEVICE) {
+		free(summary->device_names[event->device->device]);
+		summary->device_names[event->device->device] = must_strdup(event->device->name);
+	}
+	if (event->kind == EVENT_DEVICE_ERROR && !summary->device_errors++)
+		summary->first_error = (struct device_error){ event->device_error->device,
+							      event->device_error->xid };
+	summary->counter_values += event->kind == EVENT_COUNTERS
+					   ? event->counters->count
+					   : event->kind == EVENT_PROCESS_COUNTER;
+	summary->jobs += event->kind == EVENT_JOB_BEGIN && event->job->is_running;
+	summary->kernel_events += event->kind == EVENT_KERNEL;
+}
+
 void summary_add(struct summary *summary, const struct event *event)
 {
 	switch (event->kind) {
@@ -56,15 +77,19 @@ void summary_add(struct summary *summary, const struct event *event)
 					 event->call_end->args.numbers[NUMBER_RESULT];
 		break;
 	case EVENT_GAP_BEGIN:
-		hashmap_put_number(&summary->gap_starts, event->gap->id, event->time_ns);
+		summary->counter_gaps += event->gap->is_of_counters;
+		if (!event->gap->is_of_counters)
+			hashmap_put_number(&summary->gap_starts, event->gap->id, event->time_ns);
 		break;
 	case EVENT_GAP_END:
-		end_gap(summary, event->gap->id, event->time_ns);
+		if (!event->gap->is_of_counters)
+			end_gap(summary, event->gap->id, event->time_ns);
 		break;
 	case EVENT_LOSSES:
 		summary->losses = *event->losses;
 		break;
 	default:
+		add_device_event(summary, event);
 		break;
 	}
 }

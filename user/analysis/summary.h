@@ -19,6 +19,9 @@ struct summary {
 	const char *first_cut; /* Why the first of those was. */
 	struct losses losses;
 	uint64_t gaps, gap_ns; /* Gaps may overlap, and then count twice. */
+	uint64_t counter_gaps, counter_values, jobs, fence_waits, kernel_events, device_errors;
+	struct device_error first_error; /* Without its message. */
+	char *device_names[MAX_DEVICES]; /* NULL for no device. */
 	struct hashmap kernels;
 	struct hashmap gap_starts;
 };

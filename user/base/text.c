@@ -68,3 +68,12 @@ char *text_printable(const char *bytes, size_t max_characters)
 {
 	return escape(bytes, true, max_characters);
 }
+
+void text_sanitize(char *field, size_t size)
+{
+	field[size - 1] = '\0';
+	for (char *at = field; *at; at++) {
+		if (*at < ' ' || *at > '~')
+			*at = '?';
+	}
+}

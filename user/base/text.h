@@ -1,4 +1,4 @@
-/* Turns bytes from a target into text. Each result is a new string that the caller frees. */
+/* Turns bytes from a target or a driver into text. A result is a new string, to be freed. */
 #pragma once
 
 #include <stddef.h>
@@ -11,3 +11,6 @@ char *text_valid_utf8(const char *bytes);
  * `max_characters` it ends in "...".
  */
 char *text_printable(const char *bytes, size_t max_characters);
+
+/* Makes a field of fixed size end, and turns what is not printable ASCII into '?'. */
+void text_sanitize(char *field, size_t size);

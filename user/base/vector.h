@@ -74,6 +74,14 @@ static inline void *vector_grown(void *items, size_t *capacity, size_t needed, s
 
 typedef VECTOR(int) int_vector;
 typedef VECTOR(char) byte_vector;
+typedef VECTOR(char *) text_vector; /* It owns the texts. */
+
+static inline void text_vector_deinit(text_vector *texts)
+{
+	vector_for_each(text, texts)
+		free(*text);
+	vector_deinit(texts);
+}
 
 static inline bool int_vector_has(const int_vector *vector, int wanted)
 {

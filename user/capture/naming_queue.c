@@ -17,6 +17,7 @@ struct packed_call {
 	enum category category;
 	const char *function, *api;
 	struct kernel *kernel;
+	const struct timeline *timeline;
 	struct call_names names;
 };
 
@@ -97,6 +98,7 @@ static void put_event(struct naming_queue *queue, struct event event, struct cal
 					      call->function,
 					      call->api,
 					      kernel_retain(call->kernel),
+					      call->timeline,
 					      names };
 		call_stack_retain(names.stack);
 		lookup_retain(names.stub);
@@ -147,8 +149,10 @@ static void emit_first(struct naming_queue *queue)
 	if (is_call(head.kind)) {
 		struct packed_call packed;
 		take(queue, &packed, sizeof(packed));
-		struct call call = { packed.pid,      head.tid,	  head.time_ns, packed.category,
-				     packed.function, packed.api, packed.kernel };
+		struct call call = { packed.pid,      head.tid,
+				     head.time_ns,    packed.category,
+				     packed.function, packed.api,
+				     packed.kernel,   .timeline = packed.timeline };
 		take_args(queue, &call.args);
 		event.call = &call;
 		emit(queue, event, packed.names);

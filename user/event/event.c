@@ -29,8 +29,10 @@ void args_complete(struct call_args *args, const struct call_args *other)
 const char *category_name(enum category category)
 {
 	static const char *const names[CATEGORY_COUNT] = {
-		[CATEGORY_LAUNCH] = "launch", [CATEGORY_COPY] = "copy", [CATEGORY_ALLOC] = "alloc",
-		[CATEGORY_FREE] = "free",     [CATEGORY_SYNC] = "sync", [CATEGORY_OTHER] = "other",
+		[CATEGORY_LAUNCH] = "launch", [CATEGORY_COPY] = "copy",
+		[CATEGORY_ALLOC] = "alloc",   [CATEGORY_FREE] = "free",
+		[CATEGORY_SYNC] = "sync",     [CATEGORY_OTHER] = "other",
+		[CATEGORY_SUBMIT] = "submit", [CATEGORY_FENCE] = "fence",
 	};
 	return names[category];
 }

@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "event/device.h"
+
 enum category {
 	CATEGORY_LAUNCH,
 	CATEGORY_COPY,
@@ -18,7 +20,11 @@ enum category {
 	CATEGORY_FREE,
 	CATEGORY_SYNC,
 	CATEGORY_OTHER,
+	/* These two happen in the kernel. They stand among a thread's calls, but are none. */
+	CATEGORY_SUBMIT,
+	CATEGORY_FENCE,
 	CATEGORY_COUNT,
+	API_CATEGORY_COUNT = CATEGORY_SUBMIT,
 };
 
 enum direction {
@@ -83,6 +89,9 @@ enum number {
 	NUMBER_GRAPH,
 	NUMBER_COUNT,
 	NUMBER_BLOCKING,
+	NUMBER_JOB,
+	NUMBER_FENCE_CONTEXT,
+	NUMBER_FENCE_SEQNO,
 	NUMBER_KINDS,
 };
 
@@ -103,14 +112,20 @@ struct call_args {
 	const char *incomplete;
 };
 
+/* Where a driver orders its fences or jobs. Either text may be "". */
+struct timeline {
+	const char *driver, *name;
+};
+
 struct call {
 	int pid, tid;
 	uint64_t start_ns;
 	enum category category;
-	const char *function;	   /* Constant. */
-	const char *api;	   /* Constant. */
-	struct kernel *kernel;	   /* NULL if unknown. */
-	const struct stack *stack; /* NULL if unknown. */
+	const char *function;		 /* Constant. */
+	const char *api;		 /* Constant. */
+	struct kernel *kernel;		 /* NULL if unknown. */
+	const struct stack *stack;	 /* NULL if unknown. */
+	const struct timeline *timeline; /* NULL if it has none. It outlives the sink's events. */
 	struct call_args args;
 };
 
@@ -125,6 +140,20 @@ enum event_kind {
 	EVENT_GAP_BEGIN,
 	EVENT_GAP_END,
 	EVENT_LOSSES,
+	/* Comes before the first event about a process that may have no thread in the trace. */
+	EVENT_PROCESS,
+	/* Comes before the device's first event, and again when more is known. */
+	EVENT_DEVICE,
+	EVENT_COUNTERS,
+	EVENT_PROCESS_COUNTER,
+	EVENT_FREQUENCY,
+	EVENT_MEMORY,
+	EVENT_DEVICE_ERROR,
+	EVENT_WORK_PERIOD,
+	EVENT_JOB_BEGIN,
+	EVENT_JOB_END,
+	EVENT_KERNEL,
+	EVENT_END, /* Of the recording. */
 };
 
 struct call_end {
@@ -139,18 +168,20 @@ struct thread_info {
 	const char *command_line;
 };
 
-/* An interval in which calls may have gone unrecorded. An end carries only the id. */
+/* An interval in which calls, or counters, may have gone unrecorded. An end carries only the id. */
 struct gap {
 	uint64_t id;
 	int pid; /* 0 for every target. */
 	const char *reason;
 	const char *library; /* Or NULL. */
+	bool is_of_counters;
 };
 
 /* Totals since the start. */
 struct losses {
 	uint64_t calls;
 	uint64_t details; /* Returns, lower layers and kernel names. */
+	uint64_t kernel_events;
 };
 
 struct event {
@@ -162,6 +193,14 @@ struct event {
 		const struct thread_info *thread;
 		const struct gap *gap;
 		const struct losses *losses;
+		const struct device_info *device;
+		const struct counter_values *counters;
+		const struct process_counter *process_counter;
+		const struct device_level *level;
+		const struct device_error *device_error;
+		const struct work_period *work_period;
+		const struct job_span *job;
+		const struct kernel_event *kernel_event;
 	};
 };
 

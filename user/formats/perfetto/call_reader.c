@@ -41,12 +41,18 @@ static struct error *read_attributes(struct reader *reader, struct proto_span at
 			    reader->format);
 }
 
-/* Gaps and notices have their categories spelled out, and only calls have interned ones. */
+/* Only what is on a thread's track has an interned category. */
 static struct error *read_event(struct reader *reader, struct interned_tables *tables,
 				struct proto_span event)
 {
 	if (!reader->format || !proto_find_number(event, TRACK_EVENT_CATEGORY_IID))
 		return NULL;
+	const char *category = interned_text(tables, INTERNED_CATEGORIES,
+					     proto_find_number(event, TRACK_EVENT_CATEGORY_IID));
+	for (int other = API_CATEGORY_COUNT; category && other < CATEGORY_COUNT; other++) {
+		if (!strcmp(category, category_name(other)))
+			return NULL;
+	}
 	const char *name = interned_text(tables, INTERNED_EVENT_NAMES,
 					 proto_find_number(event, TRACK_EVENT_NAME_IID));
 	uint64_t stack_id = proto_find_number(event, TRACK_EVENT_CALLSTACK_IID);

@@ -31,6 +31,21 @@ static inline void proto_number(byte_vector *out, unsigned int field, uint64_t v
 	proto_tagged(out, field, WIRE_VARINT, value);
 }
 
+static inline void proto_fixed64(byte_vector *out, unsigned int field, uint64_t value)
+{
+	vector_reserve(out, MAX_VARINT_BYTES);
+	char *end = proto_put_varint(out->items + out->count, field << 3 | WIRE_FIXED64);
+	out->count = (size_t)(end - out->items);
+	vector_append(out, &value, sizeof(value));
+}
+
+static inline void proto_double(byte_vector *out, unsigned int field, double value)
+{
+	uint64_t bits;
+	memcpy(&bits, &value, sizeof(bits));
+	proto_fixed64(out, field, bits);
+}
+
 static inline void proto_bytes(byte_vector *out, unsigned int field, const void *bytes, size_t size)
 {
 	proto_tagged(out, field, WIRE_BYTES, size);

@@ -1,7 +1,6 @@
 #include "formats/perfetto/thread_track.h"
 
-/* Apart from the uuids of thread tracks, which are 32-bit. */
-#define PROCESS_TRACK_UUID(pid) (1ULL << 32 | (uint32_t)(pid))
+#include "formats/perfetto/plain_events.h"
 
 /* The numbers come first, then the shapes, so that each has its own index. */
 enum annotation {
@@ -13,6 +12,8 @@ enum annotation {
 	ANNOTATE_DIRECTION,
 	ANNOTATE_INCOMPLETE,
 	ANNOTATE_STACK_CUT,
+	ANNOTATE_DRIVER,
+	ANNOTATE_TIMELINE,
 	ANNOTATION_KINDS,
 };
 _Static_assert(ANNOTATION_KINDS <= (int)MAX_ANNOTATION_NAMES, "thread_track has an id for each");
@@ -30,6 +31,9 @@ static const struct {
 	[NUMBER_GRAPH] = { "graph", ANNOTATION_POINTER },
 	[NUMBER_COUNT] = { "count", ANNOTATION_INT },
 	[NUMBER_BLOCKING] = { "blocking", ANNOTATION_INT },
+	[NUMBER_JOB] = { "job", ANNOTATION_INT },
+	[NUMBER_FENCE_CONTEXT] = { "context", ANNOTATION_INT },
+	[NUMBER_FENCE_SEQNO] = { "seqno", ANNOTATION_INT },
 	[FIRST_SHAPE + SHAPE_GRID] = { "grid", ANNOTATION_STRING_IID },
 	[FIRST_SHAPE + SHAPE_BLOCK] = { "block", ANNOTATION_STRING_IID },
 	[FIRST_SHAPE + SHAPE_GLOBAL_SIZE] = { "global_size", ANNOTATION_STRING_IID },
@@ -40,6 +44,8 @@ static const struct {
 	[ANNOTATE_DIRECTION] = { "direction", ANNOTATION_STRING_IID },
 	[ANNOTATE_INCOMPLETE] = { "incomplete", ANNOTATION_STRING_IID },
 	[ANNOTATE_STACK_CUT] = { "stack_cut", ANNOTATION_STRING_IID },
+	[ANNOTATE_DRIVER] = { "driver", ANNOTATION_STRING_IID },
+	[ANNOTATE_TIMELINE] = { "timeline", ANNOTATION_STRING_IID },
 };
 
 void thread_track_clear(struct thread_track *track)
@@ -48,10 +54,11 @@ void thread_track_clear(struct thread_track *track)
 	memset(track->annotation_name_ids, 0, sizeof(track->annotation_name_ids));
 }
 
-void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,
-			   byte_vector *out)
+void process_track_describe(const struct thread_info *thread, uint64_t time_ns, byte_vector *out)
 {
 	size_t packet = proto_begin(out, TRACE_PACKET);
+	if (time_ns)
+		proto_number(out, PACKET_TIMESTAMP, time_ns);
 	size_t descriptor = proto_begin(out, PACKET_TRACK_DESCRIPTOR);
 	proto_number(out, TRACK_UUID, PROCESS_TRACK_UUID(thread->pid));
 	size_t owner = proto_begin(out, TRACK_PROCESS);
@@ -62,11 +69,16 @@ void thread_track_describe(const struct thread_track *track, const struct thread
 	proto_end(out, owner);
 	proto_end(out, descriptor);
 	proto_end(out, packet);
+}
 
-	packet = proto_begin(out, TRACE_PACKET);
-	descriptor = proto_begin(out, PACKET_TRACK_DESCRIPTOR);
+void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,
+			   byte_vector *out)
+{
+	process_track_describe(thread, 0, out);
+	size_t packet = proto_begin(out, TRACE_PACKET);
+	size_t descriptor = proto_begin(out, PACKET_TRACK_DESCRIPTOR);
 	proto_number(out, TRACK_UUID, track->sequence_id);
-	owner = proto_begin(out, TRACK_THREAD);
+	size_t owner = proto_begin(out, TRACK_THREAD);
 	proto_number(out, THREAD_PID, thread->pid);
 	proto_number(out, THREAD_TID, thread->tid);
 	proto_string(out, THREAD_NAME, thread->name);
@@ -187,6 +199,14 @@ static void annotate_args(struct thread_track *track, const struct call_args *ar
 	}
 }
 
+static void annotate_text(struct thread_track *track, enum annotation kind, const char *text,
+			  byte_vector *out)
+{
+	if (*text)
+		annotate(track, kind,
+			 intern_text(&track->interning, INTERNED_ANNOTATION_STRINGS, text), out);
+}
+
 void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,
 			   byte_vector *out)
 {
@@ -215,6 +235,12 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 	}
 	if (call->stack && call->stack->cut)
 		annotate_constant(track, ANNOTATE_STACK_CUT, call->stack->cut, out);
+	if (call->timeline) {
+		annotate_text(track, ANNOTATE_DRIVER, call->timeline->driver, out);
+		annotate_text(track, ANNOTATE_TIMELINE, call->timeline->name, out);
+	}
+	if (args_have(&call->args, NUMBER_JOB))
+		proto_fixed64(out, TRACK_EVENT_FLOW, call->args.numbers[NUMBER_JOB]);
 	annotate_args(track, &call->args, out);
 	end_event(track, open, out);
 }

@@ -19,6 +19,8 @@ struct thread_track {
 void thread_track_clear(struct thread_track *track);
 
 /* Each appends whole packets to `out`. */
+/* With a time, which may be 0, it takes effect from then and not where it stands in the file. */
+void process_track_describe(const struct thread_info *thread, uint64_t time_ns, byte_vector *out);
 void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,
 			   byte_vector *out);
 void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,

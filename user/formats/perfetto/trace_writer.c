@@ -4,7 +4,9 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
-#include "formats/perfetto/gap_tracks.h"
+#include "formats/perfetto/counter_tracks.h"
+#include "formats/perfetto/device_packets.h"
+#include "formats/perfetto/span_tracks.h"
 #include "formats/perfetto/thread_track.h"
 
 enum {
@@ -13,12 +15,15 @@ enum {
 	/* Kept free under the size limit for calls that are still open, gaps and losses. */
 	CLOSING_BYTES = 2 << 10,
 	CLOSING_BYTES_PER_THREAD = 256,
+	CLOSING_BYTES_PER_COUNTER = 24,
 };
 
 struct trace_writer {
 	struct batch_writer batches;
 	struct hashmap threads;
-	struct gap_tracks gaps;
+	struct span_tracks spans;
+	struct counter_tracks counters;
+	struct device_list devices;
 	uint32_t last_sequence_id;
 	size_t flush_at_bytes;
 	uint64_t batched_calls, unwritten_calls;
@@ -43,6 +48,7 @@ static void put_clocks(byte_vector *out)
 	size_t snapshot = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
 	put_clock(out, CLOCK_ID_BOOTTIME, clock_now_ns());
 	put_clock(out, CLOCK_ID_MONOTONIC, clock_read_ns(CLOCK_MONOTONIC));
+	put_clock(out, CLOCK_ID_MONOTONIC_RAW, clock_read_ns(CLOCK_MONOTONIC_RAW));
 	put_clock(out, CLOCK_ID_REALTIME, clock_read_ns(CLOCK_REALTIME));
 	proto_end(out, snapshot);
 	proto_end(out, packet);
@@ -78,7 +84,7 @@ static void put_losses(byte_vector *out, const struct losses *losses)
 {
 	size_t packet = proto_begin(out, TRACE_PACKET);
 	size_t stats = proto_begin(out, PACKET_TRACE_STATS);
-	const uint64_t by_buffer[] = { losses->calls, losses->details };
+	const uint64_t by_buffer[] = { losses->calls, losses->details, losses->kernel_events };
 	for (size_t i = 0; i < ARRAY_SIZE(by_buffer); i++) {
 		size_t buffer = proto_begin(out, STATS_BUFFER);
 		proto_number(out, BUFFER_PACKETS_LOST, by_buffer[i]);
@@ -114,7 +120,8 @@ void trace_writer_flush(struct trace_writer *writer)
 
 	/* Near the limit, batches shrink so that they fit even if they do not compress at all. */
 	uint64_t room = writer->batches.max_file_bytes - output_file_size(writer->batches.file);
-	uint64_t closing = CLOSING_BYTES + CLOSING_BYTES_PER_THREAD * writer->threads.count;
+	uint64_t closing = CLOSING_BYTES + CLOSING_BYTES_PER_THREAD * writer->threads.count +
+			   CLOSING_BYTES_PER_COUNTER * writer->counters.series_count;
 	writer->is_full = writer->is_full || room < 2 * closing;
 	writer->flush_at_bytes =
 		writer->is_full ? BATCH_BYTES : MIN(BATCH_BYTES, (room - closing) / 2);
@@ -153,7 +160,9 @@ void trace_writer_destroy(struct trace_writer *writer)
 	hashmap_for_each(entry, &writer->threads)
 		destroy_track(entry->value);
 	hashmap_deinit(&writer->threads);
-	gap_tracks_deinit(&writer->gaps);
+	span_tracks_deinit(&writer->spans);
+	counter_tracks_deinit(&writer->counters);
+	device_list_deinit(&writer->devices);
 	batch_writer_deinit(&writer->batches);
 	error_destroy(writer->failure);
 	free(writer);
@@ -170,6 +179,41 @@ static struct thread_track *track_of(struct trace_writer *writer, int tid)
 	return track;
 }
 
+static void put_device_event(struct trace_writer *writer, const struct event *event,
+			     byte_vector *out)
+{
+	switch (event->kind) {
+	case EVENT_PROCESS:
+		process_track_describe(event->thread, event->time_ns, out);
+		break;
+	case EVENT_DEVICE:
+		device_list_put(&writer->devices, event->device, out);
+		break;
+	case EVENT_COUNTERS:
+		counter_tracks_put(&writer->counters, event->time_ns, event->counters, out);
+		break;
+	case EVENT_PROCESS_COUNTER:
+		counter_tracks_put_process(&writer->counters, event->time_ns,
+					   event->process_counter, out);
+		break;
+	case EVENT_JOB_BEGIN:
+		span_tracks_begin_job(&writer->spans, event->time_ns, event->job, out);
+		break;
+	case EVENT_JOB_END:
+		span_tracks_end_job(&writer->spans, event->time_ns, event->job, out);
+		break;
+	case EVENT_DEVICE_ERROR:
+		device_error_put(event->time_ns, event->device_error, out);
+		break;
+	case EVENT_END:
+		counter_tracks_close(&writer->counters, event->time_ns, out);
+		break;
+	default:
+		ftrace_event_put(event, out);
+		break;
+	}
+}
+
 void trace_writer_add(struct trace_writer *writer, const struct event *event)
 {
 	byte_vector *out = &writer->batches.packets;
@@ -178,7 +222,7 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 	case EVENT_CALL_INSTANT:
 		thread_track_put_call(track_of(writer, event->call->tid), event->call,
 				      event->kind == EVENT_CALL_INSTANT, out);
-		writer->batched_calls++;
+		writer->batched_calls += event->call->category < API_CATEGORY_COUNT;
 		/* Its end mostly follows at once, and should not be cut off from it. */
 		if (event->kind == EVENT_CALL_BEGIN)
 			return;
@@ -194,13 +238,16 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 		destroy_track(hashmap_remove(&writer->threads, event->thread->tid));
 		break;
 	case EVENT_GAP_BEGIN:
-		gap_tracks_put_begin(&writer->gaps, event->time_ns, event->gap, out);
+		span_tracks_begin_gap(&writer->spans, event->time_ns, event->gap, out);
 		break;
 	case EVENT_GAP_END:
-		gap_tracks_put_end(&writer->gaps, event->time_ns, event->gap->id, out);
+		span_tracks_end_gap(&writer->spans, event->time_ns, event->gap->id, out);
 		break;
 	case EVENT_LOSSES:
 		put_losses(out, event->losses);
+		break;
+	default:
+		put_device_event(writer, event, out);
 		break;
 	}
 	if (out->count >= writer->flush_at_bytes)
