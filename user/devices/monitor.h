@@ -1,0 +1,39 @@
+/*
+ * Keeps a sampler running for each back end that has devices, and passes their values on.
+ *
+ * It has no thread. A sampler that hangs or crashes is killed, and started again after a pause that
+ * doubles each time, until that is over a minute.
+ */
+#pragma once
+
+#include "devices/intake.h"
+
+struct monitor;
+
+struct monitor_options {
+	const char *sysfs;
+	uint64_t period_ns;
+	struct counter_selection selection;
+	bool all_processes;
+	struct registry *registry;
+	struct sink sink;
+};
+
+/* The back ends open meanwhile. */
+struct monitor *monitor_create(const struct monitor_options *options);
+void monitor_destroy(struct monitor *monitor);
+
+/* Waits at most that long for the back ends, so that their devices are numbered in their order. */
+void monitor_wait_for_devices(struct monitor *monitor, uint64_t timeout_ns);
+/* The next drain passes them on. The first starts the sampling. */
+void monitor_set_targets(struct monitor *monitor, const int_vector *pids);
+void monitor_drain(struct monitor *monitor);
+/* The same, but it lets a few rounds gather, which costs less than taking each by itself. */
+void monitor_drain_if_due(struct monitor *monitor);
+/* Waits a moment for first values that are on their way. The sink gets nothing after this. */
+void monitor_stop(struct monitor *monitor);
+
+/* True when every counter that there is has had time to show. */
+bool monitor_is_settled(const struct monitor *monitor);
+/* The counters that were read from a device, or with NO_DEVICE from any. */
+uint64_t monitor_offered(const struct monitor *monitor, int device);
