@@ -57,6 +57,12 @@ static __always_inline __u64 entry_stack_pointer(const struct pt_regs *regs)
 	return regs->sp - 8;
 }
 
+/* Otherwise the kernel was entered by a fault or an interrupt, at any instruction. */
+static __always_inline bool is_in_system_call(const struct pt_regs *regs)
+{
+	return (long)regs->orig_ax >= 0;
+}
+
 /* Those that a callee has to preserve, which are all that unwind rules can depend on. */
 static __always_inline void save_registers(const struct pt_regs *regs, struct stack_copy *copy)
 {

@@ -1,4 +1,4 @@
-/* What calls.bpf.c and user space agree on: probe descriptions going in, records coming out. */
+/* What calls.bpf.h and user space agree on: probe descriptions going in, records coming out. */
 #pragma once
 
 #include "stacks.h"
@@ -93,6 +93,7 @@ enum record_type {
 	/* These come before the entry whose stack needs them. */
 	RECORD_STACK_BLOCK,  /* stack_block_record */
 	RECORD_PYTHON_CHUNK, /* A header, a python_chunk and its bytes. */
+	RECORD_TRACEPOINT,   /* tracepoint_record */
 };
 
 struct record_header {
@@ -167,6 +168,7 @@ struct ring_losses {
 	__u64 calls;
 	__u64 details; /* Returns and lower layers of calls that were recorded. */
 	__u64 bookkeeping;
-	__u64 first_ns; /* User space sets this back to 0 when it has noted the interval. */
+	__u64 kernel_events; /* These have no part in the interval: no call is missing. */
+	__u64 first_ns;	     /* User space sets this back to 0 when it has noted the interval. */
 	__u64 last_ns;
 };

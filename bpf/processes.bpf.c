@@ -10,16 +10,6 @@ __u64 own_pid_namespace;
 __u32 own_exec_id;
 struct lock_walk lock_walk;
 
-static __always_inline __u64 namespace_at_own_level(const struct task_struct *task)
-{
-	const struct pid *pid = BPF_CORE_READ(task, thread_pid);
-	const char *field = (const char *)&pid->numbers[0].ns;
-	__u64 namespace = 0;
-	bpf_probe_read_kernel(&namespace, sizeof(namespace),
-			      field + (__u64)own_pid_level * bpf_core_type_size(struct upid));
-	return namespace;
-}
-
 SEC("raw_tp")
 int find_own_namespace(void *context)
 {
@@ -54,7 +44,7 @@ __noinline int visit_next_process(__u64 own_node)
 	struct lock_holder *holder = &lock_walk.holders[AT_MOST(index, MAX_LOCK_HOLDERS - 1)];
 	lock_walk.holder_count = index + 1;
 	holder->host_pid = BPF_CORE_READ(task, tgid);
-	holder->pid = namespace_at_own_level(task) == own_pid_namespace ? visible_id(task) : 0;
+	holder->pid = own_namespace_id(task);
 	BPF_CORE_READ_STR_INTO(&holder->name, task, comm);
 	return WALK_MORE;
 }

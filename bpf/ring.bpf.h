@@ -15,6 +15,7 @@ const volatile __u64 wake_above_bytes;
 const volatile __u64 drop_above_bytes;
 const volatile __u64 drop_extras_above_bytes;
 
+__u32 recording; /* 0 or 1 */
 __u32 wake_sent; /* User space clears it when it has drained the ring. */
 struct ring_losses losses;
 

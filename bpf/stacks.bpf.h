@@ -21,7 +21,9 @@ struct stack_request {
 	__u32 pid, tid;
 	__u64 salt;
 	__u64 return_address; /* As it is on the stack; 0 if that cannot be read. */
-	bool wakes_reader;    /* Set here, when the reader has a rule to learn. */
+	/* Then `return_address` is where the kernel goes back to, and is not on the stack. */
+	bool is_in_system_call;
+	bool wakes_reader; /* Set here, when the reader has a rule to learn. */
 };
 
 static __always_inline struct record_header header_for(const struct stack_request *request,
@@ -36,6 +38,7 @@ static __always_inline void copy_instead(struct stack_scratch *scratch,
 {
 	scratch->block.header = header_for(request, RECORD_STACK_BLOCK);
 	scratch->now_ns = scratch->block.header.time_ns;
+	scratch->copy.pc = request->is_in_system_call ? request->return_address : 0;
 	stack->head.native_end = send_stack_copy(scratch, request->task, request->regs);
 	if (stack->head.native_end == STACK_COPIED) {
 		__builtin_memcpy(stack->words, &scratch->copy, sizeof(scratch->copy));
@@ -99,8 +102,10 @@ static __always_inline __u64 take_stack(struct stack_request *request, struct st
 	scratch->trampoline = return_trampoline(task);
 	scratch->stack_top = stack_top_above(task, request->regs->sp);
 	scratch->window_bytes = 0;
-	scratch->native = (struct native_walk){ request->return_address, request->regs->sp + 8,
-						request->regs->bp };
+	scratch->native =
+		(struct native_walk){ request->return_address,
+				      request->regs->sp + (request->is_in_system_call ? 0 : 8),
+				      request->regs->bp };
 	unwind_stack(scratch, stack);
 	if (UNLIKELY(stack->head.native_end == STACK_COPIED))
 		copy_instead(scratch, request, stack);

@@ -122,6 +122,7 @@ enum {
 struct stack_copy {
 	__u64 salt;
 	__u64 took_ns;
+	__u64 pc; /* After a system call; or 0 if the return address is at `sp`. */
 	__u64 sp, bp, bx, r12, r13, r14, r15;
 	/* The second is the thread's own stack, while a signal handler runs on another. */
 	struct {

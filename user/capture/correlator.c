@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/parking.h"
-#include "capture/thread_calls.h"
 
 struct thread {
 	struct thread_calls calls;
+	struct fence_wait wait;
 	struct thread_overhead overhead;
 	char *name;
 };
@@ -45,6 +45,7 @@ void correlator_destroy(struct correlator *correlator)
 		return;
 	hashmap_for_each(entry, &correlator->threads) {
 		struct thread *thread = entry->value;
+		fence_wait_close(&thread->calls, &thread->wait, 0, NULL);
 		thread_calls_close(&thread->calls, 0, NULL);
 		destroy_thread(thread);
 	}
@@ -80,6 +81,8 @@ static void add_to_thread(const struct correlator *correlator, struct thread *th
 {
 	overhead_charge(&thread->overhead, record, &correlator->proven->costs,
 			correlator->proven->programs->method == ATTACH_SESSION);
+	if (thread->wait.is_open)
+		fence_wait_close(&thread->calls, &thread->wait, record->time_ns, return_unseen);
 	thread_calls_add(&thread->calls, record, size);
 }
 
@@ -114,7 +117,10 @@ static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
 		return;
 	collect_parked(correlator, thread, time_ns);
 	parking_release(correlator->proven->programs, tid);
-	thread_calls_close(&thread->calls, time_ns, "its thread ended first");
+	const char *why = "its thread ended first";
+	fence_wait_close(&thread->calls, &thread->wait, MAX(time_ns, thread->wait.call.start_ns),
+			 why);
+	thread_calls_close(&thread->calls, time_ns, why);
 	emit_thread(correlator, thread, EVENT_THREAD_END, time_ns);
 	overhead_compare(&thread->overhead, tid, time_ns - correlator->start_ns,
 			 &correlator->busiest_ended);
@@ -181,11 +187,10 @@ static struct thread *thread_of(struct correlator *correlator, const struct reco
 	thread->calls.tid = (int)record->tid;
 	thread->calls.queue = correlator->queue;
 	thread->calls.process = process_of(correlator, thread->calls.pid, 0);
-	thread->calls.process->has_records = true;
 	hashmap_put(&correlator->threads, record->tid, thread);
 	/* The record with its name did not fit the ring. */
 	const char *name = thread->calls.process->name;
-	if (record->type != RECORD_THREAD_NAME)
+	if (record->type != RECORD_THREAD_NAME && record->type != RECORD_TRACEPOINT)
 		name_thread(correlator, thread, name && record->tid == record->pid ? name : "",
 			    record->time_ns);
 	return thread;
@@ -204,7 +209,13 @@ static void distrust_names(struct correlator *correlator, uint64_t bookkeeping_l
 void correlator_add_record(struct correlator *correlator, const struct record_header *record,
 			   size_t size)
 {
+	/* A tracepoint's program may take a stranger for a target. */
+	bool is_for_stack =
+		record->type == RECORD_STACK_BLOCK || record->type == RECORD_PYTHON_CHUNK;
+	if (is_for_stack && !hashmap_get(&correlator->processes, record->pid))
+		return;
 	struct thread *thread = thread_of(correlator, record);
+	thread->calls.process->has_records |= !is_for_stack;
 	if (record->type == RECORD_THREAD_NAME) {
 		parking_assign(correlator->proven->programs, record->tid, record->time_ns);
 		name_thread(correlator, thread, ((const struct payload_record *)record)->bytes,
@@ -219,12 +230,55 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 	add_to_thread(correlator, thread, record, size);
 }
 
+void correlator_add_kernel_call(struct correlator *correlator,
+				const struct tracepoint_record *record,
+				const struct kernel_call *call)
+{
+	const struct record_header *header = &record->header;
+	if (!hashmap_get(&correlator->processes, header->pid))
+		return;
+	struct thread *thread = thread_of(correlator, header);
+	if (!thread->name || !*thread->name)
+		name_thread(correlator, thread, record->thread_name, header->time_ns);
+	kernel_calls_add(&thread->calls, &thread->wait, record, call);
+}
+
 size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns)
 {
 	size_t open = 0;
-	hashmap_for_each(entry, &correlator->threads)
-		open += thread_calls_report(&((struct thread *)entry->value)->calls, before_ns);
+	hashmap_for_each(entry, &correlator->threads) {
+		struct thread *thread = entry->value;
+		open += thread_calls_report(&thread->calls, before_ns);
+		fence_wait_report(&thread->calls, &thread->wait, before_ns);
+	}
 	return open;
+}
+
+bool correlator_has_open_wait(const struct correlator *correlator)
+{
+	hashmap_for_each(entry, &correlator->threads) {
+		if (((struct thread *)entry->value)->wait.is_open)
+			return true;
+	}
+	return false;
+}
+
+bool correlator_find_process(const struct correlator *correlator, int pid,
+			     struct thread_info *info_out)
+{
+	const struct traced_process *process = hashmap_get(&correlator->processes, pid);
+	if (process)
+		*info_out =
+			(struct thread_info){ pid,
+					      .process_name = process->name ? process->name : "",
+					      .command_line = process->command_line };
+	return process;
+}
+
+void correlator_list_processes(const struct correlator *correlator, int_vector *pids)
+{
+	hashmap_for_each(entry, &correlator->processes)
+		vector_push(pids, (int)entry->key);
 }
 
 struct busiest_thread correlator_busiest(const struct correlator *correlator, uint64_t recorded_ns)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "capture/naming_queue.h"
+#include "capture/kernel_calls.h"
 #include "capture/overhead.h"
 #include "process/change.h"
 
@@ -20,9 +20,19 @@ void correlator_destroy(struct correlator *correlator);
 void correlator_add_change(struct correlator *correlator, const struct change *change);
 void correlator_add_record(struct correlator *correlator, const struct record_header *record,
 			   size_t size);
+/* Does nothing unless the thread is a target's. */
+void correlator_add_kernel_call(struct correlator *correlator,
+				const struct tracepoint_record *record,
+				const struct kernel_call *call);
 /* Call this when it has had every record up to that time. */
 void correlator_collect_parked(struct correlator *correlator, uint64_t until_ns);
 /* Reports the calls that have been held back since before that time. Returns how many are open. */
 size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns);
 
+bool correlator_has_open_wait(const struct correlator *correlator);
+
+/* Returns false if it is no target. The names are lent until the next change. */
+bool correlator_find_process(const struct correlator *correlator, int pid,
+			     struct thread_info *info_out);
+void correlator_list_processes(const struct correlator *correlator, int_vector *pids);
 struct busiest_thread correlator_busiest(const struct correlator *correlator, uint64_t recorded_ns);

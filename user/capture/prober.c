@@ -295,9 +295,10 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 		warn(prober, "calls of pid %d may go unrecorded: %s", process->pid, leaderless);
 		process->leader_exit_ns = 0;
 	}
-	if (process->libraries.count)
-		python_target_publish(&process->python, prober->options.proven->programs,
-				      process->pid);
+	/* A process without a runtime can still submit jobs. */
+	const struct programs *programs = prober->options.proven->programs;
+	if (process->libraries.count || programs->tracepoint_stack_fd >= 0)
+		python_target_publish(&process->python, programs, process->pid);
 	vector_for_each(library, &process->libraries) {
 		bool is_due = library->state == LIBRARY_WANTED
 				      ? is_retry || !process->borrows_memory

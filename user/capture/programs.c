@@ -74,6 +74,9 @@ static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 
 	bpf_program__set_autoload(skeleton->progs.on_session, method == ATTACH_SESSION);
 	bpf_program__set_autoload(skeleton->progs.on_return, method != ATTACH_SESSION);
+	bpf_program__set_autoload(skeleton->progs.on_tracepoint, options->has_tracepoints);
+	bpf_program__set_autoload(skeleton->progs.on_tracepoint_with_stack,
+				  options->has_tracepoint_stacks);
 	if (method == ATTACH_SINGLE)
 		return;
 	bpf_program__set_expected_attach_type(skeleton->progs.on_session,
@@ -113,6 +116,8 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.lock_walk_fd = bpf_program__fd(skeleton->progs.find_lock_holders),
 		.ring_fd = bpf_map__fd(skeleton->maps.ring),
 		.python_fd = bpf_map__fd(skeleton->maps.python_processes),
+		.tracepoint_fd = bpf_program__fd(skeleton->progs.on_tracepoint),
+		.tracepoint_stack_fd = bpf_program__fd(skeleton->progs.on_tracepoint_with_stack),
 		.ring_bytes = options->ring_bytes,
 		.takes_stacks = options->stack_period,
 		.own_exec_id = skeleton->bss->own_exec_id,
@@ -121,6 +126,7 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.losses = &skeleton->bss->losses,
 		.parking = skeleton->bss->parking,
 		.rules = skeleton->bss->rules,
+		.target_slots = skeleton->bss->target_slots,
 		.lock_walk = &skeleton->bss->lock_walk,
 		.skeleton = skeleton,
 	};
@@ -135,15 +141,22 @@ void programs_destroy(struct programs *programs)
 	free(programs);
 }
 
+static __u64 count_misses(int program_fd)
+{
+	struct bpf_prog_info info = { 0 };
+	__u32 size = sizeof(info);
+	return program_fd >= 0 && !bpf_obj_get_info_by_fd(program_fd, &info, &size)
+		       ? info.recursion_misses
+		       : 0;
+}
+
 __u64 programs_count_skipped_runs(const struct programs *programs)
 {
-	const int fds[] = { programs->session_fd, programs->entry_fd, programs->return_fd };
-	__u64 skipped = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
-		struct bpf_prog_info info = { 0 };
-		__u32 size = sizeof(info);
-		if (fds[i] >= 0 && !bpf_obj_get_info_by_fd(fds[i], &info, &size))
-			skipped += info.recursion_misses;
-	}
-	return skipped;
+	return count_misses(programs->session_fd) + count_misses(programs->entry_fd) +
+	       count_misses(programs->return_fd);
+}
+
+__u64 programs_count_skipped_tracepoints(const struct programs *programs)
+{
+	return count_misses(programs->tracepoint_fd) + count_misses(programs->tracepoint_stack_fd);
 }

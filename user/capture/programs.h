@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "bpf/calls.h"
 #include "bpf/processes.h"
+#include "bpf/tracepoints.h"
 
 /* Best first. */
 enum attach_method {
@@ -24,11 +24,13 @@ enum { ATTACH_TYPE_UPROBE_MULTI = 48, ATTACH_TYPE_UPROBE_SESSION = 57 };
 struct program_options {
 	uint32_t stack_period; /* One call in this many gets a stack; 0 for none. */
 	size_t ring_bytes;     /* A power of two. */
+	bool has_tracepoints, has_tracepoint_stacks;
 };
 
 struct programs {
 	enum attach_method method;
 	int session_fd, entry_fd, return_fd, lock_walk_fd, ring_fd, python_fd;
+	int tracepoint_fd, tracepoint_stack_fd;
 	size_t ring_bytes;
 	bool takes_stacks;
 	uint32_t own_exec_id; /* The kernel's count of gpuobs's execs, which a child inherits. */
@@ -37,6 +39,7 @@ struct programs {
 	volatile struct ring_losses *losses;
 	volatile struct parking_place *parking;
 	volatile struct rule_bucket *rules;
+	volatile __u16 *target_slots;
 	struct lock_walk *lock_walk;
 	struct gpuobs_bpf *skeleton;
 };
@@ -53,3 +56,5 @@ void programs_destroy(struct programs *programs);
 bool programs_run(int program_fd);
 /* How often the kernel did not run a probe's program, because it was already running. */
 __u64 programs_count_skipped_runs(const struct programs *programs);
+/* The same for tracepoints, which any tool's program on that CPU keeps from running. */
+__u64 programs_count_skipped_tracepoints(const struct programs *programs);

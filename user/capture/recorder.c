@@ -11,6 +11,8 @@
 #define CHANGES_PATIENCE_NS (100 * NS_PER_MS)
 #define NAMES_TIMEOUT_NS (3 * NS_PER_S)
 #define HOLD_TIMEOUT_NS (10 * NS_PER_S)
+/* Back ends that take longer get their numbers later, and miss the start. */
+#define DEVICES_TIMEOUT_NS (200 * NS_PER_MS)
 #define HELD_CALL_NS (250 * NS_PER_MS)
 /* For a program that was running when the probes were switched off. */
 #define LAST_RECORDS_NS (2 * NS_PER_MS)
@@ -28,13 +30,14 @@ struct recorder {
 	struct symbolizer *symbolizer;
 	struct naming_queue queue;
 	struct correlator *correlator;
+	struct device_capture *devices;
 	struct gaps gaps;
 
 	change_mailbox change_mail;
 	change_vector changes;
 	size_t changes_applied;
 	uint64_t drain_until_ns;
-	bool is_watcher_behind;
+	bool is_watcher_behind, have_targets_changed;
 
 	uint64_t start_ns, end_ns; /* The end is 0 while it records. */
 	atomic_bool is_synced;	   /* At least once. */
@@ -48,6 +51,9 @@ struct recorder {
 static void on_change(void *context, const struct change *change)
 {
 	struct recorder *recorder = context;
+	if (change->kind == CHANGE_START || change->kind == CHANGE_EXIT)
+		recorder->proven.programs->target_slots[change->pid % TARGET_SLOTS] +=
+			change->kind == CHANGE_START ? 1 : -1;
 	prober_post(recorder->prober, change);
 	change_post_copy(&recorder->change_mail, change);
 }
@@ -123,15 +129,43 @@ static struct error *start_threads(struct recorder *recorder)
 	return err;
 }
 
+static bool sink_is_done(const struct recorder *recorder)
+{
+	return recorder->options.sink_is_done(recorder->options.sink.state);
+}
+
+static void pass_device_event(void *context, const struct event *event)
+{
+	const struct recorder *recorder = context;
+	if (!sink_is_done(recorder))
+		sink_emit(&recorder->options.sink, *event);
+}
+
+static bool find_target(void *context, int pid, struct thread_info *info_out)
+{
+	const struct recorder *recorder = context;
+	return recorder->correlator && correlator_find_process(recorder->correlator, pid, info_out);
+}
+
 struct error *recorder_create(const struct recorder_options *options,
 			      struct recorder **recorder_out)
 {
 	struct recorder *recorder = NEW(struct recorder);
 	recorder->options = *options;
-	struct error *err =
-		experiment_choose(options->method, &options->programs, &recorder->proven);
+	struct error *err = device_capture_create(
+		&(struct device_capture_options){
+			&recorder->options.devices,
+			!options->pid_count,
+			{ { pass_device_event, recorder }, find_target, recorder } },
+		&recorder->devices);
+	device_capture_add_needs(recorder->devices, &recorder->options.programs);
+	if (!err)
+		err = experiment_choose(options->method, &recorder->options.programs,
+					&recorder->proven);
 	if (!err)
 		err = start_threads(recorder);
+	if (!err)
+		err = device_capture_attach(recorder->devices, recorder->proven.programs);
 	if (err)
 		recorder_destroy(recorder);
 	*recorder_out = err ? NULL : recorder;
@@ -155,6 +189,7 @@ void recorder_destroy(struct recorder *recorder)
 	if (!recorder)
 		return;
 	symbolizer_destroy(recorder->symbolizer);
+	device_capture_destroy(recorder->devices, &recorder->proven.link_fds);
 	stop_probing(recorder);
 	link_closer_finish(recorder->closer, &recorder->proven.link_fds);
 	if (recorder->has_stuck_thread)
@@ -174,6 +209,7 @@ void recorder_destroy(struct recorder *recorder)
 
 void recorder_start(struct recorder *recorder)
 {
+	monitor_wait_for_devices(device_capture_monitor(recorder->devices), DEVICES_TIMEOUT_NS);
 	recorder->queue =
 		(struct naming_queue){ &recorder->options.sink, recorder->options.sink_is_done };
 	recorder->correlator =
@@ -184,6 +220,8 @@ void recorder_start(struct recorder *recorder)
 	if (!recorder->is_synced)
 		recorder->start_gap_id = gaps_begin(&recorder->gaps, recorder->start_ns, 0,
 						    "still attaching to the first libraries", NULL);
+	recorder->have_targets_changed = true;
+	recorder_drain(recorder);
 }
 
 void recorder_release_command(struct recorder *recorder)
@@ -196,18 +234,18 @@ int recorder_fd(const struct recorder *recorder)
 	return ring_fd(recorder->proven.ring);
 }
 
-static bool sink_is_done(const struct recorder *recorder)
-{
-	return recorder->options.sink_is_done(recorder->options.sink.state);
-}
-
 static void apply_changes(struct recorder *recorder, uint64_t until_ns)
 {
 	for (; recorder->changes_applied < recorder->changes.count; recorder->changes_applied++) {
 		struct change *change = &recorder->changes.items[recorder->changes_applied];
 		if (change->time_ns > until_ns)
 			break;
+		/* While its last values are still a target's. */
+		if (change->kind == CHANGE_EXIT)
+			monitor_drain(device_capture_monitor(recorder->devices));
 		correlator_add_change(recorder->correlator, change);
+		recorder->have_targets_changed |=
+			change->kind == CHANGE_START || change->kind == CHANGE_EXIT;
 		change_deinit(change);
 	}
 }
@@ -235,7 +273,12 @@ static bool take_record(void *context, const struct record_header *record, size_
 	if (record->time_ns > recorder->drain_until_ns)
 		return false;
 	apply_changes(recorder, record->time_ns);
-	correlator_add_record(recorder->correlator, record, size);
+	struct kernel_call call;
+	if (record->type != RECORD_TRACEPOINT)
+		correlator_add_record(recorder->correlator, record, size);
+	else if (decoder_add(device_capture_decoder(recorder->devices), (const void *)record,
+			     &call))
+		correlator_add_kernel_call(recorder->correlator, (const void *)record, &call);
 	return true;
 }
 
@@ -243,6 +286,19 @@ static void emit_gaps(struct recorder *recorder)
 {
 	gaps_emit(&recorder->gaps, &recorder->options.sink, recorder->start_ns,
 		  recorder->end_ns ? recorder->end_ns : UINT64_MAX);
+}
+
+static void drain_counters(struct recorder *recorder)
+{
+	struct monitor *monitor = device_capture_monitor(recorder->devices);
+	if (recorder->have_targets_changed) {
+		int_vector pids = { 0 };
+		correlator_list_processes(recorder->correlator, &pids);
+		monitor_set_targets(monitor, &pids);
+		vector_deinit(&pids);
+	}
+	recorder->have_targets_changed = false;
+	monitor_drain_if_due(monitor);
 }
 
 void recorder_drain(struct recorder *recorder)
@@ -263,6 +319,7 @@ void recorder_drain(struct recorder *recorder)
 	}
 	vector_erase(&recorder->changes, 0, recorder->changes_applied);
 	recorder->changes_applied = 0;
+	drain_counters(recorder);
 	advance_queue(recorder,
 		      recorder->drain_until_ns - MIN(recorder->drain_until_ns, NAMES_TIMEOUT_NS));
 	emit_gaps(recorder);
@@ -277,8 +334,10 @@ static void report_losses(struct recorder *recorder)
 		gaps_add(&recorder->gaps, first_ns, lost->last_ns, "the ring was full");
 
 	struct losses losses = { lost->calls + programs_count_skipped_runs(programs),
-				 lost->details + lost->bookkeeping };
-	if (losses.calls != recorder->losses.calls || losses.details != recorder->losses.details)
+				 lost->details + lost->bookkeeping,
+				 lost->kernel_events +
+					 programs_count_skipped_tracepoints(programs) };
+	if (memcmp(&losses, &recorder->losses, sizeof(losses)) != 0)
 		sink_emit(&recorder->options.sink,
 			  (struct event){ EVENT_LOSSES, clock_now_ns(), .losses = &losses });
 	recorder->losses = losses;
@@ -289,6 +348,7 @@ void recorder_checkpoint(struct recorder *recorder)
 	if (recorder->start_gap_id && recorder_sync(recorder, CHANGES_TIMEOUT_NS))
 		gaps_end(&recorder->gaps, &recorder->start_gap_id, clock_now_ns());
 	correlator_report_held(recorder->correlator, recorder->drain_until_ns - HELD_CALL_NS);
+	device_capture_check_expected(recorder->devices, false);
 	report_losses(recorder);
 	emit_gaps(recorder);
 }
@@ -305,6 +365,8 @@ void recorder_stop(struct recorder *recorder)
 			break;
 	}
 
+	monitor_stop(device_capture_monitor(recorder->devices));
+	device_capture_check_expected(recorder->devices, true);
 	size_t open_calls = correlator_report_held(recorder->correlator, UINT64_MAX);
 	if (!naming_queue_is_empty(&recorder->queue))
 		symbolizer_sync(recorder->symbolizer, NAMES_TIMEOUT_NS);
@@ -312,7 +374,8 @@ void recorder_stop(struct recorder *recorder)
 	recorder->final_status = recorder_status(recorder);
 	recorder->final_status.open_calls = recorder->queue.dropped_since_ns ? 0 : open_calls;
 	/* Without a later event, the viewer's timeline would end where a hung call began. */
-	if (recorder->final_status.open_calls)
+	if (recorder->final_status.open_calls || correlator_has_open_wait(recorder->correlator) ||
+	    device_capture_decoder(recorder->devices)->jobs.by_fence.count)
 		gaps_add(&recorder->gaps, recorder->end_ns, recorder->end_ns,
 			 "the recording has ended");
 	correlator_destroy(recorder->correlator);
@@ -322,6 +385,7 @@ void recorder_stop(struct recorder *recorder)
 	gaps_end(&recorder->gaps, &recorder->start_gap_id, recorder->end_ns);
 	stop_probing(recorder);
 	emit_gaps(recorder);
+	sink_emit(&recorder->options.sink, (struct event){ EVENT_END, recorder->end_ns });
 }
 
 size_t recorder_target_count(const struct recorder *recorder)

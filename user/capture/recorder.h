@@ -8,11 +8,14 @@
  *                        |              ^
  *                        +-> symbolizer +
  *
+ * The ring's tracepoints and the samplers' counters reach the sink through the device capture.
+ *
  * The watcher, the prober, the link closer and the symbolizer have their own threads. Events reach
  * the sink on the thread that calls recorder_drain, which never waits long for any of them.
  */
 #pragma once
 
+#include "capture/device_capture.h"
 #include "capture/overhead.h"
 #include "capture/prober.h"
 
@@ -26,6 +29,7 @@ struct recorder_options {
 	bool entry_only;
 	enum attach_method method; /* Or ATTACH_METHODS, for the best one. */
 	struct program_options programs;
+	struct device_options devices;
 	struct sink sink;
 	/* Once this returns true, the sink gets only what closes the recording. */
 	bool (*sink_is_done)(void *sink_state);
@@ -41,7 +45,7 @@ void recorder_destroy(struct recorder *recorder);
 
 /* Returns true once what the targets have mapped so far is probed. */
 bool recorder_sync(struct recorder *recorder, uint64_t timeout_ns);
-/* Switches the probes on. */
+/* Switches the probes on, and starts the sampling. */
 void recorder_start(struct recorder *recorder);
 /* A held command stays at the end of its exec until this is called. */
 void recorder_release_command(struct recorder *recorder);

@@ -1,6 +1,6 @@
 #include "capture/thread_calls.h"
 
-static const char return_unseen[] = "its return was not seen";
+const char return_unseen[] = "its return was not seen";
 
 static bool makes_slice(const struct held_call *held)
 {
@@ -101,6 +101,7 @@ static void add_entry(struct thread_calls *thread, const struct probe *probe,
 	call->function = probe->function;
 	call->api = api_name(probe->runtime->api);
 	call->kernel = NULL;
+	call->timeline = NULL;
 	held->names = (struct call_names){ process_stacks_get(
 		&thread->process->stacks, &thread->stacks, &thread->process->space,
 		(const uint64_t *)record->words + probe->spec.value_words,

@@ -27,7 +27,9 @@ struct thread_calls {
 	struct held_call held[MAX_OPEN_CALLS + 1];
 };
 
-/* Takes any record but a thread's name. */
+extern const char return_unseen[];
+
+/* Takes any record but a thread's name and a tracepoint's. */
 void thread_calls_add(struct thread_calls *thread, const struct record_header *record, size_t size);
 /* Makes a record of a parked return. False if its call is not the one that is open. */
 bool thread_calls_unpark(const struct thread_calls *thread, const struct parked_return *parked,

@@ -3,4 +3,5 @@
 
 int record_main(char **argv);
 int convert_main(char **argv);
+int counters_main(char **argv);
 int doctor_main(char **argv);

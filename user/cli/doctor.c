@@ -11,6 +11,7 @@
 #include "cli/options.h"
 #include "process/procfs.h"
 #include "process/sideband.h"
+#include "tracepoints/tracepoints.h"
 
 enum { LINE_BYTES = 1024, RING_BYTES = 1 << 20 };
 
@@ -132,16 +133,30 @@ static void list_runtimes(const int_vector *wedged_pids)
 	runtime_vector_deinit(&runtimes);
 }
 
+static void list_tracepoints(void)
+{
+	puts("Devices");
+	AUTO_CLOSE int events_fd = -1;
+	struct error *err = tracefs_open(DEFAULT_SYSFS, &events_fd);
+	struct tracepoints tracepoints = { 0 };
+	if (err)
+		say(NOTE, "no tracepoints: %s; mount it there", err->message);
+	else
+		tracepoints_add_defaults(&tracepoints, events_fd, DEFAULT_SYSFS);
+	if (!err && !tracepoints.all.count)
+		say(GOOD, "tracefs can be read, and has no GPU's tracepoints");
+	vector_for_each(tracepoint, &tracepoints.all)
+		say(GOOD, "tracepoint %s", tracepoint->format.path);
+	say(NOTE, "`gpuobs counters` lists the devices that can be polled");
+	tracepoints_deinit(&tracepoints);
+	error_destroy(err);
+}
+
 int doctor_main(char **argv)
 {
-	struct operands operands;
 	int status;
-	if (!options_parse(&spec, argv, NULL, &operands, &status))
+	if (!options_parse_alone(&spec, argv, NULL, "doctor", &status))
 		return status;
-	bool has_operands = operands.words.count || operands.after_dashes;
-	vector_deinit(&operands.words);
-	if (has_operands)
-		return options_reject(&spec, error_create("doctor takes no arguments"));
 
 	struct utsname system;
 	uname(&system);
@@ -156,6 +171,7 @@ int doctor_main(char **argv)
 	}
 	list_runtimes(&wedged_pids);
 	vector_deinit(&wedged_pids);
+	list_tracepoints();
 	puts(works ? "gpuobs can record here."
 		   : "gpuobs cannot record here: see the lines marked FAIL.");
 	return works ? EXIT_DONE : EXIT_FAILED;

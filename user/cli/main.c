@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "devices/sampler_main.h"
+#include "devices/sampler_protocol.h"
 #include "symbols/helper_main.h"
 #include "symbols/helper_protocol.h"
 
@@ -11,10 +13,9 @@ static const struct {
 	const char *name;
 	int (*run)(char **argv);
 } commands[] = {
-	{ "record", record_main },
-	{ "convert", convert_main },
-	{ "doctor", doctor_main },
-	{ HELPER_COMMAND, symbol_helper_main },
+	{ "record", record_main },	   { "convert", convert_main },
+	{ "counters", counters_main },	   { "doctor", doctor_main },
+	{ SAMPLER_COMMAND, sampler_main }, { HELPER_COMMAND, symbol_helper_main },
 };
 
 /* With stderr closed, the trace could get its number, and the status lines with it. */

@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/log.h"
@@ -101,6 +103,40 @@ int options_reject(const struct command_spec *spec, struct error *err)
 	AUTO_FREE char *remedy = must_format("see `%s`", spec->help_command);
 	log_error(error_remedy(err, remedy));
 	return EXIT_USAGE;
+}
+
+bool options_parse_alone(const struct command_spec *spec, char **argv, void *settings,
+			 const char *command, int *status_out)
+{
+	struct operands operands;
+	if (!options_parse(spec, argv, settings, &operands, status_out))
+		return false;
+	bool has_operands = operands.words.count || operands.after_dashes;
+	vector_deinit(&operands.words);
+	if (has_operands)
+		*status_out = options_reject(spec, error_create("%s takes no arguments", command));
+	return !has_operands;
+}
+
+struct error *options_apply_to_list(void *settings, const char *list,
+				    struct error *(*apply)(void *, const char *))
+{
+	AUTO_FREE char *copy = must_strdup(list);
+	struct error *err = NULL;
+	size_t items = 0;
+	/* White space too, for "$(pgrep python)". */
+	for (char *rest = copy, *item; !err && (item = strsep(&rest, ", \t\r\n"));) {
+		items += *item != '\0';
+		err = *item ? apply(settings, item) : NULL;
+	}
+	return err || items ? err : error_create("the list is empty");
+}
+
+struct error *options_parse_sysfs(const char *value, const char **sysfs_out)
+{
+	*sysfs_out = value;
+	AUTO_CLOSE int fd = open(value, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 ? error_errno(errno, "%s", value) : NULL;
 }
 
 struct error *options_choose(const char *value, const char *const *names, size_t count,

@@ -32,8 +32,18 @@ struct operands {
 /* Returns false if the program should exit with *status_out: after the help, or a message. */
 bool options_parse(const struct command_spec *spec, char **argv, void *settings,
 		   struct operands *operands_out, int *status_out);
+/* The same for a command that takes nothing but options. */
+bool options_parse_alone(const struct command_spec *spec, char **argv, void *settings,
+			 const char *command, int *status_out);
 /* Prints the error with a pointer to the help, and returns EXIT_USAGE. */
 int options_reject(const struct command_spec *spec, struct error *err);
+
+/* The items are apart by commas or white space. */
+struct error *options_apply_to_list(void *settings, const char *list,
+				    struct error *(*apply)(void *, const char *));
+#define DEFAULT_SYSFS "/sys"
+#define SYSFS_HELP "where the devices' files are; default: " DEFAULT_SYSFS
+struct error *options_parse_sysfs(const char *value, const char **sysfs_out);
 
 /* `names` are the values that the option takes. */
 struct error *options_choose(const char *value, const char *const *names, size_t count,

@@ -5,7 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/units.h"
+#include "cli/device_settings.h"
 #include "formats/perfetto/trace_writer.h"
 #include "runtimes/catalog.h"
 
@@ -15,49 +18,35 @@
 
 enum { MIN_RING_BYTES = 256 << 10, MAX_RING_BYTES = 1 << 30, MAX_STACK_PERIOD = 1000000 };
 
-static struct error *apply_to_list(struct record_settings *settings, const char *list,
-				   struct error *(*apply)(struct record_settings *, const char *))
-{
-	AUTO_FREE char *copy = must_strdup(list);
-	struct error *err = NULL;
-	size_t items = 0;
-	/* White space too, for "$(pgrep python)". */
-	for (char *rest = copy, *item; !err && (item = strsep(&rest, ", \t\r\n"));) {
-		items += *item != '\0';
-		err = *item ? apply(settings, item) : NULL;
-	}
-	return err || items ? err : error_create("the list is empty");
-}
-
-static struct error *add_pid(struct record_settings *settings, const char *text)
+static struct error *add_pid(void *settings, const char *text)
 {
 	char *end;
 	long pid = strtol(text, &end, 10);
 	if (*end || pid <= 0 || pid > INT_MAX)
 		return error_create("'%s' is not a process id", text);
-	vector_push(&settings->pids, (int)pid);
+	vector_push(&((struct record_settings *)settings)->pids, (int)pid);
 	return NULL;
 }
 
-static struct error *add_api(struct record_settings *settings, const char *text)
+static struct error *add_api(void *settings, const char *text)
 {
 	const char *names[API_COUNT];
 	for (int api = 0; api < API_COUNT; api++)
 		names[api] = api_name(api);
 	int api = 0;
 	struct error *err = options_choose(text, names, API_COUNT, &api);
-	settings->recorder.apis |= 1U << api;
+	((struct record_settings *)settings)->recorder.apis |= 1U << api;
 	return err;
 }
 
 static struct error *set_pids(void *settings, const char *value)
 {
-	return apply_to_list(settings, value, add_pid);
+	return options_apply_to_list(settings, value, add_pid);
 }
 
 static struct error *set_apis(void *settings, const char *value)
 {
-	return apply_to_list(settings, value, add_api);
+	return options_apply_to_list(settings, value, add_api);
 }
 
 static struct error *set_all(void *settings, const char *value)
@@ -98,9 +87,19 @@ static struct error *set_max_size(void *context, const char *value)
 	return err;
 }
 
-static struct error *set_compression(void *settings, const char *value)
+static struct error *set_compression(void *context, const char *value)
 {
-	return options_parse_compression(value, &((struct record_settings *)settings)->compression);
+	struct record_settings *settings = context;
+	settings->has_compression = true;
+	return options_parse_compression(value, &settings->compression);
+}
+
+static struct error *set_config(void *context, const char *value)
+{
+	struct record_settings *settings = context;
+	bool is_second = settings->config_path;
+	settings->config_path = value;
+	return is_second ? error_create("there can be only one") : NULL;
 }
 
 static struct error *set_stacks(void *settings, const char *value)
@@ -134,6 +133,14 @@ static struct error *set_attach(void *settings, const char *value)
 	return err;
 }
 
+static size_t ring_bytes_for(uint64_t wanted)
+{
+	size_t bytes = MIN_RING_BYTES;
+	while (bytes < MIN(wanted, MAX_RING_BYTES))
+		bytes *= 2;
+	return bytes;
+}
+
 static struct error *set_ring_size(void *settings, const char *value)
 {
 	uint64_t wanted;
@@ -143,10 +150,7 @@ static struct error *set_ring_size(void *settings, const char *value)
 	if (wanted < MIN_RING_BYTES || wanted > MAX_RING_BYTES)
 		return error_create("'%s' is not between %dK and %dG", value, MIN_RING_BYTES >> 10,
 				    MAX_RING_BYTES >> 30);
-	size_t bytes = MIN_RING_BYTES;
-	while (bytes < wanted)
-		bytes *= 2;
-	((struct record_settings *)settings)->recorder.programs.ring_bytes = bytes;
+	((struct record_settings *)settings)->recorder.programs.ring_bytes = ring_bytes_for(wanted);
 	return NULL;
 }
 
@@ -167,6 +171,19 @@ static const struct option_spec options[] = {
 	  "no return probes: cheaper and safest, but no\ndurations or results, and fewer kernel "
 	  "names",
 	  set_entry_only },
+	{ "config", 0, "FILE",
+	  "a Perfetto TraceConfig in text; options override\nit, and without a target it means "
+	  "--all",
+	  set_config },
+	{ .help = "Devices:" },
+	{ "counters", 0, "LIST", "ids or names (see `gpuobs counters`), or none\ndefault: all",
+	  set_counters },
+	{ "counter-period", 0, "TIME",
+	  "from 1ms; default: " TEXT_OF_MACRO(DEFAULT_COUNTER_PERIOD_MS) "ms", set_counter_period },
+	{ "tracepoint", 0, "GROUP/NAME",
+	  "one more kernel tracepoint, with all its fields;\nnone leaves out the GPU's own",
+	  set_tracepoints },
+	{ "sysfs", 0, "DIR", SYSFS_HELP, set_sysfs_root },
 	{ .help = "Tuning:" },
 	{ "ring-size", 0, "SIZE",
 	  "room for calls on their way to the file\ndefault: " TEXT_OF_MACRO(DEFAULT_RING_MIB) "M",
@@ -177,7 +194,8 @@ static const struct option_spec options[] = {
 
 static const struct command_spec spec = {
 	"gpuobs --help",
-	"gpuobs records the GPU calls of a running program as a Perfetto trace.\n"
+	"gpuobs records the GPU calls of a running program, beside the devices'\n"
+	"clocks and counters, as a Perfetto trace.\n"
 	"\n"
 	"  sudo gpuobs --pid 4242             until Ctrl-C; the process is not stopped\n"
 	"  sudo gpuobs --pid 4242 -d 10s -o job.pftrace\n"
@@ -187,6 +205,7 @@ static const struct command_spec spec = {
 	"Usage:\n"
 	"  gpuobs [record] TARGET [OPTIONS]   record a trace\n"
 	"  gpuobs convert TRACE -o OUTPUT     recompress, or fold stacks\n"
+	"  gpuobs counters                    list the devices and their counters\n"
 	"  gpuobs doctor                      check what works on this machine\n",
 	options,
 	ARRAY_SIZE(options),
@@ -226,23 +245,58 @@ static struct error *check_target(const struct record_settings *settings,
 	return NULL;
 }
 
+static void fill_limits(struct record_settings *settings, const struct trace_config *config)
+{
+	if (settings->duration_ns == UINT64_MAX && config->duration_ms)
+		settings->duration_ns = config->duration_ms * NS_PER_MS;
+	if (settings->max_bytes == UINT64_MAX && config->max_file_bytes) {
+		settings->max_bytes = MAX(config->max_file_bytes, MIN_TRACE_BYTES);
+		if (config->max_file_bytes < MIN_TRACE_BYTES)
+			log_warning("max_file_size_bytes is too small for a trace; using %dK",
+				    MIN_TRACE_BYTES >> 10);
+	}
+	if (!settings->has_compression && config->has_compression)
+		settings->compression = config->compression;
+	size_t *ring_bytes = &settings->recorder.programs.ring_bytes;
+	if (!*ring_bytes)
+		*ring_bytes = ring_bytes_for(config->buffer_kib ? config->buffer_kib << 10
+								: DEFAULT_RING_MIB << 20);
+}
+
+static struct error *apply_config(struct record_settings *settings)
+{
+	struct trace_config config = { 0 };
+	struct error *err =
+		settings->config_path ? trace_config_read(settings->config_path, &config) : NULL;
+	if (!err) {
+		fill_limits(settings, &config);
+		device_settings_complete(settings, &config);
+	}
+	trace_config_deinit(&config);
+	return err;
+}
+
 bool record_settings_parse(char **argv, struct record_settings *settings, int *status_out)
 {
 	*settings = (struct record_settings){
 		.duration_ns = UINT64_MAX,
 		.max_bytes = UINT64_MAX,
-		.recorder = { .method = ATTACH_METHODS,
-			      .programs = { .stack_period = 1,
-					    .ring_bytes = DEFAULT_RING_MIB << 20 } },
+		.recorder = { .method = ATTACH_METHODS, .programs = { .stack_period = 1 } },
 	};
 	struct operands operands;
 	if (!options_parse(&spec, argv, settings, &operands, status_out))
 		return false;
 	settings->command = operands.after_dashes;
+	settings->all |= settings->config_path && !settings->pids.count && !settings->command;
 	struct error *err = check_target(settings, &operands);
 	vector_deinit(&operands.words);
 	if (err) {
 		*status_out = options_reject(&spec, err);
+		return false;
+	}
+	if ((err = apply_config(settings))) {
+		log_error(err);
+		*status_out = EXIT_USAGE;
 		return false;
 	}
 	if (!settings->recorder.apis)
@@ -256,4 +310,6 @@ void record_settings_deinit(struct record_settings *settings)
 {
 	vector_deinit(&settings->pids);
 	free(settings->output_path);
+	text_vector_deinit(&settings->recorder.devices.required_tracepoints);
+	text_vector_deinit(&settings->recorder.devices.optional_tracepoints);
 }

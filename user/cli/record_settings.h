@@ -3,6 +3,7 @@
 
 #include "capture/recorder.h"
 #include "cli/options.h"
+#include "formats/perfetto/trace_config.h"
 
 struct record_settings {
 	int_vector pids;
@@ -12,6 +13,10 @@ struct record_settings {
 	uint64_t duration_ns, max_bytes; /* UINT64_MAX for no limit. */
 	enum compression compression;
 	struct recorder_options recorder; /* Without its targets and its sink. */
+
+	/* What the command line has given, where a config may give it too. */
+	const char *config_path;
+	bool has_compression, has_counter_list, omits_default_tracepoints;
 };
 
 /* Returns false if the program should exit with *status_out. Deinit the settings either way. */

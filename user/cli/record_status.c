@@ -1,5 +1,6 @@
 #include "cli/record_status.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/log.h"
@@ -113,6 +114,40 @@ static void print_kernels(const struct record_view *view)
 			   units_count(view->summary->unnamed_launches).text);
 }
 
+static void add_count(struct list *list, uint64_t count, const char *noun)
+{
+	AUTO_FREE char *nouns = must_format("%s%s", noun, plural(count));
+	if (count)
+		list_add(list, units_count(count).text, nouns);
+}
+
+static void print_devices(const struct summary *summary)
+{
+	struct list devices = { 0 }, counts = { 0 };
+	char *const *names = summary->device_names;
+	for (int first = 0, end; first < MAX_DEVICES; first = end) {
+		for (end = first + 1; end < MAX_DEVICES && names[first] && names[end] &&
+				      !strcmp(names[first], names[end]);)
+			end++;
+		AUTO_FREE char *count = must_format("%d x", end - first);
+		if (names[first])
+			list_add(&devices, count, *names[first] ? names[first] : "GPU");
+	}
+	if (*devices.text)
+		log_status("devices: %s", devices.text);
+	add_count(&counts, summary->counter_values, "counter value");
+	add_count(&counts, summary->jobs, "scheduler job");
+	add_count(&counts, summary->fence_waits, "fence wait");
+	add_count(&counts, summary->kernel_events, "other kernel event");
+	if (*counts.text)
+		log_status("also recorded: %s", counts.text);
+	if (summary->device_errors)
+		log_warning("%s Xid error%s; the first was Xid %" PRIu64 " on GPU %d",
+			    units_count(summary->device_errors).text,
+			    plural(summary->device_errors), summary->first_error.xid,
+			    summary->first_error.device);
+}
+
 static void print_losses(const struct record_view *view)
 {
 	const struct summary *summary = view->summary;
@@ -126,6 +161,14 @@ static void print_losses(const struct record_view *view)
 			   units_count(summary->losses.details).text);
 	if (summary->losses.calls || summary->losses.details)
 		log_warning("the ring was full; raise --ring-size, or write to a faster disk");
+	if (summary->losses.kernel_events)
+		log_status("lost: %s kernel event%s (the ring was half full, or a BPF program was "
+			   "running)",
+			   units_count(summary->losses.kernel_events).text,
+			   plural(summary->losses.kernel_events));
+	if (summary->counter_gaps)
+		log_status("counters were missing in %s interval%s (see the gpuobs track)",
+			   units_count(summary->counter_gaps).text, plural(summary->counter_gaps));
 	if (summary->gaps)
 		log_status("not observed: %s interval%s, %s added up (see the gpuobs track)",
 			   units_count(summary->gaps).text, plural(summary->gaps),
@@ -163,6 +206,7 @@ void record_status_summary(const struct record_view *view)
 {
 	print_calls(view);
 	print_kernels(view);
+	print_devices(view->summary);
 	print_losses(view);
 	print_stacks(view);
 	print_overhead(view);

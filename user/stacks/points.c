@@ -129,7 +129,8 @@ static bool cannot_follow_call(const struct module *module, const struct segment
 		return false;
 	for (size_t length = 2; length <= LONGEST_CALL_BYTES; length++) {
 		const uint8_t *call = code + LONGEST_CALL_BYTES - length;
-		if ((call[0] == 0xe8 && length == 5) ||
+		bool is_system_call = length == 2 && call[0] == 0x0f && call[1] == 0x05;
+		if (is_system_call || (call[0] == 0xe8 && length == 5) ||
 		    (call[0] == 0xff && indirect_call_length(call[1], call[2]) == length))
 			return false;
 	}

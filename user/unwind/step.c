@@ -138,11 +138,11 @@ enum stack_end unwind_begin(struct unwind_state *state, const struct stack_image
 			    const struct stack_copy *copy)
 {
 	*state = (struct unwind_state){ image, copy };
-	uint64_t pc;
-	if (stack_image_read(image, copy, copy->sp, &pc) != IMAGE_READ)
+	uint64_t pc = copy->pc;
+	if (!pc && stack_image_read(image, copy, copy->sp, &pc) != IMAGE_READ)
 		return STACK_UNREADABLE;
 	set_register(state, REGISTER_PC, pc);
-	set_register(state, REGISTER_SP, copy->sp + 8);
+	set_register(state, REGISTER_SP, copy->sp + (copy->pc ? 0 : 8));
 	set_register(state, REGISTER_BP, copy->bp);
 	set_register(state, REGISTER_BX, copy->bx);
 	set_register(state, REGISTER_R12, copy->r12);

@@ -11,7 +11,10 @@ struct unwind_state {
 	uint32_t known; /* A bit for each register. */
 };
 
-/* Starts in the probed function's caller. Each returns STACK_GOES_ON, or why the stack ends. */
+/*
+ * Starts in the probed function's caller, or after a system call. Each returns STACK_GOES_ON, or
+ * why the stack ends.
+ */
 enum stack_end unwind_begin(struct unwind_state *state, const struct stack_image *image,
 			    const struct stack_copy *copy);
 enum stack_end unwind_step(struct unwind_state *state, const struct unwind_row *row);

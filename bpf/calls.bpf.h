@@ -6,6 +6,8 @@
  * calls are most of the cost, so the usual path makes as few as it can, and leaves the decoding of
  * arguments to user space.
  */
+#pragma once
+
 #include "calls.h"
 #include "nesting.bpf.h"
 #include "payload.bpf.h"
@@ -13,14 +15,10 @@
 #include "ring.bpf.h"
 #include "stacks.bpf.h"
 
-char LICENSE[] SEC("license") = "Dual BSD/GPL";
-
 /* What a session program answers at entry. */
 enum { ARM_RETURN = 0, SKIP_RETURN = 1 };
 
 const volatile struct probe_spec specs[MAX_PROBES];
-
-__u32 recording; /* 0 or 1 */
 
 struct parking_place parking[PARKING_PLACES];
 
