@@ -101,6 +101,7 @@ test test-quick test-vm:
 bench:
 	$(call prepare,bench,bench-programs)
 	$(Q)$(PYTHON) -B tests/bench/run.py $(BUILD)
+	$(Q)$(PYTHON) -B tests/bench/devices.py $(BUILD)
 
 FORMATTED := $(shell find bpf examples tests user vmlinux -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
 TIDY := $(addprefix tidy/,$(filter-out $(MODULE_SOURCES),$(filter %.c %.cpp,$(FORMATTED))))
@@ -110,12 +111,13 @@ lint:
 
 lint-sources: $(TIDY) $(MODULE_TIDY)
 	$(Q)clang-format --dry-run -Werror $(FORMATTED)
-	shellcheck .ci/run scripts/* tests/vm/guest/*
+	shellcheck .ci/run scripts/* tests/standins/npu-smi tests/vm/guest/*
 	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/*.py
 
 tidy/%: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(FUSE_FLAGS)
 tidy/user/% tidy/tests/bench/floor.c: TIDY_FLAGS = $(USER_FLAGS)
+tidy/tests/standins/nvml.c: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(NVML_FLAGS)
 tidy/tests/unit/%: TIDY_FLAGS = $(USER_FLAGS) -Wno-unused-parameter
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 $(TIDY): tidy/%: $(SKELETON)

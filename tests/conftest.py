@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tools.machine_files import LIBRARIES, Machine, nvidia_gpu
 from tools.session import GPUOBS, ROOT, Session
 
 
@@ -79,3 +80,18 @@ def cuda_home():
     if not home:
         skip_outside_ci("the CUDA toolkit is not installed")
     return Path(home)
+
+
+@pytest.fixture
+def machine(session):
+    return Machine(session)
+
+
+@pytest.fixture
+def nvidia(machine):
+    """A machine with one GPU behind the NVML stand-in."""
+    if not (LIBRARIES / "libnvidia-ml.so.1").exists():
+        skip_outside_ci("nvml.h is not installed")
+    machine.with_nvml()
+    machine.values.write({"init": 0, "count": 1} | nvidia_gpu(0))
+    return machine

@@ -19,11 +19,16 @@ PRODUCT_OBJECTS := $(filter-out %/cli/main.o,$(USER_OBJECTS))
 
 UNIT_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/unit/*.c))
 WORKLOADS := $(addprefix $(T)/workloads/,steps steps-unlinked steps-static hip_kernels \
-	throwing_callbacks wedge $(if $(NVCC),kernels-static kernels-shared kernels-per-thread))
+	throwing_callbacks tracepoint_calls wedge $(if $(NVCC),kernels-static kernels-shared kernels-per-thread))
+
+NVML_HEADER := $(firstword $(wildcard build/nvml/targets/*/include/nvml.h $(CUDA_HOME)/include/nvml.h))
+NVML_FLAGS = $(if $(NVML_HEADER),-isystem $(dir $(NVML_HEADER))) -Iuser
+# In a folder of their own, so that a library path can name them alone.
+DEVICE_STANDINS := $(addprefix $(T)/devices/,libdcmi.so $(if $(NVML_HEADER),libnvidia-ml.so.1 old/libnvidia-ml.so.1))
 
 .PHONY: test-programs bench-programs
-test-programs: all $(UNIT_TESTS) $(WORKLOADS) $(BUILD)/examples/heat
-bench-programs: all $(T)/bench/calls $(T)/bench/floor
+test-programs: all $(UNIT_TESTS) $(WORKLOADS) $(DEVICE_STANDINS) $(BUILD)/examples/heat
+bench-programs: all $(T)/bench/calls $(T)/bench/floor $(DEVICE_STANDINS)
 
 # $(call compile,COMPILER AND FLAGS,LIBRARIES)
 define compile
@@ -39,6 +44,17 @@ $(T)/standins/libcuda.so.1: tests/standins/cuda_driver.c tests/standins/cuda_api
 
 $(T)/standins/libcudart.so: tests/standins/cuda_runtime.c $(T)/standins/libcuda.so.1
 	$(call compile,$(CC) $(STANDIN_FLAGS) -fno-shrink-wrap -shared,-Xlinker -soname=$(@F) $(word 2,$^))
+
+$(T)/devices/old/libnvidia-ml.so.1: NVML_FLAGS += -DOLD_DRIVER
+$(T)/devices/libnvidia-ml.so.1 $(T)/devices/old/libnvidia-ml.so.1: tests/standins/nvml.c \
+		tests/standins/values.h user/devices/nvml_abi.h
+	$(call compile,$(CC) $(STANDIN_FLAGS) $(NVML_FLAGS) -shared,-Xlinker -soname=$(@F))
+
+$(T)/devices/libdcmi.so: tests/standins/dcmi.c tests/standins/values.h
+	$(call compile,$(CC) $(STANDIN_FLAGS) -shared,-Xlinker -soname=$(@F))
+
+$(T)/workloads/tracepoint_calls: tests/workloads/tracepoint_calls.c
+	$(call compile,$(CC) $(WORKLOAD_FLAGS) $(OPTIMIZED))
 
 $(T)/workloads/steps: tests/workloads/steps.c $(STANDINS)
 	$(call compile,$(CC) $(WORKLOAD_FLAGS),$(WITH_STANDINS))

@@ -4,12 +4,14 @@ import dataclasses
 import functools
 import io
 import json
+import re
 import shutil
 import subprocess
 from collections import Counter, defaultdict
 from pathlib import Path
 
 ZSTD_BATCH_TAG = b"\xaa\x08"
+CALL_CATEGORIES = ("launch", "copy", "alloc", "free", "sync", "other")
 
 
 def read_varint(data, at):
@@ -65,6 +67,8 @@ class ShellEngine:
 
     @staticmethod
     def cell(text):
+        if re.fullmatch(r"-?\d+\.\d+", text):
+            return float(text)
         return None if text == "[NULL]" else int(text) if text.lstrip("-").isdigit() else text
 
     def close(self):
@@ -175,7 +179,7 @@ class Trace:
 
     def calls(self, category=None):
         return self.slices(
-            f"s.category = '{category}'" if category else "s.category not in ('gap', 'notice')"
+            f"s.category = '{category}'" if category else f"s.category in {CALL_CATEGORIES}"
         )
 
     def gaps(self):
