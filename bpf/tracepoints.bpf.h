@@ -1,7 +1,7 @@
 /*
  * The programs behind every kernel tracepoint. They copy the event, which user space decodes.
  *
- * Both return 1: with 0, the kernel would keep the event from perf and other tools.
+ * All return 1: with 0, the kernel would keep the event from perf and other tools.
  */
 #pragma once
 
@@ -13,10 +13,10 @@ enum { PASS_EVENT_ON = 1, GENERATIONS_CHECKED = 3 };
 
 __u16 target_slots[TARGET_SLOTS];
 
-/* One for each program. The kernel does not run a tracepoint's program inside itself. */
+/* One for each program. The kernel runs none inside itself, but may run one inside another. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 2);
+	__uint(max_entries, 3);
 	__type(key, __u32);
 	__type(value, struct tracepoint_record);
 } tracepoint_scratches SEC(".maps");
@@ -97,6 +97,16 @@ SEC("tracepoint")
 int on_tracepoint(void *event)
 {
 	struct tracepoint_record *record = copy_event(event, 0);
+	if (record)
+		send_event(record, false);
+	return PASS_EVENT_ON;
+}
+
+/* From Linux 7.2, an event of a system call can be preempted or interrupted by any other. */
+SEC("tracepoint")
+int on_system_call_tracepoint(void *event)
+{
+	struct tracepoint_record *record = copy_event(event, 2);
 	if (record)
 		send_event(record, false);
 	return PASS_EVENT_ON;

@@ -61,7 +61,10 @@ def test_910b_910c_and_310p_through_dcmi(machine, session):
     machine.values.write(
         {"init": 0, "ids": "215 3 224", "215/npus": 1, "3/npus": 2, "224/chips": 3}
         | chip("215.0", HBM_CHIP | {"processes": f"{many} {job.pid} {5 << 30}"})
-        | chip("3.0", HBM_CHIP | {"name": "Ascend910", "loads": "1 32 3 66", "pci": None})
+        | chip(
+            "3.0",
+            HBM_CHIP | {"name": "Ascend910", "load13": 66, "load3": "error -8255", "pci": None},
+        )
         | chip("3.1", HBM_CHIP | {"name": "Ascend910", "load13": None, "pci": None})
         | chip("224.0", ddr | {"ddr_v3": "44000 40000 451", "temperature": 0x7FFD})
         | chip("224.1", ddr | {"ddr_v2": "44000 451 25", "temperature": 60})
@@ -70,7 +73,9 @@ def test_910b_910c_and_310p_through_dcmi(machine, session):
     gpuobs = machine.attach(job)
     before = machine.values.wait_read("224.1/health")
     machine.values.write(chip("215.0", {"frequency7": 800, "health": 2, "load13": "error -8005"}))
-    after = machine.values.wait_read("224.1/health")
+    with machine.values.watch() as reads:
+        after = machine.values.wait_read("224.1/health")
+        assert "3.0/load3" not in reads()
     assert warnings(gpuobs.stop()) == []
 
     trace = session.trace()
@@ -86,7 +91,7 @@ def test_910b_910c_and_310p_through_dcmi(machine, session):
     of_ddr["memory_total"] = 44000 * MB
     assert [read.values_at(found[gpu], before - 500_000) for gpu in range(5)] == [
         HBM_COUNTERS,
-        HBM_COUNTERS | {"utilisation": 66, "ai_core_busy": 3, "vector_busy": 32},
+        without(HBM_COUNTERS, "ai_cpu_busy") | {"utilisation": 66},
         without(HBM_COUNTERS, "power") | {"utilisation": 2},
         of_ddr | {"memory_used": 4000 * MB, "power": 42},
         of_ddr | {"memory_used": 11000 * MB, "temperature": 60},
@@ -146,7 +151,8 @@ def test_npu_smi_takes_over_from_a_dcmi_that_is_refused(machine, session):
     machine.with_npu_smi()
     table = (TABLES / "910c.txt").read_text().replace("| 4242   ", f"| {job.pid:<7}")
     usages = (TABLES / "910c-usages.txt").read_text()
-    machine.values.write({"init": "error -8020", "info": table, "usages2": usages, "usages5": ""})
+    machine.values.write({"init": "error -8020", "info": table, "usages2": usages})
+    machine.values.write({"usages5": "Aicore Usage Rate(%) : 93\nChip ID : 1"})
     gpuobs = machine.attach(job, "--counter-period", "1ms")
     before = machine.values.wait_read("usages5", times=1)
     machine.values.write({"info": table.replace("171.4", "350.0")})
@@ -172,7 +178,8 @@ def test_npu_smi_takes_over_from_a_dcmi_that_is_refused(machine, session):
     second = without(first, "power", "vector_busy", "memory_bandwidth")
     second |= {"utilisation": 49, "ai_core_busy": 15, "memory_used": 48112 * MB, "temperature": 41}
     assert read.values_at(found[1], after) == second
-    # Its usages say nothing, so the table's AI Core stands in.
+    # The AI Core stands in where the usages have no more, but not where they have failed.
+    assert "utilisation" not in found[2]
     assert found[3]["utilisation"].values() == [93] and found[3]["health"].values() == [1]
     assert read.memory(trace)[1, job.pid].values() == [45020 * MB]
 

@@ -113,7 +113,7 @@ def test_names_globs_sizes_and_a_target(nvidia, session):
     job = session.start_ready(STEPS, "ready", "launch=200000", "ready")
     args = ["--config", "config", "-d", "1h", "--compress", "none", "--pid", str(job.pid)]
     gpuobs = nvidia.start_gpuobs(*args)
-    nvidia.values.wait_read("0/clock")
+    nvidia.values.wait_read("0/clock", times=80)
     with gpuobs.stopped():
         job.go()
         job.wait_ready()
@@ -183,6 +183,12 @@ def test_a_bad_config_is_refused_with_its_place(session, text, message):
     assert [path.name for path in session.folder.iterdir()] == ["bad"]
 
 
+def test_an_empty_config_is_pointed_out(machine):
+    assert warnings(record(machine, "", "-d", "1ms")) == [
+        "config.pbtxt is empty, so the defaults hold"
+    ]
+
+
 def test_a_config_at_the_limits_is_read(machine):
     text = "duration_ms: 1 " + "a{" * 64 + "}" * 64
     assert warnings(record(machine, text.ljust(2**20))) == [
@@ -209,6 +215,8 @@ def test_bad_options(session, args, message):
 def test_without_counters_no_library_is_loaded(nvidia, session):
     with nvidia.values.watch() as reads:
         nvidia.start_gpuobs("--counters", "none", "--", "sleep", "0.2").finish()
+        args = ["--counters", "none", "--tracepoint", "power/gpu_frequency", "--", "true"]
+        session.gpuobs(*args, env=nvidia.environment).finish(125)
         assert reads() == {}
     assert read.devices(session.trace()) == {}
 

@@ -58,15 +58,17 @@ def finish_job(machine, amd, job, gpuobs):
 )
 def test_a_library_is_restarted(nvidia, amd, fault, cause):
     job = nvidia.start_job()
+    nvidia.values.write({"0/compute": f"{job.pid} 4096"})
     gpuobs = nvidia.attach(job)
-    nvidia.values.wait_read("0/clock")
+    nvidia.values.wait_read("0/compute", times=1)
     nvidia.values.write({"0/clock": fault})
     gpuobs.wait_for_message("restarting it")
-    nvidia.values.write({"0/clock": 700})
-    after = nvidia.values.wait_read("0/clock")
+    nvidia.values.write({"0/clock": 700, "0/compute": ""})
+    after = nvidia.values.wait_read("0/compute", times=2)
     trace, [found] = finish_job(nvidia, amd, job, gpuobs)
     assert warnings(gpuobs) == [f"NVML counters: {cause}; restarting it"]
     assert len(read.devices(trace)) == 2
+    assert read.memory(trace)[0, job.pid].values() == [4096, 0]
     [gap] = read.counter_gaps(trace)
     (_, old), (restart, new) = found["clock"].steps()
     assert (old, new) == (1980, 700) and cause in gap.name
@@ -127,6 +129,12 @@ def test_npu_smi_that_goes_wrong_in_every_way(machine, amd):
     assert [gpu["power"].values() for gpu in found] == [[97.3], [102]]
     assert len([gap for gap in read.counter_gaps(trace) if "not listed" in gap.name]) == 2
     assert not (machine.values.root / "overlaps").exists()
+
+
+def test_npu_smi_that_cannot_load_is_not_taken_for_absent(machine):
+    machine.programs.write({"npu-smi": "#!/bin/sh\nexit 127\n"})
+    (machine.programs.root / "npu-smi").chmod(0o755)
+    machine.attach(machine.start_job()).wait_for_message("npu-smi has failed with status 127")
 
 
 def test_a_file_that_blocks_holds_up_no_other_back_end(nvidia, amd):

@@ -209,22 +209,29 @@ def test_mig_instances_are_devices_and_a_handle_may_be_reused(nvidia, session):
 
 def test_a_suspended_gpu_is_left_asleep(nvidia, session):
     device = nvidia.add_pci_device("0000:3b:00.0", "nvidia", 0x10DE)
+    nvidia.values.write({"0/gpm": "1 2 3 4 5"})
     device.write({"power/runtime_status": "suspended\n"})
     with nvidia.values.watch() as reads:
         gpuobs = nvidia.attach(nvidia.start_job())
         device.wait_read("power/runtime_status")
         assert reads() == {}
     device.write({"power/runtime_status": "active\n"})
-    nvidia.values.wait_read("0/clock")
+    nvidia.values.wait_read("0/gpm", times=2)
     device.write({"power/runtime_status": "suspended\n"})
     asleep = device.wait_read("power/runtime_status", times=10)
     with nvidia.values.watch() as reads:
         device.wait_read("power/runtime_status", times=30)
         assert [name for name in reads() if name.startswith("0/")] == []
+    woken = now_ns()
+    device.write({"power/runtime_status": "active\n"})
+    nvidia.values.wait_read("0/gpm", times=1)
     [warning] = warnings(gpuobs.stop())
-    assert "starting NVML would wake it" in warning
+    assert "0000:3b:00.0 is suspended, since starting NVML would wake it" in warning
 
     trace = session.trace()
-    [gap] = read.counter_gaps(trace)
-    assert gap.args["reason"] == "GPU 0 is suspended" and gap.ts < asleep < gap.ts + gap.dur
-    assert read.counters(trace)[0]["clock"][-1][0] < gap.ts
+    assert [device[0] for device in read.devices(trace).values()] == ["NVIDIA H100 80GB HBM3"]
+    first, gap = read.counter_gaps(trace)
+    assert first.args["reason"] == gap.args["reason"] == "GPU 0 is suspended"
+    assert first.ts + first.dur < gap.ts < asleep < woken - 500_000 < gap.ts + gap.dur
+    for series in read.counters(trace)[0].values():
+        assert not any(gap.ts + 1e6 < ts < woken - 1e6 for ts, _ in series)

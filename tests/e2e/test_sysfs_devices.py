@@ -73,7 +73,7 @@ def gpu_metrics(revision, ticks=(0,) * 6, link_kib=0):
         (clock, "H", 2100) if revision == 3 else (clock, "HH", 2000, 2200),
         (memory_clock, "H", 1300),
         (4 if revision == 3 else None, "H", 58),
-        (112 if revision == 3 else None, "Q", 1 << 36),
+        (112 if revision == 3 else None, "Q", 1 << 36 | 1 << 1),
     ):
         if offset is not None:
             struct.pack_into("<" + layout, data, offset, *values)
@@ -86,7 +86,8 @@ def test_amd_through_hwmon_and_never_while_it_is_suspended(machine, session):
         device.write(AMD_FILES | changes)
         return device
 
-    radeon = add(0, {"product_name": "Radeon Pro W7900\n"})
+    no_power = gpu_metrics(3)[:4] + b"\xff" * 18 + bytes(2) + b"\xff" * 96
+    radeon = add(0, {"product_name": "Radeon Pro W7900\n", "gpu_metrics": no_power})
     unreadable = {HWMON + name: None for name in ("freq1_input", "power1_average", "temp1_input")}
     unreadable |= {"mem_busy_percent": "", "gpu_busy_percent": "busy\n", HWMON + "fan1_input": "-1"}
     unreadable |= {"pp_dpm_sclk": "0: 500Mhz\n1: 800Mhz *\n2: 2100Mhz\n"}
@@ -140,7 +141,7 @@ def test_each_version_of_gpu_metrics(machine, session):
         wanted |= {"power": 500 + revision, "hotspot_temperature": 81, "memory_temperature": 69}
         wanted |= {"temperature": 58} if revision == 3 else {"temperature": 81, "energy": 1.5}
         if revision in (3, 6, 7, 8):
-            shares = (0, 100, 0) if revision == 3 else (25, 50, 1)
+            shares = (100, 0, 0) if revision == 3 else (25, 50, 1)
             wanted |= zip((f"throttled_by_{k}" for k in ("power", "heat", "hardware")), shares)
         if revision > 3:
             assert found[gpu].pop("link_received").integral() == pytest.approx(1400 << 10)
@@ -250,6 +251,11 @@ def test_fdinfo_counts_each_client_once(machine, session):
     device.write({"power/runtime_status": "suspended\n"})
     job = session.start(sys.executable, "-c", HOLDER, *[nodes[0]] * 3, *nodes[1:])
     child = job.wait_ready()
+    # The second node is a partition's, and KFD knows that GPU too, but not this work on it.
+    machine.sysfs.write({"dev/char/226:201/device": (machine.sysfs / "platform/xcp_0").root})
+    kfd = machine.sysfs / "class/kfd/kfd"
+    kfd.write({"topology/nodes/1/gpu_id": 5, "topology/nodes/1/properties": "location_id 512\n"})
+    (kfd / f"proc/{min(job.pid, child)}").write({"vram_5": 0, "sdma_5": 0})
 
     def i915(client, render_ns, video_ns=0):
         return (
@@ -261,7 +267,8 @@ def test_fdinfo_counts_each_client_once(machine, session):
 
     def xe(cycles, total):
         return (
-            "drm-driver:\txe\ndrm-client-id:\t1\ndrm-resident-vram0:\t300 KiB\n"
+            "drm-driver:\txe\ndrm-pdev:\t0000:02:00.0\n"
+            "drm-client-id:\t1\ndrm-resident-vram0:\t300 KiB\n"
             f"drm-resident-gtt:\t512\ndrm-cycles-rcs:\t{cycles}\ndrm-total-cycles-rcs:\t{total}\n"
         )
 
@@ -282,9 +289,12 @@ def test_fdinfo_counts_each_client_once(machine, session):
     trace = session.trace()
     first = min(job.pid, child)
     assert len(read.devices(trace)) == 3
-    assert read.values(read.memory(trace)) == {(0, first): [4 << 20], (1, first): [300 << 10]}
+    used = {key: series.values()[-1] for key, series in read.memory(trace).items()}
+    assert used == {(0, first): 4 << 20, (1, first): 300 << 10}
+    assert read.memory(trace)[1, first].values() in ([300 << 10], [0, 300 << 10])
     found = {name: series for (_, name), series in read.process_counters(trace).items()}
     assert {pid for pid, _ in read.process_counters(trace)} == {first}
+    assert found.pop("GPU 1 process_utilisation sdma").values() == [0]
     assert found.pop("GPU 1 process_host_memory").values() == [512]
     assert found.pop("GPU 1 process_utilisation rcs")[0][1] == 25
     assert {name: series.integral() / 100 for name, series in found.items()} == {

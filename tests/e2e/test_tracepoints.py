@@ -19,6 +19,7 @@ CALLS = WORKLOADS / "tracepoint_calls"
 IN_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
 # With a first argument that is no handle, each fails at once.
 QUEUE, RUN, DONE, WAIT, WOKEN = 333, 208, 209, 242, 243
+MQ_UNLINK = 241
 NAMES = {QUEUE: "io_pgetevents", RUN: "io_getevents", DONE: "io_submit"}
 NAMES |= {WAIT: "mq_timedsend", WOKEN: "mq_timedreceive"}
 JOB = ["u64 fence", "u64 entity", "char name[8]", "u64 hw_job_count"]
@@ -168,6 +169,58 @@ def test_events_that_were_lost_leave_marked_spans(machine, session):
         "seqno": 2,
     }
     assert trace.callsite_ids == {}
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_jobs_that_end_out_of_order(machine, session, gpus):
+    """On one ring, the first one's end was lost. But two GPUs have a ring of that name each."""
+    stand_in(machine, EVENTS)
+    machine.sysfs.write({f"class/drm/renderD{128 + gpu}/dev": "" for gpu in range(gpus)})
+    jobs = [call(RUN, 0xA0, 1, "gfx", 1), call(RUN, 0xB0, 2, "gfx", 2), call(DONE, 0xB0)]
+    killed = f"{CALLS} {call(QUEUE, 0xC0, 3, 'gfx')} >/dev/null; sleep 1.6"
+    _, times = record(machine, "-c", f"{CALLS} {' '.join(jobs)}; {killed}", program="sh")
+    trace = session.trace()
+    first, second = trace.calls("job_running")
+    assert (first.dur == -1, "incomplete" in first.args) == (gpus == 2, gpus == 1)
+    assert within(second.ts, times[1]) and within(second.ts + second.dur, times[2])
+    [orphan] = trace.calls("job_queued")
+    assert orphan.args["incomplete"] == "its process ended first"
+
+
+def test_later_events_do_not_take_the_room_of_calls_that_wait_for_names(machine, session):
+    script = f"{WORKLOADS}/steps kernel=k launch=20; {CALLS} {call(QUEUE, 1, 0, 0, 0, 0, 0, 3000)}"
+    args = ["--max-size", "64K", "--compress", "none", "--tracepoint", "sys_enter_io_pgetevents"]
+    gpuobs, _ = record(machine, "-c", "exec >/dev/null; " + script, args=args, program="sh")
+    assert "stopped at --max-size" in gpuobs.stderr
+    trace = session.trace()
+    assert trace.counts("launch") == {"k": 20} and read.kernel_events(
+        trace, "sys_enter_io_pgetevents"
+    )
+    assert trace.functions(trace.calls()[0])[0] == "launch_loop"
+
+
+def test_an_event_that_interrupts_a_system_calls_leaves_it_whole(machine, session):
+    args = [
+        "--tracepoint",
+        "sys_enter_io_pgetevents,timer/hrtimer_expire_entry",
+        "--ring-size",
+        "128M",
+    ]
+    script = f"{CALLS} {call(QUEUE, 1, 2, 3, 4, 5, 6, 200_000)} >/dev/null"
+    record(machine, "-c", script, args=args, program="sh")
+    assert (
+        session.trace(may_have_losses=True).rows(
+            """select count(*), count(distinct arg_set_id) from ftrace_event
+           where name = 'sys_enter_io_pgetevents'"""
+        )
+        == [(200_000, 1)]
+    )
+
+
+def test_a_field_that_the_kernel_withholds_is_absent(machine, session):
+    record(machine, call(MQ_UNLINK, 0), args=["--tracepoint", "sys_enter_mq_unlink"])
+    [(_, _, fields)] = read.kernel_events(session.trace(), "sys_enter_mq_unlink")
+    assert fields == {"__syscall_nr": MQ_UNLINK, "u_name": 0}
 
 
 def test_a_strangers_jobs_count_but_not_its_waits(machine, session):

@@ -113,9 +113,11 @@ static int get_hbm(struct folder folder, void *info)
 	return FILL(folder, "hbm", info, { 0, 8 }, { 8, 4 }, { 16, 8 }, { 24, 4 }, { 28, 4 });
 }
 
+/* As the real one does where the firmware lacks it. */
 static int get_loads(struct folder folder, void *info)
 {
-	return FILL(folder, "loads", info, { 0, 4 }, { 4, 4 }, { 8, 4 }, { 12, 4 });
+	memset(info, 0, 48);
+	return 0;
 }
 
 /* The value lists a pid and its bytes for each process. It takes no capacity. */

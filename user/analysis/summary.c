@@ -52,8 +52,11 @@ static void end_gap(struct summary *summary, uint64_t id, uint64_t end_ns)
 static void add_device_event(struct summary *summary, const struct event *event)
 {
 	if (event->kind == EVENT_DEVICE) {
+		/* Without such as " (card 0, chip 1)", so that equal models count together. */
+		const char *name = event->device->name, *place = strstr(name, " (");
 		free(summary->device_names[event->device->device]);
-		summary->device_names[event->device->device] = must_strdup(event->device->name);
+		summary->device_names[event->device->device] = must_format(
+			"%.*s", (int)(place ? (size_t)(place - name) : strlen(name)), name);
 	}
 	if (event->kind == EVENT_DEVICE_ERROR && !summary->device_errors++)
 		summary->first_error = (struct device_error){ event->device_error->device,

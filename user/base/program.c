@@ -9,10 +9,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/units.h"
 #include "base/vector.h"
 
-enum { MAX_OUTPUT_BYTES = 1 << 20, READ_BYTES = 1 << 16, EXIT_NOT_FOUND = 127 };
+enum { MAX_OUTPUT_BYTES = 1 << 20, READ_BYTES = 1 << 16 };
 
 /* Returns false if it has gone on for too long, or said too much. */
 static bool read_to_end(int fd, uint64_t deadline_ns, byte_vector *output)
@@ -35,28 +36,43 @@ static struct error *judge(const char *name, int status)
 {
 	if (WIFSIGNALED(status))
 		return error_create("%s has crashed (%s)", name, strsignal(WTERMSIG(status)));
-	if (WEXITSTATUS(status) == EXIT_NOT_FOUND)
-		return error_errno(ENOENT, "%s", name);
 	return WEXITSTATUS(status)
 		       ? error_create("%s has failed with status %d", name, WEXITSTATUS(status))
 		       : NULL;
 }
 
-struct error *program_read_output(char *const *argv, uint64_t timeout_ns, char **output_out)
+/* A status of 127 would not tell a missing program from one that misses a library. */
+static struct error *start(char *const *argv, int output_fd, int *pid_out)
 {
-	int fds[2];
+	int fds[2], code = 0;
 	if (pipe2(fds, O_CLOEXEC))
 		return error_errno(errno, "pipe");
 	AUTO_CLOSE int read_fd = fds[0], write_fd = fds[1];
-	int pid = fork();
-	if (pid < 0)
+	if ((*pid_out = fork()) < 0)
 		return error_errno(errno, "fork");
-	if (!pid) {
+	if (!*pid_out) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		dup2(write_fd, STDOUT_FILENO);
+		dup2(output_fd, STDOUT_FILENO);
 		execvp(argv[0], argv);
-		_exit(errno == ENOENT ? EXIT_NOT_FOUND : 1);
+		file_write_all(write_fd, &(int){ errno }, sizeof(int));
+		_exit(1);
 	}
+	close_indirect(&write_fd);
+	if (read(read_fd, &code, sizeof(code)) <= 0)
+		return NULL;
+	waitpid(*pid_out, NULL, 0);
+	return error_errno(code, "cannot run %s", argv[0]);
+}
+
+struct error *program_read_output(char *const *argv, uint64_t timeout_ns, char **output_out)
+{
+	int fds[2], pid = 0;
+	if (pipe2(fds, O_CLOEXEC))
+		return error_errno(errno, "pipe");
+	AUTO_CLOSE int read_fd = fds[0], write_fd = fds[1];
+	struct error *err = start(argv, write_fd, &pid);
+	if (err)
+		return err;
 	close_indirect(&write_fd);
 
 	uint64_t deadline_ns = clock_now_ns() + timeout_ns;
@@ -72,11 +88,11 @@ struct error *program_read_output(char *const *argv, uint64_t timeout_ns, char *
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);
 	}
-	struct error *err = has_ended ? judge(argv[0], status)
-			    : output.count >= MAX_OUTPUT_BYTES
-				    ? error_create("%s prints without end", argv[0])
-				    : error_create("%s has not ended within %s", argv[0],
-						   units_duration(timeout_ns).text);
+	err = has_ended ? judge(argv[0], status)
+	      : output.count >= MAX_OUTPUT_BYTES
+		      ? error_create("%s prints without end", argv[0])
+		      : error_create("%s has not ended within %s", argv[0],
+				     units_duration(timeout_ns).text);
 	vector_push(&output, '\0');
 	*output_out = output.items;
 	return err;

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "base/log.h"
+#include "devices/sysfs.h"
 
 /* Where the kernel lacks these, polling gives the same events. */
 static const struct {
@@ -29,7 +30,7 @@ struct device_capture {
 /* Returns true if the pattern names an event that polling gives too. */
 static bool poll_instead(struct device_capture *capture, const char *pattern, bool is_missing)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(polled); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(polled) && !capture->options->forbids_polling; i++) {
 		const char *path = polled[i].path;
 		if (fnmatch(pattern, strchr(pattern, '/') ? path : strchr(path, '/') + 1, 0))
 			continue;
@@ -91,6 +92,8 @@ struct error *device_capture_create(const struct device_capture_options *options
 	capture->decoder = (struct decoder){
 		&capture->tracepoints, capture->registry, sink, devices->sysfs, { sink }
 	};
+	capture->decoder.has_one_gpu =
+		sysfs_count_matches(devices->sysfs, "class/drm/renderD*") <= 1;
 	struct error *err = find_tracepoints(capture);
 	if (!err)
 		capture->monitor = monitor_create(&(struct monitor_options){
@@ -127,7 +130,9 @@ struct error *device_capture_attach(struct device_capture *capture, const struct
 		bool takes_stack = programs->takes_stacks && tracepoint_takes_stack(tracepoint);
 		struct error *err = tracepoint_attach(&capture->tracepoints, i,
 						      takes_stack ? programs->tracepoint_stack_fd
-								  : programs->tracepoint_fd);
+						      : tracepoint->format.is_of_system_call
+							      ? programs->system_call_fd
+							      : programs->tracepoint_fd);
 		if (err)
 			err = error_wrap(err, "tracepoint %s", tracepoint->format.path);
 		if (err && i < capture->required_count)

@@ -12,7 +12,7 @@ struct device_options {
 	uint64_t period_ns;
 	struct counter_selection selection;
 	uint64_t expected_counters; /* Each that no device has gets a warning. */
-	bool expects_any_counter;
+	bool expects_any_counter, forbids_polling;
 	bool has_default_tracepoints;
 	/* One that the kernel lacks is an error if it is required, and else a warning. */
 	text_vector required_tracepoints, optional_tracepoints;

@@ -75,6 +75,8 @@ static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 	bpf_program__set_autoload(skeleton->progs.on_session, method == ATTACH_SESSION);
 	bpf_program__set_autoload(skeleton->progs.on_return, method != ATTACH_SESSION);
 	bpf_program__set_autoload(skeleton->progs.on_tracepoint, options->has_tracepoints);
+	bpf_program__set_autoload(skeleton->progs.on_system_call_tracepoint,
+				  options->has_tracepoints);
 	bpf_program__set_autoload(skeleton->progs.on_tracepoint_with_stack,
 				  options->has_tracepoint_stacks);
 	if (method == ATTACH_SINGLE)
@@ -118,6 +120,7 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.python_fd = bpf_map__fd(skeleton->maps.python_processes),
 		.tracepoint_fd = bpf_program__fd(skeleton->progs.on_tracepoint),
 		.tracepoint_stack_fd = bpf_program__fd(skeleton->progs.on_tracepoint_with_stack),
+		.system_call_fd = bpf_program__fd(skeleton->progs.on_system_call_tracepoint),
 		.ring_bytes = options->ring_bytes,
 		.takes_stacks = options->stack_period,
 		.own_exec_id = skeleton->bss->own_exec_id,
@@ -158,5 +161,6 @@ __u64 programs_count_skipped_runs(const struct programs *programs)
 
 __u64 programs_count_skipped_tracepoints(const struct programs *programs)
 {
-	return count_misses(programs->tracepoint_fd) + count_misses(programs->tracepoint_stack_fd);
+	return count_misses(programs->tracepoint_fd) + count_misses(programs->tracepoint_stack_fd) +
+	       count_misses(programs->system_call_fd);
 }

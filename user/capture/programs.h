@@ -30,7 +30,7 @@ struct program_options {
 struct programs {
 	enum attach_method method;
 	int session_fd, entry_fd, return_fd, lock_walk_fd, ring_fd, python_fd;
-	int tracepoint_fd, tracepoint_stack_fd;
+	int tracepoint_fd, tracepoint_stack_fd, system_call_fd;
 	size_t ring_bytes;
 	bool takes_stacks;
 	uint32_t own_exec_id; /* The kernel's count of gpuobs's execs, which a child inherits. */

@@ -17,7 +17,7 @@
 /* For a program that was running when the probes were switched off. */
 #define LAST_RECORDS_NS (2 * NS_PER_MS)
 
-enum { MAX_LAST_DRAINS = 50 };
+enum { MAX_LAST_DRAINS = 50, ROOM_FOR_NAMES_BYTES = 2 << 20 };
 
 struct recorder {
 	struct recorder_options options;
@@ -38,6 +38,7 @@ struct recorder {
 	size_t changes_applied;
 	uint64_t drain_until_ns;
 	bool is_watcher_behind, have_targets_changed;
+	bool is_held_up; /* The last drain has left a tracepoint in the ring. */
 
 	uint64_t start_ns, end_ns; /* The end is 0 while it records. */
 	atomic_bool is_synced;	   /* At least once. */
@@ -134,9 +135,33 @@ static bool sink_is_done(const struct recorder *recorder)
 	return recorder->options.sink_is_done(recorder->options.sink.state);
 }
 
+/* What has not reached a sink that is done lies after the end. */
+static void end_by(struct recorder *recorder, uint64_t time_ns)
+{
+	recorder->end_ns = recorder->end_ns ? MIN(recorder->end_ns, time_ns) : time_ns;
+}
+
+static void advance_queue(struct recorder *recorder, uint64_t overdue_ns)
+{
+	naming_queue_advance(&recorder->queue, overdue_ns);
+	if (recorder->queue.dropped_since_ns)
+		end_by(recorder, recorder->queue.dropped_since_ns);
+}
+
+/* Device events do not wait for names, and must not take the room of earlier calls that do. */
+static bool must_devices_wait(const struct recorder *recorder)
+{
+	const struct naming_queue *queue = &recorder->queue;
+	return !naming_queue_is_empty(queue) &&
+	       recorder->options.sink_room(recorder->options.sink.state) <
+		       ROOM_FOR_NAMES_BYTES + queue->words.count * sizeof(uint64_t);
+}
+
 static void pass_device_event(void *context, const struct event *event)
 {
-	const struct recorder *recorder = context;
+	struct recorder *recorder = context;
+	if (must_devices_wait(recorder))
+		advance_queue(recorder, UINT64_MAX);
 	if (!sink_is_done(recorder))
 		sink_emit(&recorder->options.sink, *event);
 }
@@ -241,26 +266,13 @@ static void apply_changes(struct recorder *recorder, uint64_t until_ns)
 		if (change->time_ns > until_ns)
 			break;
 		/* While its last values are still a target's. */
-		if (change->kind == CHANGE_EXIT)
+		if (change->kind == CHANGE_EXIT && !must_devices_wait(recorder))
 			monitor_drain(device_capture_monitor(recorder->devices));
 		correlator_add_change(recorder->correlator, change);
 		recorder->have_targets_changed |=
 			change->kind == CHANGE_START || change->kind == CHANGE_EXIT;
 		change_deinit(change);
 	}
-}
-
-/* What has not reached a sink that is done lies after the end. */
-static void end_by(struct recorder *recorder, uint64_t time_ns)
-{
-	recorder->end_ns = recorder->end_ns ? MIN(recorder->end_ns, time_ns) : time_ns;
-}
-
-static void advance_queue(struct recorder *recorder, uint64_t overdue_ns)
-{
-	naming_queue_advance(&recorder->queue, overdue_ns);
-	if (recorder->queue.dropped_since_ns)
-		end_by(recorder, recorder->queue.dropped_since_ns);
 }
 
 static bool take_record(void *context, const struct record_header *record, size_t size)
@@ -271,6 +283,10 @@ static bool take_record(void *context, const struct record_header *record, size_
 		return false;
 	}
 	if (record->time_ns > recorder->drain_until_ns)
+		return false;
+	recorder->is_held_up = record->type == RECORD_TRACEPOINT && !recorder->end_ns &&
+			       must_devices_wait(recorder);
+	if (recorder->is_held_up)
 		return false;
 	apply_changes(recorder, record->time_ns);
 	struct kernel_call call;
@@ -298,7 +314,8 @@ static void drain_counters(struct recorder *recorder)
 		vector_deinit(&pids);
 	}
 	recorder->have_targets_changed = false;
-	monitor_drain_if_due(monitor);
+	if (!must_devices_wait(recorder))
+		monitor_drain_if_due(monitor);
 }
 
 void recorder_drain(struct recorder *recorder)
@@ -312,7 +329,10 @@ void recorder_drain(struct recorder *recorder)
 			recorder->is_watcher_behind ? CHANGES_TIMEOUT_NS : CHANGES_PATIENCE_NS);
 	mailbox_collect(&recorder->change_mail, &recorder->changes);
 
-	bool caught_up = !has_records || ring_drain(recorder->proven.ring, take_record, recorder);
+	recorder->is_held_up = false;
+	bool caught_up =
+		!has_records ||
+		(ring_drain(recorder->proven.ring, take_record, recorder) && !recorder->is_held_up);
 	if (caught_up && !sink_is_done(recorder)) {
 		apply_changes(recorder, recorder->drain_until_ns);
 		correlator_collect_parked(recorder->correlator, recorder->drain_until_ns);
@@ -349,6 +369,9 @@ void recorder_checkpoint(struct recorder *recorder)
 		gaps_end(&recorder->gaps, &recorder->start_gap_id, clock_now_ns());
 	correlator_report_held(recorder->correlator, recorder->drain_until_ns - HELD_CALL_NS);
 	device_capture_check_expected(recorder->devices, false);
+	if (!recorder->is_held_up)
+		jobs_drop_orphans(&device_capture_decoder(recorder->devices)->jobs,
+				  recorder->drain_until_ns);
 	report_losses(recorder);
 	emit_gaps(recorder);
 }
@@ -358,6 +381,8 @@ void recorder_stop(struct recorder *recorder)
 	*recorder->proven.programs->recording = false;
 	if (!recorder->end_ns)
 		recorder->end_ns = clock_now_ns();
+	if (must_devices_wait(recorder))
+		symbolizer_sync(recorder->symbolizer, NAMES_TIMEOUT_NS);
 	for (int tries = 0; tries < MAX_LAST_DRAINS; tries++) {
 		clock_sleep(LAST_RECORDS_NS);
 		recorder_drain(recorder);

@@ -33,6 +33,7 @@ struct recorder_options {
 	struct sink sink;
 	/* Once this returns true, the sink gets only what closes the recording. */
 	bool (*sink_is_done)(void *sink_state);
+	uint64_t (*sink_room)(void *sink_state); /* In bytes. */
 };
 
 /*

@@ -86,6 +86,7 @@ void device_settings_complete(struct record_settings *settings, const struct tra
 	}
 	devices->selection.polls_frequency = devices->selection.polls_memory =
 		!config->has_sources && devices->selection.counters;
+	devices->forbids_polling = settings->has_counter_list && !devices->selection.counters;
 	devices->has_default_tracepoints =
 		!config->has_sources && !settings->omits_default_tracepoints;
 	devices->expects_any_counter =

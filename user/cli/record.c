@@ -54,6 +54,11 @@ static bool writer_is_done(void *state)
 	return trace_writer_is_done(((struct recording *)state)->writer);
 }
 
+static uint64_t writer_room(void *state)
+{
+	return trace_writer_room(((struct recording *)state)->writer);
+}
+
 static struct record_view view_of(const struct recording *recording)
 {
 	return (struct record_view){ &recording->settings, &recording->summary,
@@ -121,6 +126,7 @@ static struct error *prepare(struct recording *recording)
 	options.holds_first_pid = settings->command;
 	options.sink = (struct sink){ consume, recording };
 	options.sink_is_done = writer_is_done;
+	options.sink_room = writer_room;
 	err = output_file_create(settings->output_path, &recording->file);
 	if (!err)
 		err = trace_writer_create(recording->file, settings->compression,

@@ -5,7 +5,10 @@
 #include "base/cursor.h"
 #include "base/memory.h"
 
-enum { LINKS = 8 };
+/* RDNA 3 and 4 set this bit even when they are cold. */
+#define HOTSPOT_REASON (1ULL << 36)
+
+enum { LINKS = 8, HOT_CELSIUS = 95 };
 
 /* The offsets in format 1. No version is a prefix of another. 0 stands for no such field. */
 static const struct layout {
@@ -87,11 +90,15 @@ struct amdgpu_metrics amdgpu_metrics_decode(const uint8_t *bytes, size_t size)
 	metrics.link_written_bytes = sum(bytes, at->links, 8, LINKS, LINKS, &known) * 1024;
 	metrics.clock_mhz = sum(bytes, at->clock, 2, 0, at->clock_count, &known);
 	metrics.clock_mhz /= (double)MAX(known, 1);
+	/* The second die of an MI250 has no sensor. */
+	metrics.watts = metrics.watts > 0 ? metrics.watts : NAN;
+
+	uint64_t reasons = at->common_reasons ? bits_at(bytes, at->common_reasons, 8) : 0;
+	if (!(metrics.hotspot_celsius >= HOT_CELSIUS))
+		reasons &= ~HOTSPOT_REASON;
 	bool has_reasons = !isnan(item(bytes, at->common_reasons, 8, 0));
 	for (int kind = 0; kind < THROTTLE_KINDS; kind++)
 		metrics.is_throttled[kind] =
-			has_reasons ? (double)((bits_at(bytes, at->common_reasons, 8) &
-						reason_masks[kind]) != 0)
-				    : NAN;
+			has_reasons ? (double)((reasons & reason_masks[kind]) != 0) : NAN;
 	return metrics;
 }

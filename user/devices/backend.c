@@ -4,8 +4,8 @@
 #include <string.h>
 
 const struct backend *const backends[BACKEND_COUNT] = {
-	&nvml_backend, &amdgpu_backend,	 &kfd_backend,	  &intel_backend,
-	&dcmi_backend, &devfreq_backend, &fdinfo_backend,
+	&nvml_backend,	  &amdgpu_backend, &intel_backend, &dcmi_backend,
+	&devfreq_backend, &fdinfo_backend, &kfd_backend,
 };
 
 const struct backend *backend_named(const char *name)

@@ -16,6 +16,8 @@ enum {
 	/* Structures have grown under unchanged names. */
 	SPARE_BYTES = 1024,
 
+	DCMI_BAD_ARGUMENT = -8001,
+	DCMI_NOT_IN_CONTAINER = -8013,
 	DCMI_HELD = -8020,
 	DCMI_UNSUPPORTED = -8255,
 	DCMI_NPU = 0,
@@ -55,9 +57,7 @@ union answer {
 		uint64_t total_mb;
 		uint32_t mhz, used_percent;
 	} ddr_v2;
-	struct {
-		uint32_t cube, vector, ai_core, npu;
-	} loads;
+
 	char spare[SPARE_BYTES];
 };
 
@@ -71,11 +71,11 @@ enum query {
 	CHIP_INFO,
 	PCI_INFO,
 	LOAD,
-	ALL_LOADS,
 	HBM,
 	DDR_V3,
 	DDR_V2,
 	POWER,
+	CARD_POWER,
 	TEMPERATURE,
 	FREQUENCY,
 	HEALTH,
@@ -89,7 +89,6 @@ static const struct {
 	[CHIP_INFO] = { "chip_info", "chip_info" },
 	[PCI_INFO] = { "pcie_info_v2", "pcie_info" },
 	[LOAD] = { "utilization_rate", "utilization_rate" },
-	[ALL_LOADS] = { "multi_utilization_rate", "multi_utilization_rate" },
 	[HBM] = { "hbm_info", "hbm_info" },
 	[DDR_V3] = { "memory_info_v3" },
 	[DDR_V2] = { "memory_info_v2" },
@@ -103,14 +102,14 @@ static const struct {
 struct chip {
 	int card, index; /* On the 950, the card is the id. */
 	int device;
-	bool has_npu_load, has_hbm;
+	bool has_hbm;
+	uint32_t refused_types[QUERIES];
 };
 
 struct dcmi {
 	void *library;
 	bool has_flat_ids;
 	void *queries[QUERIES];
-	int (*card_power)(int card, union answer *);
 	VECTOR(struct chip) chips;
 	uint64_t processes_due_ns;
 };
@@ -123,22 +122,40 @@ struct dcmi {
 		 : ((int (*)(int, int, first_type, second_type))(dcmi)->queries[query])(           \
 			   (chip)->card, (chip)->index, __VA_ARGS__))
 
-static bool ask(const struct dcmi *dcmi, const struct chip *chip, enum query query,
-		union answer *answer)
+/* DCMI writes each refusal to the system's log, so no question is put again after one. */
+static bool note_result(struct chip *chip, enum query query, int type, int result)
+{
+	if (result == DCMI_UNSUPPORTED || result == DCMI_BAD_ARGUMENT ||
+	    result == DCMI_NOT_IN_CONTAINER)
+		chip->refused_types[query] |= 1U << type;
+	return !result;
+}
+
+static bool is_refused(const struct chip *chip, enum query query, int type)
+{
+	return chip->refused_types[query] >> type & 1;
+}
+
+static bool ask(const struct dcmi *dcmi, struct chip *chip, enum query query, union answer *answer)
 {
 	memset(answer, 0, sizeof(*answer));
 	void *function = dcmi->queries[query];
-	return function &&
-	       !(dcmi->has_flat_ids
-			 ? ((int (*)(int, void *))function)(chip->card, answer)
-			 : ((int (*)(int, int, void *))function)(chip->card, chip->index, answer));
+	if (!function || is_refused(chip, query, 0))
+		return false;
+	bool has_one_id = dcmi->has_flat_ids || query == CARD_POWER;
+	return note_result(chip, query, 0,
+			   has_one_id ? ((int (*)(int, void *))function)(chip->card, answer)
+				      : ((int (*)(int, int, void *))function)(chip->card,
+									      chip->index, answer));
 }
 
-static double ask_by_type(const struct dcmi *dcmi, const struct chip *chip, enum query query,
-			  int type)
+static double ask_by_type(const struct dcmi *dcmi, struct chip *chip, enum query query, int type)
 {
 	uint32_t value = 0;
-	return CALL_WITH(dcmi, chip, query, int, uint32_t *, type, &value) ? NAN : (double)value;
+	bool is_read = !is_refused(chip, query, type) &&
+		       note_result(chip, query, type,
+				   CALL_WITH(dcmi, chip, query, int, uint32_t *, type, &value));
+	return is_read ? (double)value : NAN;
 }
 
 static void add_chip(struct dcmi *dcmi, struct readings *readings, int card, int index)
@@ -206,7 +223,7 @@ static void resolve_queries(struct dcmi *dcmi)
 		dcmi->queries[query] = name ? dlsym(dcmi->library, symbol) : NULL;
 	}
 	if (!dcmi->has_flat_ids)
-		VENDOR_RESOLVE(dcmi->library, dcmi->card_power, "dcmi_mcu_get_power_info");
+		dcmi->queries[CARD_POWER] = dlsym(dcmi->library, "dcmi_mcu_get_power_info");
 	else if (!dcmi->queries[PROCESSES])
 		dcmi->queries[PROCESSES] = dlsym(dcmi->library, "dcmiv2_get_device_resource_info");
 }
@@ -253,23 +270,18 @@ static struct error *open_dcmi(const struct backend_options *options, struct rea
 	return dcmi->chips.count ? NULL : backend_absent();
 }
 
+/* One by one: where it is unsupported, the call for all loads succeeds with zeros. */
 static void put_loads(const struct dcmi *dcmi, struct readings *readings, struct chip *chip)
 {
 	if (!readings_want_any(readings, COUNTER_BIT(COUNTER_UTILISATION) |
-						 COUNTER_BIT(COUNTER_AI_CORE_BUSY) |
-						 COUNTER_BIT(COUNTER_VECTOR_BUSY)))
+						 COUNTER_BIT(COUNTER_AI_CORE_BUSY)))
 		return;
-	union answer all;
-	bool has_all = ask(dcmi, chip, ALL_LOADS, &all);
-	double ai_core = has_all ? all.loads.ai_core : ask_by_type(dcmi, chip, LOAD, LOAD_AI_CORE);
-	double vector = has_all ? all.loads.vector : ask_by_type(dcmi, chip, LOAD, LOAD_VECTOR);
-	double npu = has_all ? all.loads.npu : ask_by_type(dcmi, chip, LOAD, LOAD_NPU);
-	/* The two differ widely, so one stands in for the other only where that never was. */
-	chip->has_npu_load = chip->has_npu_load || !isnan(npu);
+	double ai_core = ask_by_type(dcmi, chip, LOAD, LOAD_AI_CORE);
+	double npu = ask_by_type(dcmi, chip, LOAD, LOAD_NPU);
+	/* The two differ widely, so one stands in for the other only where that never comes. */
 	readings_put(readings, chip->device, COUNTER_UTILISATION,
-		     chip->has_npu_load ? npu : ai_core);
+		     is_refused(chip, LOAD, LOAD_NPU) ? ai_core : npu);
 	readings_put(readings, chip->device, COUNTER_AI_CORE_BUSY, ai_core);
-	readings_put(readings, chip->device, COUNTER_VECTOR_BUSY, vector);
 }
 
 static void put_memory(const struct dcmi *dcmi, struct readings *readings, struct chip *chip)
@@ -313,10 +325,12 @@ static double sensor_value(bool is_read, const union answer *answer)
 		       : NAN;
 }
 
-static double read_gauge(const struct dcmi *dcmi, const struct chip *chip, enum counter counter)
+static double read_gauge(const struct dcmi *dcmi, struct chip *chip, enum counter counter)
 {
 	union answer got;
 	switch (counter) {
+	case COUNTER_VECTOR_BUSY:
+		return ask_by_type(dcmi, chip, LOAD, LOAD_VECTOR);
 	case COUNTER_AI_CPU_BUSY:
 		return ask_by_type(dcmi, chip, LOAD, LOAD_AI_CPU);
 	case COUNTER_CLOCK:
@@ -324,8 +338,7 @@ static double read_gauge(const struct dcmi *dcmi, const struct chip *chip, enum 
 	case COUNTER_POWER:
 		/* It is the card's, and would count twice if a second chip repeated it. */
 		return sensor_value(!chip->index && (ask(dcmi, chip, POWER, &got) ||
-						     (dcmi->card_power &&
-						      !dcmi->card_power(chip->card, &got))),
+						     ask(dcmi, chip, CARD_POWER, &got)),
 				    &got) /
 		       10;
 	case COUNTER_TEMPERATURE:
@@ -335,13 +348,15 @@ static double read_gauge(const struct dcmi *dcmi, const struct chip *chip, enum 
 	}
 }
 
-static void put_processes(const struct dcmi *dcmi, struct readings *readings,
-			  const struct chip *chip)
+static void put_processes(const struct dcmi *dcmi, struct readings *readings, struct chip *chip)
 {
 	static struct dcmi_process processes[MAX_PROCESSES];
 	int count = 0;
-	bool is_read = !CALL_WITH(dcmi, chip, PROCESSES, void *, int *, processes, &count) &&
-		       count >= 0 && count <= MAX_PROCESSES;
+	bool is_read =
+		!is_refused(chip, PROCESSES, 0) &&
+		note_result(chip, PROCESSES, 0,
+			    CALL_WITH(dcmi, chip, PROCESSES, void *, int *, processes, &count)) &&
+		count >= 0 && count <= MAX_PROCESSES;
 	for (int i = 0; is_read && i < count; i++) {
 		readings_put_process(
 			readings, chip->device, COUNTER_PROCESS_MEMORY,
@@ -353,7 +368,8 @@ static void put_processes(const struct dcmi *dcmi, struct readings *readings,
 
 static void sample_chips(void *state, struct readings *readings)
 {
-	static const enum counter gauges[] = { COUNTER_AI_CPU_BUSY, COUNTER_CLOCK, COUNTER_POWER,
+	static const enum counter gauges[] = { COUNTER_VECTOR_BUSY, COUNTER_AI_CPU_BUSY,
+					       COUNTER_CLOCK,	    COUNTER_POWER,
 					       COUNTER_TEMPERATURE, COUNTER_HEALTH };
 	struct dcmi *dcmi = state;
 	bool lists_processes = readings_want(readings, COUNTER_PROCESS_MEMORY) &&

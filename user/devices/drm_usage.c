@@ -96,6 +96,8 @@ static void add_line(struct parse *parse, const char *key, const char *value)
 		parse->has_driver = true;
 		parse->usage->has_counters_elsewhere =
 			!strcmp(value, "amdgpu") || after(value, "nvidia");
+	} else if (!strcmp(key, "drm-pdev")) {
+		parse->usage->address = pci_address(value);
 	} else if (!strcmp(key, "drm-client-id")) {
 		parse->usage->client_id = amount;
 	} else if (!add_engine_line(parse->usage, key, amount)) {
@@ -105,7 +107,7 @@ static void add_line(struct parse *parse, const char *key, const char *value)
 
 bool drm_usage_parse(char *text, struct drm_usage *usage_out)
 {
-	*usage_out = (struct drm_usage){ NAN, NAN, NAN };
+	*usage_out = (struct drm_usage){ .client_id = NAN, .device_bytes = NAN, .host_bytes = NAN };
 	struct parse parse = { usage_out, { { NAN, NAN }, { NAN, NAN }, { NAN, NAN } } };
 	for (char *line; (line = strsep(&text, "\n"));) {
 		const char *key = strsep(&line, ":");

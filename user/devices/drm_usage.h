@@ -11,6 +11,7 @@ enum { MAX_ENGINES = 16 };
 /* What is not given is NAN. */
 struct drm_usage {
 	double client_id;
+	struct pci_address address;
 	double device_bytes, host_bytes; /* Resident. */
 	bool has_counters_elsewhere; /* Its driver has a back end that knows the memory in use. */
 	size_t engine_count;

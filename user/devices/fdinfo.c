@@ -27,6 +27,7 @@ struct open_file {
 	int pid, fd;
 	dev_t node;
 	size_t gpu;
+	bool has_been_read;
 };
 
 struct client {
@@ -60,10 +61,10 @@ static struct error *open_fdinfo(const struct backend_options *options, struct r
 	return NULL;
 }
 
-static bool find_gpu(struct fdinfo *fdinfo, dev_t node, size_t *gpu_out)
+/* `place` is the device's folder under sysfs. */
+static bool find_gpu(struct fdinfo *fdinfo, const char *place, size_t *gpu_out)
 {
-	AUTO_FREE char *path = must_format("%s/dev/char/%u:%u/device", fdinfo->options.sysfs,
-					   major(node), minor(node));
+	AUTO_FREE char *path = must_format("%s/%s", fdinfo->options.sysfs, place);
 	AUTO_CLOSE int fd = sysfs_folder(AT_FDCWD, path);
 	struct stat folder;
 	if (fstat(fd, &folder))
@@ -73,7 +74,8 @@ static bool find_gpu(struct fdinfo *fdinfo, dev_t node, size_t *gpu_out)
 			return true;
 	}
 	/* It becomes a device with its first client that has figures. */
-	vector_push(&fdinfo->gpus, (struct gpu){ -1, take_fd(&fd), folder.st_ino });
+	vector_push(&fdinfo->gpus,
+		    (struct gpu){ -1, take_fd(&fd), folder.st_ino, .is_awake = true });
 	return true;
 }
 
@@ -98,8 +100,11 @@ static void search_process(struct fdinfo *fdinfo, int pid)
 		return;
 	for (const struct dirent *entry; (entry = readdir(folder));) {
 		struct open_file file = { pid, (int)strtol(entry->d_name, NULL, 10) };
-		if (find_node(dirfd(folder), entry->d_name, &file.node) &&
-		    find_gpu(fdinfo, file.node, &file.gpu))
+		if (!find_node(dirfd(folder), entry->d_name, &file.node))
+			continue;
+		AUTO_FREE char *place =
+			must_format("dev/char/%u:%u/device", major(file.node), minor(file.node));
+		if (find_gpu(fdinfo, place, &file.gpu))
 			vector_push(&fdinfo->files, file);
 	}
 	closedir(folder);
@@ -196,14 +201,20 @@ static bool read_usage(const struct open_file *file, struct drm_usage *usage_out
 	return drm_usage_parse(text, usage_out);
 }
 
-static void read_file(struct fdinfo *fdinfo, struct readings *readings,
-		      const struct open_file *file, struct hashmap *clients)
+static void read_file(struct fdinfo *fdinfo, struct readings *readings, struct open_file *file,
+		      struct hashmap *clients)
 {
-	struct gpu *gpu = &fdinfo->gpus.items[file->gpu];
 	struct drm_usage usage;
 	/* xe wakes the GPU to answer. */
-	if (!gpu->is_awake || !read_usage(file, &usage))
+	if (!fdinfo->gpus.items[file->gpu].is_awake || !read_usage(file, &usage))
 		return;
+	/* The node of a partition belongs to a platform device, but names the GPU. */
+	if (!file->has_been_read && *usage.address.text) {
+		AUTO_FREE char *place = must_format("bus/pci/devices/%s", usage.address.text);
+		find_gpu(fdinfo, place, &file->gpu);
+	}
+	file->has_been_read = true;
+	struct gpu *gpu = &fdinfo->gpus.items[file->gpu];
 	/* Descriptors that were duplicated, inherited or passed on repeat one client. */
 	uint64_t key = hash_bytes(&usage.client_id, sizeof(usage.client_id), file->gpu);
 	if (hashmap_get(clients, key))
@@ -234,6 +245,8 @@ static void put_sums(struct fdinfo *fdinfo, struct readings *readings)
 	}
 	fdinfo->sums.count = 0;
 	vector_for_each(gpu, &fdinfo->gpus) {
+		if (gpu->device >= 0 && !gpu->is_awake)
+			readings_put_away(readings, gpu->device, "suspended");
 		if (gpu->device < 0 || !gpu->is_awake)
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(counters); i++)

@@ -11,7 +11,7 @@ enum { MAX_WARNINGS = 16, KHZ_PER_MHZ = 1000 };
 struct intake_device {
 	int number;
 	uint64_t missing; /* Counters that it had, and has not now. */
-	uint64_t missing_gap_id, away_gap_id;
+	uint64_t missing_gap_id, away_gap_id, away_since_ns;
 };
 
 uint64_t counter_selection_needs(const struct counter_selection *selection)
@@ -25,6 +25,7 @@ void intake_deinit(struct intake *intake)
 {
 	vector_deinit(&intake->devices);
 	hashmap_deinit(&intake->warnings);
+	process_lists_deinit(&intake->processes);
 }
 
 void intake_warn(struct intake *intake, const char *backend_name, const char *text)
@@ -81,6 +82,7 @@ static void note_away(struct intake *intake, struct intake_device *device,
 	if (device->away_gap_id)
 		return;
 	AUTO_FREE char *reason = must_format("GPU %d is %s", device->number, reading->engine);
+	device->away_since_ns = reading->time_ns;
 	device->away_gap_id = begin_gap(intake, reading->time_ns, reason);
 }
 
@@ -91,7 +93,9 @@ static void note_presence(struct intake *intake, struct intake_device *device,
 	if (is_read) {
 		intake->offered[device->number] |= bit;
 		device->missing &= ~bit;
-		end_gap(intake, &device->away_gap_id, reading->time_ns);
+		/* Another pace may report what it read before. */
+		if (reading->time_ns > device->away_since_ns)
+			end_gap(intake, &device->away_gap_id, reading->time_ns);
 		if (!device->missing)
 			end_gap(intake, &device->missing_gap_id, reading->time_ns);
 		return;
@@ -102,18 +106,6 @@ static void note_presence(struct intake *intake, struct intake_device *device,
 	AUTO_FREE char *reason = must_format("counters of GPU %d cannot be read, %s first",
 					     device->number, counter_spec(reading->counter)->name);
 	device->missing_gap_id = begin_gap(intake, reading->time_ns, reason);
-}
-
-static void add_process_reading(struct intake *intake, int device, const struct reading *reading)
-{
-	if (reading->counter == COUNTER_PROCESS_MEMORY)
-		registry_put_memory(intake->registry, intake->rank, reading->time_ns,
-				    (struct device_level){ device, reading->pid, reading->value });
-	else
-		registry_put_process(intake->registry, intake->rank, reading->time_ns,
-				     &(struct process_counter){ device, reading->pid,
-								reading->counter, reading->engine,
-								reading->value });
 }
 
 /* Values of one device at one time, which make one event. */
@@ -171,8 +163,7 @@ static void add_readings(struct intake *intake, const char *backend_name, struct
 		struct intake_device *device = device_of(intake, reading, now_ns);
 		if (!device)
 			continue;
-		if (*reading->engine)
-			text_sanitize(reading->engine, sizeof(reading->engine));
+		text_sanitize(reading->engine, sizeof(reading->engine));
 		intake->last_report_ns = MAX(intake->last_report_ns, reading->time_ns);
 		end_gap(intake, &intake->outage_gap_id, reading->time_ns);
 		if (reading->counter == READING_AWAY)
@@ -188,12 +179,13 @@ static void add_readings(struct intake *intake, const char *backend_name, struct
 					intake, backend_name,
 					"none for processes, since the driver's pids may not be "
 					"this PID namespace's; run gpuobs in the host's");
-		} else if (!reading->pid) {
-			note_presence(intake, device, reading, is_read);
-		} else if (is_read && is_of_process) {
-			add_process_reading(intake, device->number, reading);
+			continue;
 		}
-		if (is_read && !is_of_process)
+		if (!reading->pid)
+			note_presence(intake, device, reading, is_read);
+		if (is_of_process)
+			process_lists_add(&intake->processes, device->number, reading);
+		else if (is_read)
 			add_device_reading(intake, device->number, reading, &group);
 	}
 	flush_group(intake, &group);
@@ -214,6 +206,10 @@ void intake_add(struct intake *intake, const char *backend_name, struct report *
 	    intake->devices.count <= UINT16_MAX) {
 		identity_sanitize(&report->identity);
 		int number = registry_add(intake->registry, intake->rank, &report->identity);
+		vector_for_each(device, &intake->devices) {
+			if (device->number == number)
+				end_gap(intake, &device->away_gap_id, clock_now_ns());
+		}
 		vector_push(&intake->devices, (struct intake_device){ number });
 	} else if (report->kind == REPORT_READINGS || report->kind == REPORT_ROUND_END) {
 		add_readings(intake, backend_name, report->readings,

@@ -7,10 +7,8 @@
  */
 #pragma once
 
-#include "base/hashmap.h"
 #include "base/vector.h"
-#include "devices/registry.h"
-#include "devices/sampler_protocol.h"
+#include "devices/process_lists.h"
 
 /* What is to be recorded. */
 struct counter_selection {
@@ -27,6 +25,7 @@ struct intake {
 	struct counter_selection selection;
 	int rank;
 	bool has_foreign_pids;
+	struct process_lists processes;
 
 	/* The rest starts zeroed. */
 	uint64_t offered[MAX_DEVICES]; /* The counters that it has read, for each device. */

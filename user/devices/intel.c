@@ -60,15 +60,15 @@ static void sample_clocks(void *state, struct readings *readings)
 			readings_put_away(readings, gpu->device, "suspended");
 			continue;
 		}
-		if (readings_want(readings, COUNTER_CLOCK))
-			readings_put(readings, gpu->device, COUNTER_CLOCK,
-				     or_sysfs(sysfs_number(gpu->card.fd, gpu->driver->actual_mhz),
-					      gpu->card.fd, "gt/gt0/rps_act_freq_mhz", 1));
-		if (readings_want(readings, COUNTER_REQUESTED_CLOCK))
-			readings_put(
-				readings, gpu->device, COUNTER_REQUESTED_CLOCK,
-				or_sysfs(sysfs_number(gpu->card.fd, gpu->driver->requested_mhz),
-					 gpu->card.fd, "gt/gt0/rps_cur_freq_mhz", 1));
+		int fd = gpu->card.fd;
+		double mhz = or_sysfs(sysfs_number(fd, gpu->driver->actual_mhz), fd,
+				      "gt/gt0/rps_act_freq_mhz", 1);
+		readings_put(readings, gpu->device, COUNTER_CLOCK, mhz);
+		/* That read would wake a GT that sleeps. */
+		if (mhz > 0 && readings_want(readings, COUNTER_REQUESTED_CLOCK))
+			readings_put(readings, gpu->device, COUNTER_REQUESTED_CLOCK,
+				     or_sysfs(sysfs_number(fd, gpu->driver->requested_mhz), fd,
+					      "gt/gt0/rps_cur_freq_mhz", 1));
 	}
 }
 

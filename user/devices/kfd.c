@@ -42,7 +42,7 @@ static struct pci_address address_of(const char *sysfs, int node_fd)
 					   location >> 8, location >> 3 & 0x1f, location & 7);
 	/* A partition has its number in place of the function. */
 	AUTO_FREE char *folder = must_format("bus/pci/devices/%s", text);
-	if (!sysfs_has_match(sysfs, folder))
+	if (!sysfs_count_matches(sysfs, folder))
 		text[strlen(text) - 1] = '0';
 	return pci_address(location ? text : "");
 }

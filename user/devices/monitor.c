@@ -108,8 +108,10 @@ struct monitor *monitor_create(const struct monitor_options *options)
 					 RANK_OF_TRACEPOINTS + 1 + i,
 					 backend->gives_host_pids &&
 						 !registry_has_host_pids(options->registry) };
+		slot->intake.processes =
+			(struct process_lists){ options->registry, slot->intake.rank };
 		if (monitor->setup.counters &&
-		    (!backend->glob || sysfs_has_match(options->sysfs, backend->glob)))
+		    (!backend->glob || sysfs_count_matches(options->sysfs, backend->glob)))
 			slot->backend = backend;
 		start_if_due(monitor, slot);
 	}

@@ -1,5 +1,6 @@
 /* Ascend NPUs, through npu-smi. A run takes about a second, and two at once were seen to hang. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/program.h"
 #include "devices/ascend.h"
@@ -74,7 +75,8 @@ static struct error *open_npu_smi(const struct backend_options *options, struct 
 		    ASCEND_DRIVER_FOLDER ":" ASCEND_COMMON_FOLDER ":" ASCEND_LIBRARY_FOLDER);
 	struct npu_smi *smi = *state_out = NEW(struct npu_smi);
 	struct error *err = read_table(smi);
-	if (err && err->code == ENOENT) {
+	/* EACCES may only say that some folder of PATH is closed to this user. */
+	if (err && (err->code == ENOENT || (err->code == EACCES && geteuid()))) {
 		error_destroy(err);
 		return backend_absent();
 	}
@@ -128,7 +130,8 @@ static void sample_table(struct npu_smi *smi, struct readings *readings)
 
 static void put_usage(struct readings *readings, struct chip *chip, const struct npu_usage *usage)
 {
-	if (chip->load == LOAD_UNDECIDED)
+	if (chip->load == LOAD_UNDECIDED &&
+	    !(isnan(usage->npu_percent) && isnan(usage->ai_core_percent)))
 		chip->load = isnan(usage->npu_percent) ? LOAD_OF_AI_CORE : LOAD_IN_USAGES;
 	if (chip->load == LOAD_IN_USAGES)
 		readings_put(readings, chip->device, COUNTER_UTILISATION, usage->npu_percent);
@@ -151,6 +154,8 @@ static void sample_usages(struct npu_smi *smi, struct readings *readings, int ca
 	size_t count = npu_usages_parse(err ? NULL : text, usages, MAX_CHIPS_PER_CARD);
 	if (err)
 		readings_warn(readings, "%s, with -t usages", err->message);
+	else if (!count)
+		readings_warn(readings, "`npu-smi info -t usages` prints no loads");
 	error_destroy(err);
 	vector_for_each(chip, &smi->chips) {
 		const struct npu_usage *found = &no_npu_usage;

@@ -11,6 +11,7 @@
 
 /* NVML wants more than 100 ms between two GPM samples. */
 #define MIN_GPM_INTERVAL_NS (110 * NS_PER_MS)
+#define DRIVER_DEVICES "bus/pci/drivers/nvidia/*:*"
 #define LOAD_LIFETIME_NS (2 * NS_PER_S)
 
 enum { MAX_GPUS = 64, MAX_INSTANCES = 64, MAX_PROCESSES = 4096, XID_WAIT_MS = 1000 };
@@ -86,7 +87,7 @@ static struct device_identity identify(nvml_handle handle, struct pci_address ad
 	if (CALL(DeviceGetUUID, handle, identity.uuid, sizeof(identity.uuid) - 1))
 		*identity.uuid = '\0';
 	IDENTITY_SET(identity.bus_id, "%s", address.text);
-	IDENTITY_SET(identity.key, "%s", *identity.uuid ? identity.uuid : address.text);
+	IDENTITY_SET(identity.key, "%s", *address.text ? address.text : identity.uuid);
 	return identity;
 }
 
@@ -121,7 +122,7 @@ static void add_gpu(struct nvml *nvml, struct readings *readings, uint32_t index
 
 static bool is_any_suspended(const struct nvml *nvml)
 {
-	glob_t folders = sysfs_glob(nvml->sysfs, "bus/pci/drivers/nvidia/*:*");
+	glob_t folders = sysfs_glob(nvml->sysfs, DRIVER_DEVICES);
 	bool found = false;
 	for (size_t i = 0; i < folders.gl_pathc && !found; i++) {
 		AUTO_CLOSE int fd = sysfs_folder(AT_FDCWD, folders.gl_pathv[i]);
@@ -129,6 +130,28 @@ static bool is_any_suspended(const struct nvml *nvml)
 	}
 	globfree(&folders);
 	return found;
+}
+
+/* So that the trace has the GPUs, and says why they have no values. */
+static void add_unpolled(const struct nvml *nvml, struct readings *readings)
+{
+	glob_t folders = sysfs_glob(nvml->sysfs, DRIVER_DEVICES);
+	for (size_t i = 0; i < folders.gl_pathc; i++) {
+		AUTO_CLOSE int fd = sysfs_folder(AT_FDCWD, folders.gl_pathv[i]);
+		struct device_identity identity = { .vendor = "NVIDIA" };
+		IDENTITY_SET(identity.bus_id, "%s",
+			     pci_address(basename(folders.gl_pathv[i])).text);
+		IDENTITY_SET(identity.key, "%s", identity.bus_id);
+		bool is_suspended = sysfs_is_suspended(fd);
+		readings_put_away(readings, readings_add_device(readings, &identity),
+				  is_suspended ? "suspended" : "beside a suspended GPU");
+		if (is_suspended)
+			readings_warn(
+				readings,
+				"none while %s is suspended, since starting NVML would wake it",
+				identity.bus_id);
+	}
+	globfree(&folders);
 }
 
 static struct error *initialise(struct nvml *nvml, struct readings *readings)
@@ -165,7 +188,7 @@ static struct error *open_nvml(const struct backend_options *options, struct rea
 	nvml->sysfs = options->sysfs;
 	if (!is_any_suspended(nvml))
 		return initialise(nvml, readings);
-	readings_warn(readings, "none while a GPU is suspended, since starting NVML would wake it");
+	add_unpolled(nvml, readings);
 	return NULL;
 }
 
@@ -356,7 +379,14 @@ static void put_gpm(struct readings *readings, struct gpu *gpu, const uint32_t *
 static void sample_rates(void *state, struct readings *readings)
 {
 	enum { ALL_LINKS = UINT32_MAX };
-	for_each_awake(gpu, (struct nvml *)state) {
+	struct nvml *nvml = state;
+	for (struct gpu *gpu = nvml->gpus; gpu < nvml->gpus + nvml->count; gpu++) {
+		/* No mean may reach across a suspension. */
+		if (sysfs_is_suspended(gpu->sysfs_fd)) {
+			gpu->gpm.time_ns = gpu->link_rates[0].time_ns = gpu->link_rates[1].time_ns =
+				0;
+			continue;
+		}
 		if (readings_want_any(readings, GPM_COUNTERS | PCIE_COUNTERS))
 			put_gpm(readings, gpu, NULL, gpu->device, &gpu->gpm);
 		for (int i = 0; i < 2 && readings_want_any(readings, LINK_COUNTERS); i++)
@@ -444,6 +474,7 @@ static void put_instance(struct readings *readings, struct gpu *gpu, nvml_handle
 	if (!*identity.uuid)
 		return;
 	identity.is_partition = true;
+	IDENTITY_SET(identity.key, "%s", identity.uuid);
 	uint64_t key = hash_string(identity.uuid, 0);
 	struct instance *instance = hashmap_get(&gpu->instances, key);
 	if (!instance) {

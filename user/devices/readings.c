@@ -7,16 +7,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/hashmap.h"
 
 /* A device's values that are read this close together share a time, which makes them smaller. */
 #define SAME_TIME_NS (500 * NS_PER_US)
 #define SLOW_NS (250 * NS_PER_MS)
-
-struct listed_process {
-	struct reading reading;
-	bool is_in_list;
-};
 
 struct readings {
 	uint64_t wanted;
@@ -24,7 +18,6 @@ struct readings {
 	size_t count;
 	int stamped_device;
 	uint64_t stamp_ns;
-	struct hashmap processes;
 };
 
 static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -124,8 +117,8 @@ static void append(struct readings *readings, struct reading reading)
 	readings->report.readings[readings->count++] = reading;
 }
 
-void readings_put_since(struct readings *readings, int device, enum counter counter, double value,
-			uint64_t since_ns)
+static void put_at(struct readings *readings, int device, enum counter counter, double value,
+		   uint64_t since_ns)
 {
 	if (readings_want(readings, counter))
 		append(readings, (struct reading){ since_ns, value, 0, device, counter });
@@ -133,7 +126,14 @@ void readings_put_since(struct readings *readings, int device, enum counter coun
 
 void readings_put(struct readings *readings, int device, enum counter counter, double value)
 {
-	readings_put_since(readings, device, counter, value, 0);
+	put_at(readings, device, counter, value, 0);
+}
+
+void readings_put_since(struct readings *readings, int device, enum counter counter, double value,
+			uint64_t since_ns)
+{
+	if (since_ns)
+		put_at(readings, device, counter, value, since_ns);
 }
 
 void readings_put_away(struct readings *readings, int device, const char *state)
@@ -174,43 +174,14 @@ void readings_put_process(struct readings *readings, int device, enum counter co
 {
 	if (!readings_want(readings, counter) || value.pid <= 0)
 		return;
-	struct reading reading = { .pid = value.pid, .device = device, .counter = counter };
+	struct reading reading = { value.since_ns, value.value, value.pid, device, counter };
 	snprintf(reading.engine, sizeof(reading.engine), "%s", value.engine ? value.engine : "");
-	uint64_t key = hash_bytes(&reading, sizeof(reading), 0);
-	struct listed_process *listed = hashmap_get(&readings->processes, key);
-	if (listed && listed->is_in_list)
-		return;
-	/* One that never had a value gets no 0 at its end either. */
-	if (!listed && isnan(value.value))
-		return;
-	if (!listed) {
-		listed = NEW(struct listed_process);
-		listed->reading = reading;
-		hashmap_put(&readings->processes, key, listed);
-	}
-	listed->is_in_list = true;
-	reading.time_ns = value.since_ns;
-	reading.value = value.value;
 	append(readings, reading);
 }
 
 void readings_end_processes(struct readings *readings, int device, enum counter counter,
 			    bool is_complete)
 {
-	VECTOR(uint64_t) gone_keys = { 0 };
-	hashmap_for_each(entry, &readings->processes) {
-		struct listed_process *listed = entry->value;
-		if (listed->reading.device != device || listed->reading.counter != counter)
-			continue;
-		if (is_complete && !listed->is_in_list) {
-			append(readings, listed->reading);
-			vector_push(&gone_keys, entry->key);
-		}
-		listed->is_in_list = false;
-	}
-	vector_for_each(key, &gone_keys)
-		free(hashmap_remove(&readings->processes, *key));
-	vector_deinit(&gone_keys);
 	readings_put(readings, device, counter, is_complete ? 0 : NAN);
 }
 

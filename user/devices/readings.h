@@ -30,7 +30,7 @@ bool readings_want(const struct readings *readings, enum counter counter);
 bool readings_want_any(const struct readings *readings, uint64_t counters);
 
 void readings_put(struct readings *readings, int device, enum counter counter, double value);
-/* For a mean over the time since then. */
+/* For a mean over the time since then. With 0 there is none yet, which is no failure. */
 void readings_put_since(struct readings *readings, int device, enum counter counter, double value,
 			uint64_t since_ns);
 /* In place of all its values. `state` completes "GPU 0 is ...". */

@@ -22,10 +22,11 @@ struct registry {
 	struct registry_options options;
 	bool has_host_pids;
 	struct device *devices[MAX_DEVICES];
-	struct hashmap by_key;	    /* A device's number plus one, by rank and key. */
-	struct hashmap owners;	    /* A rank, by series. */
-	struct hashmap named_pids;  /* The hash of what was said of each. */
-	struct hashmap traced_xids; /* The latest time, by device and number. */
+	struct hashmap by_key;	     /* A device's number plus one, by rank and key. */
+	struct hashmap owners;	     /* A rank, by series. */
+	struct hashmap traced_since; /* The time of its first tracepoint, by series. */
+	struct hashmap named_pids;   /* The hash of what was said of each. */
+	struct hashmap traced_xids;  /* The latest time, by device and number. */
 };
 
 struct registry *registry_create(const struct registry_options *options)
@@ -46,6 +47,7 @@ void registry_destroy(struct registry *registry)
 		free(registry->devices[device]);
 	hashmap_deinit(&registry->by_key);
 	hashmap_deinit(&registry->owners);
+	hashmap_deinit(&registry->traced_since);
 	hashmap_deinit(&registry->named_pids);
 	hashmap_deinit(&registry->traced_xids);
 	free(registry);
@@ -162,15 +164,32 @@ int registry_add_by_kernel_id(struct registry *registry, uint64_t kernel_id)
 	return remember(registry, key, number);
 }
 
-static bool claim(struct registry *registry, int rank, int device, int series, int pid)
+static uint64_t series_key(int device, int series, int pid)
 {
-	if (device == NO_DEVICE)
-		return false;
-	uint64_t key = (uint64_t)pid << 32 | (uint64_t)device << 16 | series;
+	return (uint64_t)pid << 32 | (uint64_t)device << 16 | series;
+}
+
+/* A source that does not see a process's work says 0, so a 0 takes no series from another. */
+static bool claim(struct registry *registry, int rank, uint64_t key, bool is_blank)
+{
 	uint64_t owner = hashmap_get_number(&registry->owners, key);
-	if (!owner || (uint64_t)rank < owner)
+	if (!is_blank && (!owner || (uint64_t)rank < owner))
 		hashmap_put_number(&registry->owners, key, owner = rank);
-	return owner == (uint64_t)rank;
+	return !owner || owner == (uint64_t)rank;
+}
+
+/* Polled values arrive later than traced ones, and those from before the first still count. */
+static bool claim_level(struct registry *registry, int rank, uint64_t time_ns, int series,
+			struct device_level level)
+{
+	uint64_t key = series_key(level.device, series, level.pid);
+	uint64_t traced_ns = hashmap_get_number(&registry->traced_since, key);
+	if (rank != RANK_OF_TRACEPOINTS)
+		return (!traced_ns || time_ns < traced_ns) &&
+		       claim(registry, rank, key, level.pid && !level.value);
+	if (!traced_ns)
+		hashmap_put_number(&registry->traced_since, key, time_ns);
+	return true;
 }
 
 /* A target that has exited still gets its last value, which is 0. */
@@ -184,7 +203,7 @@ static bool name_target(struct registry *registry, int pid, uint64_t time_ns, bo
 	if (hash != named) {
 		hashmap_put_number(&registry->named_pids, pid, hash);
 		sink_emit(&registry->options.sink,
-			  (struct event){ EVENT_PROCESS, time_ns, .thread = &info });
+			  (struct event){ EVENT_PROCESS, time_ns - 1, .thread = &info });
 	}
 	return true;
 }
@@ -196,7 +215,8 @@ void registry_put_counters(struct registry *registry, int rank, uint64_t time_ns
 	own.device = values->device;
 	own.count = 0;
 	for (size_t i = 0; i < values->count; i++) {
-		if (claim(registry, rank, values->device, values->items[i].counter, 0))
+		if (claim(registry, rank, series_key(values->device, values->items[i].counter, 0),
+			  false))
 			own.items[own.count++] = values->items[i];
 	}
 	if (own.count)
@@ -208,7 +228,10 @@ void registry_put_process(struct registry *registry, int rank, uint64_t time_ns,
 			  const struct process_counter *sample)
 {
 	if (name_target(registry, sample->pid, time_ns, sample->value == 0) &&
-	    claim(registry, rank, sample->device, sample->counter, sample->pid))
+	    claim(registry, rank,
+		  hash_string(sample->engine,
+			      series_key(sample->device, sample->counter, sample->pid)),
+		  sample->value == 0))
 		sink_emit(&registry->options.sink, (struct event){ EVENT_PROCESS_COUNTER, time_ns,
 								   .process_counter = sample });
 }
@@ -216,18 +239,22 @@ void registry_put_process(struct registry *registry, int rank, uint64_t time_ns,
 void registry_put_frequency(struct registry *registry, int rank, uint64_t time_ns,
 			    struct device_level level)
 {
-	if (claim(registry, rank, level.device, SERIES_FREQUENCY, 0))
+	if (level.device != NO_DEVICE &&
+	    claim_level(registry, rank, time_ns, SERIES_FREQUENCY, level))
 		sink_emit(&registry->options.sink,
 			  (struct event){ EVENT_FREQUENCY, time_ns, .level = &level });
 }
 
-void registry_put_memory(struct registry *registry, int rank, uint64_t time_ns,
+bool registry_put_memory(struct registry *registry, int rank, uint64_t time_ns,
 			 struct device_level level)
 {
-	if ((!level.pid || name_target(registry, level.pid, time_ns, !level.value)) &&
-	    claim(registry, rank, level.device, SERIES_MEMORY, level.pid))
-		sink_emit(&registry->options.sink,
-			  (struct event){ EVENT_MEMORY, time_ns, .level = &level });
+	if (level.device == NO_DEVICE ||
+	    (level.pid && !name_target(registry, level.pid, time_ns, !level.value)) ||
+	    !claim_level(registry, rank, time_ns, SERIES_MEMORY, level))
+		return false;
+	sink_emit(&registry->options.sink,
+		  (struct event){ EVENT_MEMORY, time_ns, .level = &level });
+	return true;
 }
 
 void registry_put_error(struct registry *registry, int rank, uint64_t time_ns,

@@ -36,7 +36,8 @@ void registry_put_process(struct registry *registry, int rank, uint64_t time_ns,
 			  const struct process_counter *sample);
 void registry_put_frequency(struct registry *registry, int rank, uint64_t time_ns,
 			    struct device_level level);
-void registry_put_memory(struct registry *registry, int rank, uint64_t time_ns,
+/* Returns whether it has. */
+bool registry_put_memory(struct registry *registry, int rank, uint64_t time_ns,
 			 struct device_level level);
 void registry_put_error(struct registry *registry, int rank, uint64_t time_ns,
 			const struct device_error *error);

@@ -28,7 +28,7 @@ struct sampler_targets {
 /* In place of a counter: the device has no values now, and `engine` says why. */
 enum { READING_AWAY = UINT16_MAX };
 
-/* With a process's counter and pid 0, it only says whether the processes could be listed. */
+/* With a process's counter and pid 0, it ends the list of processes, with NAN if that failed. */
 struct reading {
 	uint64_t time_ns;
 	double value; /* NAN if it could not be read. */

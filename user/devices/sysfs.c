@@ -34,12 +34,12 @@ glob_t sysfs_glob(const char *root, const char *pattern)
 	return matches;
 }
 
-bool sysfs_has_match(const char *root, const char *pattern)
+size_t sysfs_count_matches(const char *root, const char *pattern)
 {
 	glob_t matches = sysfs_glob(root, pattern);
-	bool found = matches.gl_pathc;
+	size_t count = matches.gl_pathc;
 	globfree(&matches);
-	return found;
+	return count;
 }
 
 int sysfs_folder(int folder_fd, const char *path)

@@ -13,7 +13,7 @@ struct sysfs_text {
 
 /* In the order of their numbers. To be passed to globfree. */
 glob_t sysfs_glob(const char *root, const char *pattern);
-bool sysfs_has_match(const char *root, const char *pattern);
+size_t sysfs_count_matches(const char *root, const char *pattern);
 /* Returns a descriptor, or -1. */
 int sysfs_folder(int folder_fd, const char *path);
 int sysfs_first_folder(int folder_fd, const char *pattern);

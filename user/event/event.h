@@ -140,7 +140,7 @@ enum event_kind {
 	EVENT_GAP_BEGIN,
 	EVENT_GAP_END,
 	EVENT_LOSSES,
-	/* Comes before the first event about a process that may have no thread in the trace. */
+	/* Comes, also in time, before the first event about a process that may have no thread. */
 	EVENT_PROCESS,
 	/* Comes before the device's first event, and again when more is known. */
 	EVENT_DEVICE,

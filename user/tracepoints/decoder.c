@@ -119,9 +119,9 @@ static bool decode_memory(const struct firing *firing)
 	    !find_device(firing, &level.device))
 		return false;
 	level.pid = (int)pid;
-	if (!pid || registry_has_host_pids(registry))
-		registry_put_memory(registry, RANK_OF_TRACEPOINTS, firing->time_ns, level);
-	return true;
+	bool is_put = (!pid || registry_has_host_pids(registry)) &&
+		      registry_put_memory(registry, RANK_OF_TRACEPOINTS, firing->time_ns, level);
+	return is_put || !firing->tracepoint->is_asked_for;
 }
 
 static int device_at(const struct firing *firing, const char *bus_id, const char *vendor)
@@ -178,6 +178,10 @@ static bool decode_job(const struct firing *firing)
 	AUTO_FREE char *bus_id = fired_text(&firing->event, "dev");
 	sighting.ring = ring ? ring : "unknown";
 	sighting.device = bus_id ? device_at(firing, bus_id, "") : NO_DEVICE;
+	/* These drivers have a scheduler for each channel, and one name for all. */
+	bool is_shared_name =
+		!ring || !strcmp(ring, "nouveau_sched") || !strcmp(ring, "panthor-queue");
+	sighting.is_one_ring = !is_shared_name && (bus_id || firing->decoder->has_one_gpu);
 	if (firing->tracepoint->role == ROLE_JOB_RUN) {
 		uint64_t on_hardware;
 		jobs_run(jobs, &sighting,

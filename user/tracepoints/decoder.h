@@ -14,14 +14,15 @@ struct kernel_call {
 	struct call_args args;
 };
 
-/* The fields after the first four start zeroed, but for the sink of the jobs. */
+/* The maps start zeroed. */
 struct decoder {
 	const struct tracepoints *tracepoints;
 	struct registry *registry;
 	struct sink sink;
 	const char *sysfs;
-
 	struct jobs jobs;
+	bool has_one_gpu;
+
 	struct hashmap timelines, devfreq_verdicts;
 };
 

@@ -1,8 +1,11 @@
 #include "tracepoints/jobs.h"
 
+#include <errno.h>
+#include <signal.h>
+
 #include "base/vector.h"
 
-/* A job whose process was killed, or whose events were lost, would be kept for good. */
+/* A job whose events were lost may be kept for good. */
 enum { MAX_JOBS_PER_RING = 1024 };
 
 static const char end_unseen[] = "its end was not seen";
@@ -12,6 +15,7 @@ struct job {
 	struct ring *ring;
 	uint64_t fence, entity;
 	uint64_t run_ns; /* 0 until it is given to the hardware. */
+	bool is_orphan;	 /* It gets one more turn, for events that are still in the ring. */
 };
 
 struct ring {
@@ -26,16 +30,20 @@ static void destroy_job(struct job *job)
 	free(job);
 }
 
+static void destroy_ring(struct ring *ring)
+{
+	vector_for_each(job, &ring->jobs)
+		destroy_job(*job);
+	vector_deinit(&ring->jobs);
+	free(ring->name);
+	free(ring);
+}
+
 void jobs_deinit(struct jobs *jobs)
 {
-	hashmap_for_each(entry, &jobs->rings) {
-		struct ring *ring = entry->value;
-		vector_for_each(job, &ring->jobs)
-			destroy_job(*job);
-		vector_deinit(&ring->jobs);
-		free(ring->name);
-	}
-	hashmap_free_all(&jobs->rings);
+	hashmap_for_each(entry, &jobs->rings)
+		destroy_ring(entry->value);
+	hashmap_deinit(&jobs->rings);
 	hashmap_deinit(&jobs->by_fence);
 }
 
@@ -81,21 +89,26 @@ static void remove_job(struct jobs *jobs, struct job *job, uint64_t time_ns, con
 	destroy_job(job);
 }
 
-/* An entity's earlier jobs cannot be behind a later one, so their events were lost. */
+/* Both an entity and the hardware keep their order, so these jobs' events were lost. */
 static void remove_overtaken(struct jobs *jobs, const struct job *job, uint64_t time_ns,
 			     bool is_done)
 {
 	struct ring *ring = job->ring;
-	for (size_t i = index_of(job); i--;) {
-		struct job *earlier = ring->jobs.items[i];
-		if (job->entity && earlier->entity == job->entity && (is_done || !earlier->run_ns))
-			remove_job(jobs, earlier, time_ns, end_unseen);
+	for (size_t i = ring->jobs.count; i--;) {
+		struct job *other = ring->jobs.items[i];
+		bool was_queued_before = job->entity && other->entity == job->entity &&
+					 other->span.job < job->span.job;
+		bool ran_before = other->run_ns && other->run_ns < job->run_ns;
+		if (is_done ? was_queued_before || ran_before : was_queued_before && !other->run_ns)
+			remove_job(jobs, other, time_ns, end_unseen);
 	}
 }
 
 static struct ring *ring_of(struct jobs *jobs, const struct job_sighting *sighting)
 {
-	uint64_t key = hash_string(sighting->ring, sighting->device);
+	uint64_t key = hash_string(
+		sighting->ring, (sighting->is_one_ring ? 0 : sighting->entity * (MAX_DEVICES + 1)) +
+					sighting->device + 1);
 	struct ring *ring = hashmap_get(&jobs->rings, key);
 	if (!ring) {
 		ring = NEW(struct ring);
@@ -178,4 +191,24 @@ void jobs_finish(struct jobs *jobs, uint64_t fence, uint64_t time_ns)
 	struct job *next = next_to_start(ring);
 	if (next)
 		start(jobs, next, MAX(time_ns, next->run_ns), true);
+}
+
+void jobs_drop_orphans(struct jobs *jobs, uint64_t time_ns)
+{
+	VECTOR(uint64_t) empty_keys = { 0 };
+	hashmap_for_each(entry, &jobs->rings) {
+		struct ring *ring = entry->value;
+		for (size_t i = ring->jobs.count; i--;) {
+			struct job *job = ring->jobs.items[i];
+			if (job->is_orphan && !job->run_ns)
+				remove_job(jobs, job, time_ns, "its process ended first");
+			else if (!job->run_ns && job->span.pid)
+				job->is_orphan = kill(job->span.pid, 0) && errno == ESRCH;
+		}
+		if (!ring->jobs.count)
+			vector_push(&empty_keys, entry->key);
+	}
+	vector_for_each(key, &empty_keys)
+		destroy_ring(hashmap_remove(&jobs->rings, *key));
+	vector_deinit(&empty_keys);
 }

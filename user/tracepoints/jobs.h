@@ -22,6 +22,8 @@ struct job_sighting {
 	uint64_t entity; /* Jobs of one entity run in order. */
 	int device;
 	const char *ring;
+	/* Otherwise several have that name, and a job is taken to wait for its entity's alone. */
+	bool is_one_ring;
 };
 
 void jobs_deinit(struct jobs *jobs);
@@ -32,3 +34,5 @@ uint64_t jobs_queue(struct jobs *jobs, const struct job_sighting *sighting, int 
 /* `is_alone` says that the scheduler has no other job on the hardware. */
 void jobs_run(struct jobs *jobs, const struct job_sighting *sighting, bool is_alone);
 void jobs_finish(struct jobs *jobs, uint64_t fence, uint64_t time_ns);
+/* The queued jobs of a process that was killed go without an event. Call this now and then. */
+void jobs_drop_orphans(struct jobs *jobs, uint64_t time_ns);

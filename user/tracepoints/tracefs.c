@@ -52,6 +52,9 @@ static void add_field(struct tracepoint_format *format, const struct tep_format_
 	if (field->offset < 0 || field->size <= 0 ||
 	    field->offset + field->size > MAX_EVENT_BYTES || (is_locator && field->size != 4))
 		return;
+	/* The kernel lists copies of what the arguments point to, but gives BPF none. */
+	if (is_locator && format->is_of_system_call)
+		return;
 	bool is_array =
 		is_locator || field->flags & TEP_FIELD_IS_ARRAY || !is_word_size(field->size);
 	/* The library takes any array of bytes for a text. */
@@ -78,6 +81,7 @@ struct error *tracepoint_format_init(struct tracepoint_format *format, int event
 {
 	*format = (struct tracepoint_format){ text_valid_utf8(path) };
 	format->name = basename(format->path);
+	format->is_of_system_call = !strncmp(path, "syscalls/", strlen("syscalls/"));
 	AUTO_FREE char *file = must_format("%s/%s/format", file_path_of(events_fd).text, path);
 	AUTO_FREE char *text = file_read_all(file, MAX_FORMAT_BYTES, NULL);
 	if (!text)

@@ -21,6 +21,7 @@ struct tracepoint_format {
 	char *path; /* GROUP/NAME */
 	const char *name;
 	uint64_t id;
+	bool is_of_system_call;
 	VECTOR(struct tracepoint_field) fields;
 };
 

@@ -91,7 +91,7 @@ static struct error *add_matching(struct tracepoints *tracepoints, int events_fd
 void tracepoints_add_defaults(struct tracepoints *tracepoints, int events_fd, const char *sysfs)
 {
 	/* Nearly every kernel has the events of fences, which no GPU fires without DRM. */
-	bool has_drm = sysfs_has_match(sysfs, "class/drm");
+	bool has_drm = sysfs_count_matches(sysfs, "class/drm");
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
 		if (!has_drm &&
 		    (known[i].role == ROLE_WAIT_BEGIN || known[i].role == ROLE_WAIT_END))

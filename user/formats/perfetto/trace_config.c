@@ -27,6 +27,7 @@ struct reader {
 	struct trace_config *config;
 	struct data_source source;
 	size_t skipped_depth;
+	bool has_fields;
 	text_vector warnings; /* They are shown only if the whole file is sound. */
 };
 
@@ -204,6 +205,7 @@ static struct error *check_type(enum field_type type, const struct text_item *it
 static struct error *visit(void *context, const struct text_item *item)
 {
 	struct reader *reader = context;
+	reader->has_fields = true;
 	if (reader->skipped_depth) {
 		reader->skipped_depth += (item->kind == ITEM_OPEN) - (item->kind == ITEM_CLOSE);
 		return NULL;
@@ -231,6 +233,8 @@ struct error *trace_config_read(const char *path, struct trace_config *config_ou
 	*config_out = (struct trace_config){ 0 };
 	struct reader reader = { path, config_out };
 	struct error *err = text_proto_read(path, visit, &reader);
+	if (!err && !reader.has_fields)
+		log_warning("%s is empty, so the defaults hold", path);
 	vector_for_each(warning, &reader.warnings) {
 		if (!err)
 			log_warning("%s", *warning);

@@ -108,6 +108,11 @@ static void limit_interning(struct trace_writer *writer)
 	}
 }
 
+uint64_t trace_writer_room(const struct trace_writer *writer)
+{
+	return writer->batches.max_file_bytes - output_file_size(writer->batches.file);
+}
+
 void trace_writer_flush(struct trace_writer *writer)
 {
 	limit_interning(writer);
@@ -119,7 +124,7 @@ void trace_writer_flush(struct trace_writer *writer)
 	writer->batched_calls = 0;
 
 	/* Near the limit, batches shrink so that they fit even if they do not compress at all. */
-	uint64_t room = writer->batches.max_file_bytes - output_file_size(writer->batches.file);
+	uint64_t room = trace_writer_room(writer);
 	uint64_t closing = CLOSING_BYTES + CLOSING_BYTES_PER_THREAD * writer->threads.count +
 			   CLOSING_BYTES_PER_COUNTER * writer->counters.series_count;
 	writer->is_full = writer->is_full || room < 2 * closing;

@@ -18,6 +18,8 @@ void trace_writer_destroy(struct trace_writer *writer);
 void trace_writer_add(struct trace_writer *writer, const struct event *event);
 void trace_writer_flush(struct trace_writer *writer);
 
+/* How many more bytes the file may get. */
+uint64_t trace_writer_room(const struct trace_writer *writer);
 /* True once a write has failed, or there is only room left to finish the trace. */
 bool trace_writer_is_done(const struct trace_writer *writer);
 /* Flushes, and returns the first write that failed. Calls that missed the file are counted. */
