@@ -74,7 +74,7 @@ def test_a_library_is_restarted(nvidia, amd, fault, cause):
     assert (old, new) == (1980, 700) and cause in gap.name
     # The gap starts with the last value of the pace that has failed, whatever the others did.
     last = max(ts for ts, value in found["clock"] if ts < restart - 2)
-    assert gap.ts - last < 2e9 and gap.ts + gap.dur <= restart + 1 < after
+    assert abs(gap.ts - last) < 2e9 and abs(gap.ts + gap.dur - restart) < 5e8 and restart < after
 
 
 @pytest.mark.parametrize(

@@ -187,13 +187,23 @@ def test_jobs_that_end_out_of_order(machine, session, gpus):
     assert orphan.args["incomplete"] == "its process ended first"
 
 
-def test_later_events_do_not_take_the_room_of_calls_that_wait_for_names(machine, session):
-    script = f"{WORKLOADS}/steps kernel=k launch=20; {CALLS} {call(QUEUE, 1, 0, 0, 0, 0, 0, 3000)}"
-    args = ["--max-size", "64K", "--compress", "none", "--tracepoint", "sys_enter_io_pgetevents"]
-    gpuobs, _ = record(machine, "-c", "exec >/dev/null; " + script, args=args, program="sh")
+def record_backlog(session, *args, calls_first):
+    """100 launches and 20,000 events happen while gpuobs is stopped."""
+    parts = ["echo >&3; wait $job", f"{CALLS} {call(QUEUE, 1, 0, 0, 0, 0, 0, 20_000)} >/dev/null"]
+    script = f"""mkfifo go; {WORKLOADS}/steps ready kernel=k launch=100 <go >out & job=$!
+        exec 3>go; until grep -q ready out; do sleep 0.01; done
+        "$@" --pid $job 2>log & until grep -q ^recording log; do sleep 0.01; done
+        kill -STOP $!; {parts[not calls_first]}; {parts[calls_first]}
+        kill -CONT $!; wait $!; cat log >&2"""
+    command = session.gpuobs_command("--tracepoint", "sys_enter_io_pgetevents", *args)
+    return session.start(*IN_NAMESPACE, "sh", "-c", script, "sh", *command).finish()
+
+
+def test_later_events_do_not_take_the_room_of_calls_that_wait_for_names(session):
+    gpuobs = record_backlog(session, "--max-size", "64K", "--compress", "none", calls_first=True)
     assert "stopped at --max-size" in gpuobs.stderr
     trace = session.trace()
-    assert trace.counts("launch") == {"k": 20} and read.kernel_events(
+    assert trace.counts("launch") == {"k": 100} and read.kernel_events(
         trace, "sys_enter_io_pgetevents"
     )
     assert trace.functions(trace.calls()[0])[0] == "launch_loop"
@@ -308,16 +318,8 @@ def test_any_tracepoint_with_its_fields_and_without_a_mount(machine, session):
     }
 
 
-def test_a_flood_of_events_is_counted_and_costs_no_call(machine, session):
-    flood = f"{CALLS} {call(QUEUE, 1, 0, 0, 0, 0, 0, 20_000)} >/dev/null"
-    script = f"""mkfifo go; {WORKLOADS}/steps ready kernel=k launch=100 <go >out & job=$!
-        exec 3>go; until grep -q ready out; do sleep 0.01; done
-        "$@" --pid $job 2>log & until grep -q ^recording log; do sleep 0.01; done
-        kill -STOP $!; {flood}; echo >&3; wait $job; kill -CONT $!; wait $!; cat log >&2"""
-    command = session.gpuobs_command(
-        "--tracepoint", "sys_enter_io_pgetevents", "--ring-size", "256K", "--stacks", "none"
-    )
-    gpuobs = session.start(*IN_NAMESPACE, "sh", "-c", script, "sh", *command).finish()
+def test_a_flood_of_events_is_counted_and_costs_no_call(session):
+    gpuobs = record_backlog(session, "--ring-size", "256K", "--stacks", "none", calls_first=False)
     lost = gpuobs.number(r"^lost: ([\d,]+) kernel events")
     trace = session.trace(may_have_losses=True)
     assert trace.problems() == [("traced_buf_trace_writer_packet_loss", 2, lost)]
