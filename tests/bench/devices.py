@@ -114,7 +114,8 @@ def main() -> None:
 
     row("Floor: an idle recording without counters", f"{statistics.median(floors):.2f}% of a core")
     for name, rounds in added.items():
-        percent, megabytes = map(statistics.median, zip(*rounds))
+        percent = statistics.median(percent for percent, _ in rounds)
+        megabytes = statistics.median(megabytes for _, megabytes in rounds)
         row(
             f"Added by 8 devices at 100 ms: {name}",
             f"{percent:.2f}% of a core, {megabytes:.0f} MB",

@@ -92,14 +92,16 @@ def test_what_the_machine_lacks_is_a_warning_that_names_it(machine, session):
     assert warnings(record(machine, FREQUENCY + COUNTERS + more)) == [
         "config.pbtxt:19:71: field data_sources.config.ftrace_config.atrace_apps is ignored",
         "tracepoint no/such: this kernel has no such tracepoint",
-        "tracepoint lock/*_end: lock/contention_end: it can fire inside the ring's own lock, which would hang the machine",
+        "tracepoint lock/*_end: lock/contention_end: it can fire inside the ring's own lock, "
+        "which would hang the machine",
         "tracepoint ../x: '../x' is not GROUP/NAME, such as sched/sched_switch",
         "counter 1 (utilisation): no device here has reported it",
         "counter 3 (memory_used): no device here has reported it",
         "counter 106 (clock): no device here has reported it",
         "counter 107 (power): no device here has reported it",
         "counter 109 (temperature): no device here has reported it",
-        "tracepoint power/gpu_frequency: this kernel has none, and no device here can be polled for it",
+        "tracepoint power/gpu_frequency: this kernel has none, "
+        "and no device here can be polled for it",
     ]
     assert read.devices(session.trace()) == {}
 

@@ -275,7 +275,8 @@ def test_fdinfo_counts_each_client_once(machine, session):
     info = Files(session.folder / "fdinfo")
     info.write({"10": i915(1, 10**9), "11": i915(1, 10**9), "12": i915(2, 0), "13": xe(0, 0)})
     info.write({"14": xe(0, 0)})
-    cover = f'for pid in {job.pid} {child}; do mount --bind {info.root} /proc/$pid/fdinfo; done; exec "$@"'
+    cover = f"""for pid in {job.pid} {child}; do mount --bind {info.root} /proc/$pid/fdinfo; done
+        exec "$@" """
     with info.watch() as reads:
         gpuobs = machine.attach(job, prefix=["unshare", "--mount", "sh", "-ec", cover, "sh"])
         wait_until(lambda: reads()["13"] >= 2, "the first round")
