@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -17,6 +18,9 @@ def pytest_configure(config):
     # Otherwise workloads would run as the user behind `sudo make test`, in root's folders.
     for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
         os.environ.pop(name, None)
+    # Under nohup, children would inherit an ignored SIGHUP. They do not inherit a handler.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     # The tests expect PoCL, also where a GPU's driver is installed.
     os.environ["OCL_ICD_VENDORS"] = "pocl.icd"
     # Some pass made-up handles to the real CUDA and HIP libraries, which must find no device.

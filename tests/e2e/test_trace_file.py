@@ -159,6 +159,17 @@ def test_a_signal_leaves_a_trace_that_opens(session, number, status):
     ]
 
 
+def test_under_nohup_a_hangup_does_not_end_the_recording(session):
+    job = session.start_ready(STEPS, "ready", "kernel=k", "sleep=1000", "launch=1000")
+    gpuobs = session.start("nohup", *session.gpuobs_command("--pid", str(job.pid)))
+    gpuobs.wait_for_message("^recording")
+    gpuobs.popen.send_signal(signal.SIGHUP)
+    job.go()
+    job.finish()
+    gpuobs.finish()
+    assert session.trace().value(LAUNCH_COUNT) == 1000
+
+
 def overflow_ring(session, job):
     """Stops gpuobs while the job runs to its second `ready`, and records the rest normally."""
     gpuobs = session.attach(job, "--ring-size", "256K")
