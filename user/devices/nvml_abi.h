@@ -6,10 +6,7 @@
 typedef struct nvml_opaque *nvml_handle;
 
 enum {
-	NVML_OK = 0,
-	NVML_NO_PERMISSION = 4,
 	NVML_NOT_FOUND = 6,
-	NVML_TOO_SMALL = 7,
 	NVML_NO_DRIVER = 9,
 	NVML_TIMED_OUT = 10,
 	NVML_NO_FUNCTION = 13,
