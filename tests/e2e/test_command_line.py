@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tools.session import DRIVER, GPUOBS, STEPS, wait_until
+from tools.session import DRIVER, GPUOBS, IN_NAMESPACE, STEPS, wait_until
 
 WITHOUT_PRIVILEGE = ["setpriv", "--inh-caps=-all", "--bounding-set=-all"]
 WITHOUT_BTF = [
@@ -179,11 +179,7 @@ def test_doctor(session):
         f"mkfifo hold; {STEPS} load={private} ready <>hold >log & "
         f"until grep -q ready log; do sleep 0.01; done; {GPUOBS} doctor"
     )
-    report = (
-        session.start("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script)
-        .finish()
-        .stdout
-    )
+    report = session.start(*IN_NAMESPACE, "sh", "-c", script).finish().stdout
     assert re.search(r"ok +single links: a probe fired", report)
     assert re.search(r"ok +\w+ links: a probe fired \(gpuobs uses these\)", report)
     assert re.search(r"a timed call costs [1-9]", report)
@@ -198,7 +194,5 @@ def test_doctor(session):
     "wrapper, remedy", [(WITHOUT_PRIVILEGE, "sudo"), (WITHOUT_BTF, "DEBUG_INFO_BTF")]
 )
 def test_doctor_gives_remedies(session, wrapper, remedy):
-    namespace = ["unshare", "--pid", "--fork", "--mount-proc"]
-    assert re.search(
-        f"FAIL .*{remedy}", session.start(*namespace, *wrapper, GPUOBS, "doctor").finish(1).stdout
-    )
+    report = session.start(*IN_NAMESPACE, *wrapper, GPUOBS, "doctor").finish(1).stdout
+    assert re.search(f"FAIL .*{remedy}", report)

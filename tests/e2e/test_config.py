@@ -5,9 +5,8 @@ import pytest
 
 from tools import device_trace as read
 from tools.machine_files import warnings
-from tools.session import GPUOBS, STEPS
+from tools.session import GPUOBS, IN_NAMESPACE, STEPS
 
-IN_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
 FREQUENCY = """
 data_sources: {
   config {

@@ -3,7 +3,7 @@ import pytest
 
 from tools import device_trace as read
 from tools.machine_files import LIBRARIES, now_ns, nvidia_gpu, warnings
-from tools.session import STEPS
+from tools.session import IN_NAMESPACE, STEPS
 
 GAUGES = {
     "utilisation": 87,
@@ -162,8 +162,7 @@ def test_processes_and_xids(nvidia, session):
 
 def test_pids_are_not_trusted_in_a_pid_namespace(nvidia, session):
     nvidia.values.write({"0/compute": " ".join(f"{pid} 4096" for pid in range(1, 40))})
-    unshare = ["unshare", "--pid", "--fork", "--mount-proc"]
-    gpuobs = nvidia.start_gpuobs("--", STEPS, "ready", prefix=unshare)
+    gpuobs = nvidia.start_gpuobs("--", STEPS, "ready", prefix=IN_NAMESPACE)
     nvidia.values.wait_read("0/compute")
     gpuobs.go()
     [warning] = warnings(gpuobs.finish())

@@ -13,10 +13,9 @@ import pytest
 
 from tools import device_trace as read
 from tools.machine_files import warnings
-from tools.session import GPUOBS, WORKLOADS
+from tools.session import GPUOBS, IN_NAMESPACE, WORKLOADS
 
 CALLS = WORKLOADS / "tracepoint_calls"
-IN_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
 # With a first argument that is no handle, each fails at once.
 QUEUE, RUN, DONE, WAIT, WOKEN = 333, 208, 209, 242, 243
 MQ_UNLINK = 241

@@ -18,6 +18,7 @@ STEPS = WORKLOADS / "steps"
 STEPS_UNLINKED = WORKLOADS / "steps-unlinked"
 DRIVER = BUILD / "tests/standins/libcuda.so.1"
 TIMEOUT_S = 90
+IN_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
 
 
 def wait_until(condition, what):

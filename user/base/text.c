@@ -69,6 +69,15 @@ char *text_printable(const char *bytes, size_t max_characters)
 	return escape(bytes, true, max_characters);
 }
 
+const char *text_after_line_start(const char *text, const char *start)
+{
+	for (const char *at = text; (at = strstr(at, start)); at++) {
+		if (at == text || at[-1] == '\n')
+			return at + strlen(start);
+	}
+	return "";
+}
+
 void text_sanitize(char *field, size_t size)
 {
 	field[size - 1] = '\0';

@@ -1,4 +1,4 @@
-/* Turns bytes from a target or a driver into text. A result is a new string, to be freed. */
+/* Turns bytes from a target or a driver into text. A `char *` result is to be freed. */
 #pragma once
 
 #include <stddef.h>
@@ -11,6 +11,9 @@ char *text_valid_utf8(const char *bytes);
  * `max_characters` it ends in "...".
  */
 char *text_printable(const char *bytes, size_t max_characters);
+
+/* What follows `start` in the first line that begins with it, up to the text's end; or "". */
+const char *text_after_line_start(const char *text, const char *start);
 
 /* Makes a field of fixed size end, and turns what is not printable ASCII into '?'. */
 void text_sanitize(char *field, size_t size);

@@ -22,8 +22,7 @@ static struct error *add_counters(void *settings, const char *word)
 		return error_create(
 			"'%s' is no counter's id or name, which `gpuobs counters` lists", word);
 	devices_of(settings)->selection.counters |= set;
-	devices_of(settings)->expected_counters |=
-		set == ALL_COUNTERS || strpbrk(word, "*?[") ? 0 : set;
+	devices_of(settings)->expected_counters |= counters_named(word);
 	return NULL;
 }
 

@@ -12,7 +12,7 @@
 
 #define ASCEND_MB 0x1p20
 
-enum { MAX_ASCEND_CHIPS = 128 };
+enum { MAX_ASCEND_CHIPS = 128, MAX_CHIPS_PER_CARD = 16 };
 
 /* `model` is such as "910B3" or "Ascend910". */
 static inline struct device_identity ascend_identify(int card, int chip, const char *model,

@@ -10,7 +10,6 @@
 
 enum {
 	MAX_CARDS = 64,
-	MAX_CHIPS_PER_CARD = 16,
 	/* The call takes no capacity. Its manual says 32, and its code writes up to 64. */
 	MAX_PROCESSES = 4096,
 	/* Structures have grown under unchanged names. */

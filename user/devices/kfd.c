@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/hashmap.h"
+#include "base/text.h"
 #include "devices/backend.h"
 #include "devices/sysfs.h"
 
@@ -26,19 +27,17 @@ struct kfd {
 static const enum counter counters[] = { COUNTER_PROCESS_MEMORY, COUNTER_PROCESS_COMPUTE_UNITS,
 					 COUNTER_PROCESS_UTILISATION, COUNTER_PROCESS_EVICTED };
 
-static unsigned long property(const char *properties, const char *name)
+static unsigned long property(const char *properties, const char *start)
 {
-	AUTO_FREE char *key = must_format("\n%s ", name);
-	const char *line = strstr(properties, key);
-	return line ? strtoul(line + strlen(key), NULL, 10) : 0;
+	return strtoul(text_after_line_start(properties, start), NULL, 10);
 }
 
 static struct pci_address address_of(const char *sysfs, int node_fd)
 {
-	char properties[4096] = "\n";
-	sysfs_read(node_fd, "properties", properties + 1, sizeof(properties) - 2);
-	unsigned long location = property(properties, "location_id");
-	AUTO_FREE char *text = must_format("%04lx:%02lx:%02lx.%lx", property(properties, "domain"),
+	char properties[4096] = "";
+	sysfs_read(node_fd, "properties", properties, sizeof(properties) - 1);
+	unsigned long location = property(properties, "location_id ");
+	AUTO_FREE char *text = must_format("%04lx:%02lx:%02lx.%lx", property(properties, "domain "),
 					   location >> 8, location >> 3 & 0x1f, location & 7);
 	/* A partition has its number in place of the function. */
 	AUTO_FREE char *folder = must_format("bus/pci/devices/%s", text);

@@ -10,8 +10,6 @@
 #define RUN_TIMEOUT_NS (5 * NS_PER_S)
 #define TABLE_PERIOD_NS NS_PER_S
 
-enum { MAX_CHIPS_PER_CARD = 16 };
-
 struct chip {
 	int card, index, device;
 	/* The whole NPU's load differs widely from the AI Core's, so the two are never mixed. */

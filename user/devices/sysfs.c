@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 static int compare_paths(const void *left, const void *right)
 {
@@ -111,12 +112,11 @@ static int card_of(int device_fd)
 	return card < SHRT_MAX ? (int)card : -1;
 }
 
-static struct sysfs_text uevent_value(int device_fd, const char *key)
+static struct sysfs_text uevent_value(int device_fd, const char *start)
 {
-	char lines[1024] = "\n";
-	sysfs_read(device_fd, "uevent", lines + 1, sizeof(lines) - 2);
-	AUTO_FREE char *start = must_format("\n%s=", key);
-	const char *line = strstr(lines, start), *value = line ? line + strlen(start) : "";
+	char lines[1024] = "";
+	sysfs_read(device_fd, "uevent", lines, sizeof(lines) - 1);
+	const char *value = text_after_line_start(lines, start);
 	struct sysfs_text text;
 	snprintf(text.text, sizeof(text.text), "%.*s", (int)strcspn(value, "\n"), value);
 	return text;
@@ -124,14 +124,14 @@ static struct sysfs_text uevent_value(int device_fd, const char *key)
 
 static struct sysfs_text bus_name_of(int device_fd)
 {
-	struct sysfs_text slot = uevent_value(device_fd, "PCI_SLOT_NAME");
+	struct sysfs_text slot = uevent_value(device_fd, "PCI_SLOT_NAME=");
 	return *slot.text ? slot : sysfs_link_name(AT_FDCWD, file_path_of(device_fd).text);
 }
 
 static bool has_driver(int device_fd, const char *driver)
 {
 	return !strcmp(sysfs_link_name(device_fd, "driver").text, driver) ||
-	       !strcmp(uevent_value(device_fd, "DRIVER").text, driver);
+	       !strcmp(uevent_value(device_fd, "DRIVER=").text, driver);
 }
 
 card_vector sysfs_cards(const char *root, const char *driver)

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <string.h>
 
 _Static_assert(COUNTER_KINDS < 64, "a set of counters is one word");
 
@@ -103,4 +104,9 @@ uint64_t counters_matching(const char *word)
 			set |= COUNTER_BIT(counter);
 	}
 	return set;
+}
+
+uint64_t counters_named(const char *word)
+{
+	return strpbrk(word, "*?[") ? 0 : counters_matching(word);
 }

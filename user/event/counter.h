@@ -84,3 +84,5 @@ const char *unit_name(enum unit unit);
 bool counter_is_plausible(enum counter counter, double value);
 /* The set that an id, a name or a glob of names stands for. */
 uint64_t counters_matching(const char *word);
+/* The same, but empty for a glob: only a counter that is named is missed where no device has it. */
+uint64_t counters_named(const char *word);

@@ -75,16 +75,14 @@ void thread_track_describe(const struct thread_track *track, const struct thread
 			   byte_vector *out)
 {
 	process_track_describe(thread, 0, out);
-	size_t packet = proto_begin(out, TRACE_PACKET);
-	size_t descriptor = proto_begin(out, PACKET_TRACK_DESCRIPTOR);
+	struct open_packet open = packet_open(out, PACKET_TRACK_DESCRIPTOR);
 	proto_number(out, TRACK_UUID, track->sequence_id);
 	size_t owner = proto_begin(out, TRACK_THREAD);
 	proto_number(out, THREAD_PID, thread->pid);
 	proto_number(out, THREAD_TID, thread->tid);
 	proto_string(out, THREAD_NAME, thread->name);
 	proto_end(out, owner);
-	proto_end(out, descriptor);
-	proto_end(out, packet);
+	packet_close(out, open);
 }
 
 static void restart_sequence(struct thread_track *track, uint64_t time_ns, byte_vector *out)

@@ -138,7 +138,7 @@ static void add_counters(struct reader *reader, const struct text_item *item, co
 		     "is not one of gpuobs's; `gpuobs counters` lists them");
 	reader->source.lists_counters = true;
 	reader->source.counters |= set;
-	reader->source.named_counters |= strpbrk(word, "*?[") ? 0 : set;
+	reader->source.named_counters |= counters_named(word);
 }
 
 static void set_compression(struct trace_config *config, enum compression compression)

@@ -58,8 +58,7 @@ static void put_versions(byte_vector *out)
 {
 	struct utsname system;
 	uname(&system);
-	size_t packet = proto_begin(out, TRACE_PACKET);
-	size_t message = proto_begin(out, PACKET_SYSTEM_INFO);
+	struct open_packet open = packet_open(out, PACKET_SYSTEM_INFO);
 	size_t part = proto_begin(out, SYSTEM_UTSNAME);
 	proto_string(out, UTSNAME_SYSNAME, system.sysname);
 	proto_string(out, UTSNAME_VERSION, system.version);
@@ -67,31 +66,26 @@ static void put_versions(byte_vector *out)
 	proto_string(out, UTSNAME_MACHINE, system.machine);
 	proto_end(out, part);
 	proto_string(out, SYSTEM_TRACER_VERSION, "gpuobs " GPUOBS_VERSION);
-	proto_end(out, message);
-	proto_end(out, packet);
+	packet_close(out, open);
 
-	packet = proto_begin(out, TRACE_PACKET);
-	message = proto_begin(out, PACKET_TRACE_ATTRIBUTES);
+	open = packet_open(out, PACKET_TRACE_ATTRIBUTES);
 	part = proto_begin(out, ATTRIBUTES_ATTRIBUTE);
 	proto_string(out, ATTRIBUTE_KEY, FORMAT_ATTRIBUTE);
 	proto_number(out, ATTRIBUTE_LONG, FORMAT_VERSION);
 	proto_end(out, part);
-	proto_end(out, message);
-	proto_end(out, packet);
+	packet_close(out, open);
 }
 
 static void put_losses(byte_vector *out, const struct losses *losses)
 {
-	size_t packet = proto_begin(out, TRACE_PACKET);
-	size_t stats = proto_begin(out, PACKET_TRACE_STATS);
+	struct open_packet open = packet_open(out, PACKET_TRACE_STATS);
 	const uint64_t by_buffer[] = { losses->calls, losses->details, losses->kernel_events };
 	for (size_t i = 0; i < ARRAY_SIZE(by_buffer); i++) {
 		size_t buffer = proto_begin(out, STATS_BUFFER);
 		proto_number(out, BUFFER_PACKETS_LOST, by_buffer[i]);
 		proto_end(out, buffer);
 	}
-	proto_end(out, stats);
-	proto_end(out, packet);
+	packet_close(out, open);
 }
 
 static void limit_interning(struct trace_writer *writer)
