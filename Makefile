@@ -70,7 +70,7 @@ $(SKELETON): $(BUILD)/bpf/gpuobs.o
 	$(Q)$(BPFTOOL) gen skeleton $< name gpuobs_bpf > $@
 
 include tests/programs.mk
-include tests/vm/vm.mk
+include $(wildcard scripts/*.mk tests/*/*.mk)
 
 # Installs packages, and then builds in a new make, which sees what was installed.
 # $(call prepare,PURPOSE,TARGETS)
@@ -111,9 +111,10 @@ lint:
 
 lint-sources: $(TIDY) $(MODULE_TIDY)
 	$(Q)clang-format --dry-run -Werror $(FORMATTED)
-	shellcheck .ci/run scripts/* tests/standins/npu-smi tests/vm/guest/*
+	shellcheck .ci/run $(filter-out %.mk,$(wildcard scripts/*)) $(SHELL_SCRIPTS) \
+		tests/standins/npu-smi tests/vm/guest/*
 	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
-	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/*.py
+	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/*.py $(TYPED_PYTHON)
 
 tidy/%: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(FUSE_FLAGS)
 tidy/user/% tidy/tests/bench/floor.c: TIDY_FLAGS = $(USER_FLAGS)
