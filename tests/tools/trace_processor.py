@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 ZSTD_BATCH_TAG = b"\xaa\x08"
-CALL_CATEGORIES = ("launch", "copy", "alloc", "free", "sync", "other")
+CALL_CATEGORIES = ("launch", "copy", "alloc", "free", "sync", "collective", "other")
 
 
 def read_varint(data, at):
