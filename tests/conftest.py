@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from tools.machine_files import LIBRARIES, Machine, nvidia_gpu
-from tools.session import GPUOBS, ROOT, Session
+from tools.session import GPUOBS, PORTABLE, ROOT, Session
+
+pytest_plugins = ["tools.lanes"]
 
 
 def pytest_configure(config):
@@ -25,6 +27,8 @@ def pytest_configure(config):
     os.environ["OCL_ICD_VENDORS"] = "pocl.icd"
     # Some pass made-up handles to the real CUDA and HIP libraries, which must find no device.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = "-1"
+    # Fixtures that outlast a test must not touch the machine's cache either.
+    os.environ["GPUOBS_CACHE"] = ""
 
 
 def pytest_unconfigure(config):
@@ -41,6 +45,13 @@ def skip_outside_ci(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def name_cache(tmp_path, monkeypatch):
+    """Where gpuobs remembers paths to kernel names. Each test starts without any."""
+    monkeypatch.setenv("GPUOBS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
 
 
 @pytest.fixture
@@ -84,6 +95,13 @@ def cuda_home():
     if not home:
         skip_outside_ci("the CUDA toolkit is not installed")
     return Path(home)
+
+
+@pytest.fixture
+def portable():
+    if not PORTABLE.exists():
+        skip_outside_ci("this build has no portable binary")
+    return PORTABLE
 
 
 @pytest.fixture

@@ -51,6 +51,9 @@ function engineFolder() {
       }
     }
     fs.renameSync(path.join(scratch, ENGINE.folder), folder);
+  } catch (error) {
+    // A test in the other lane may have been faster.
+    if (!fs.existsSync(folder)) throw error;
   } finally {
     fs.rmSync(scratch, {recursive: true, force: true});
   }
