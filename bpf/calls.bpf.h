@@ -9,6 +9,7 @@
 #pragma once
 
 #include "calls.h"
+#include "handles.bpf.h"
 #include "nesting.bpf.h"
 #include "payload.bpf.h"
 #include "pids.bpf.h"
@@ -18,7 +19,7 @@
 /* What a session program answers at entry. */
 enum { ARM_RETURN = 0, SKIP_RETURN = 1 };
 
-const volatile struct probe_spec specs[MAX_PROBES];
+const volatile struct probe_spec specs[FIRST_OPERATOR_PROBE + 1];
 
 struct parking_place parking[PARKING_PLACES];
 
@@ -31,6 +32,7 @@ struct thread {
 	__u64 introduced_ns;
 	__u64 salt;
 	struct nesting nesting;
+	struct handle_scratch handles;
 	union {
 		struct record_header header;
 		struct return_record exit;
@@ -99,7 +101,7 @@ static __always_inline bool introduce_thread(const struct hit *hit)
 	thread->salt = address_salt(thread->pid, hit->task->self_exec_id);
 	/* Single links filter by address space, which a vfork child shares with its parent. */
 	if (thread->pid != COOKIE_PID(hit->cookie) ||
-	    (thread->owner && (__s16)(COOKIE_GENERATION(hit->cookie) - (__u16)thread->owner) < 0))
+	    (thread->owner && OWNER_IS_OLDER(COOKIE_OWNER(hit->cookie), thread->owner)))
 		return false;
 
 	fill_header(hit, RECORD_THREAD_NAME, 0, &thread->header);
@@ -120,13 +122,13 @@ static __always_inline bool begin_hit(struct pt_regs *regs, bool counts_loss, st
 		return false;
 	hit->regs = regs;
 	hit->cookie = bpf_get_attach_cookie(regs);
-	hit->spec = &specs[COOKIE_PROBE(hit->cookie)];
+	hit->spec = &specs[AT_MOST(COOKIE_PROBE(hit->cookie), FIRST_OPERATOR_PROBE)];
 	hit->task = bpf_get_current_task_btf();
 	hit->thread =
 		bpf_task_storage_get(&threads, hit->task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (UNLIKELY(!hit->thread)) {
 		if (counts_loss)
-			count_loss(loss_counter(hit->spec->category, &losses.calls));
+			count_lost_record(hit->spec->flags, &losses.calls);
 		return false;
 	}
 	if (UNLIKELY(hit->thread->owner != COOKIE_OWNER(hit->cookie) ||
@@ -137,7 +139,19 @@ static __always_inline bool begin_hit(struct pt_regs *regs, bool counts_loss, st
 
 static __always_inline __u64 argument(const struct hit *hit, __u8 word)
 {
-	return hit->thread->entry.words[word % ARGUMENT_WORDS];
+	return hit->thread->entry.words[word % MAX_VALUE_WORDS];
+}
+
+/* Once the arguments have been read, and before the call's record is sent. Returns false if user
+ * space could not be told of a handle that may have been reused. */
+static __always_inline bool look_at_handle(const struct hit *hit)
+{
+	struct thread *thread = hit->thread;
+	return note_handle(&thread->handles,
+			   &(struct handle_use){ hit->task, hit->spec, thread->entry.words,
+						 thread->pid, thread->tid,
+						 COOKIE_PROBE(hit->cookie), thread->salt,
+						 hit->regs->ip, thread->entry.header.time_ns });
 }
 
 static __always_inline __u8 read_block(const struct hit *hit,
@@ -175,7 +189,8 @@ static __always_inline void note_lower_layer(const struct hit *hit, struct open_
 	read_registers(hit->regs, hit->thread->entry.words);
 	if (UNLIKELY(word > RETURN_ADDRESS_WORD))
 		read_stack(hit->regs, hit->spec->stack_words, hit->thread->entry.words);
-	outer->lower = (struct lower_layer){ argument(hit, word), COOKIE_PROBE(hit->cookie),
+	__u64 value = look_at_handle(hit) ? argument(hit, word) : 0;
+	outer->lower = (struct lower_layer){ value, COOKIE_PROBE(hit->cookie),
 					     COOKIE_FLAGS(hit->cookie), outer->lower.count + 1 };
 	outer->lower_sp = hit->regs->sp;
 	outer->lower_site = hit->regs->ip;
@@ -214,9 +229,10 @@ static __always_inline void record_call(const struct hit *hit, bool timed, struc
 {
 	struct thread *thread = hit->thread;
 	struct nesting *nesting = &thread->nesting;
-	bool is_bookkeeping = hit->spec->category == SPEC_BOOKKEEPING;
-	bool with_stack = !is_bookkeeping && wants_stack();
+	__u8 flags = hit->spec->flags;
+	bool with_stack = !(flags & SPEC_SILENT) && wants_stack();
 	read_values(hit, with_stack || !timed);
+	bool may_send = look_at_handle(hit);
 
 	if (call)
 		remember_call(hit, call);
@@ -241,14 +257,16 @@ static __always_inline void record_call(const struct hit *hit, bool timed, struc
 	if (!timed)
 		thread->entry.header.flags &= ~RECORD_TIMED;
 	thread->entry.bookkeeping_lost = losses.bookkeeping;
-	bool recorded = ring_send_entry(&thread->entry, word_count, !is_bookkeeping, is_urgent,
-					&thread->calls_until_check);
+	thread->entry.others_lost = losses.calls + losses.details;
+	bool recorded =
+		may_send && ring_send_entry(&thread->entry, word_count, !(flags & SPEC_MUST_ARRIVE),
+					    is_urgent, &thread->calls_until_check);
 	if (call) {
 		call->recorded = recorded;
 		call->start_ns = thread->entry.header.time_ns;
 	}
 	if (UNLIKELY(!recorded))
-		count_loss(loss_counter(hit->spec->category, &losses.calls));
+		count_lost_record(flags, &losses.calls);
 }
 
 static __always_inline int handle_entry(const struct hit *hit)
@@ -299,8 +317,7 @@ static __always_inline bool park_return(const struct hit *hit, const struct open
 	struct thread *thread = hit->thread;
 	struct parking_place *place =
 		&parking[AT_MOST(thread->tid % PARKING_PLACES, PARKING_PLACES - 1)];
-	if (UNLIKELY(thread->nesting.depth || hit->spec->out_size ||
-		     call->category == SPEC_BOOKKEEPING ||
+	if (UNLIKELY(thread->nesting.depth || hit->spec->flags & SPEC_SENDS_RETURN ||
 		     place->introduced_ns != thread->introduced_ns))
 		return false;
 
@@ -350,7 +367,7 @@ static __always_inline void handle_return(const struct hit *hit)
 				 (void *)call->out_pointer))
 		record->header.flags |= RECORD_HAS_OUT;
 	if (!ring_send(record, sizeof(*record)))
-		count_loss(loss_counter(call->category, &losses.details));
+		count_lost_record(spec->flags, &losses.details);
 }
 
 /* bpf_session_is_return() would tell too, but it is a call, and its signature differs by kernel. */

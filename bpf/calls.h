@@ -4,7 +4,9 @@
 #include "stacks.h"
 
 enum {
-	MAX_PROBES = 1024,
+	MAX_PROBES = 1 << 14,
+	/* Probes from this id on are operators, which share the last spec. */
+	FIRST_OPERATOR_PROBE = 2047,
 	/*
 	 * A call's words, in this order: argument registers, the return address, stack arguments,
 	 * blocks of memory that arguments point to, and the stack.
@@ -42,8 +44,17 @@ enum payload_kind {
 /* The categories that the programs treat specially. */
 enum {
 	SPEC_LAUNCH = 0,
-	/* Probes that learn kernel names. They make no slice and take no stack. */
-	SPEC_BOOKKEEPING = 0xff,
+	/* It is no layer of another call, and none is a layer of it. */
+	SPEC_APART = 0xff,
+};
+
+enum spec_flag {
+	SPEC_SILENT = 1 << 0, /* It is no call of the trace, and takes no stack. */
+	/* Later calls would be misread without it, so it may use the ring's reserve. */
+	SPEC_MUST_ARRIVE = 1 << 1,
+	SPEC_SENDS_RETURN = 1 << 2, /* Its return is never parked. */
+	SPEC_NAMING = 1 << 3,	    /* It makes, names or frees kernel handles. */
+	SPEC_HAS_HANDLE = 1 << 4,   /* A launch, whose layer_word is its kernel. */
 };
 
 struct probe_spec {
@@ -57,7 +68,8 @@ struct probe_spec {
 	__u8 payload_kind;
 	__u8 payload_word;
 	__u8 payload_count_word;
-	__u8 padding[6];
+	__u8 flags;
+	__u8 padding[5];
 	struct block_spec blocks[MAX_BLOCKS];
 };
 _Static_assert(sizeof(struct probe_spec) == 32, "probe_spec has no hidden padding");
@@ -74,15 +86,15 @@ enum record_flag {
  * to go, and must not count calls beside the new ones.
  */
 #define COOKIE(probe, flags, file_offset, generation, pid)                                         \
-	((__u64)(probe) | (__u64)(flags) << 10 | (__u64)((file_offset)&0xfff) << 12 |              \
-	 (__u64)((generation)&0xffff) << 24 | (__u64)(pid) << 40)
+	((__u64)(probe) | (__u64)(flags) << 14 | (__u64)((file_offset)&0xfff) << 16 |              \
+	 (__u64)((generation)&0x3fff) << 28 | (__u64)(pid) << 42)
 #define COOKIE_PROBE(cookie) ((cookie) & (MAX_PROBES - 1))
-#define COOKIE_FLAGS(cookie) ((cookie) >> 10 & (RECORD_TIMED | RECORD_STEPPED))
-#define COOKIE_PAGE_OFFSET(cookie) ((cookie) >> 12 & 0xfff)
-#define COOKIE_GENERATION(cookie) ((__u16)((cookie) >> 24))
-#define COOKIE_PID(cookie) ((cookie) >> 40)
+#define COOKIE_FLAGS(cookie) ((cookie) >> 14 & (RECORD_TIMED | RECORD_STEPPED))
+#define COOKIE_PAGE_OFFSET(cookie) ((cookie) >> 16 & 0xfff)
+#define COOKIE_PID(cookie) ((cookie) >> 42)
 /* The pid and the generation. */
-#define COOKIE_OWNER(cookie) ((cookie) >> 24)
+#define COOKIE_OWNER(cookie) ((cookie) >> 28)
+#define OWNER_IS_OLDER(owner, other) (((owner) - (other)) & 0x2000)
 
 enum record_type {
 	RECORD_ENTRY,	    /* entry_record */
@@ -91,9 +103,10 @@ enum record_type {
 	RECORD_PAYLOAD,	    /* payload_record, for the call that is open at `depth` */
 	RECORD_THREAD_NAME, /* payload_record */
 	/* These come before the entry whose stack needs them. */
-	RECORD_STACK_BLOCK,  /* stack_block_record */
-	RECORD_PYTHON_CHUNK, /* A header, a python_chunk and its bytes. */
-	RECORD_TRACEPOINT,   /* tracepoint_record */
+	RECORD_STACK_BLOCK,   /* stack_block_record */
+	RECORD_PYTHON_CHUNK,  /* A header, a python_chunk and its bytes. */
+	RECORD_TRACEPOINT,    /* tracepoint_record */
+	RECORD_HANDLE_MEMORY, /* See handles.bpf.h. */
 };
 
 struct record_header {
@@ -140,7 +153,8 @@ struct entry_record {
 	struct record_header header;
 	/* When this grows, a handle may have been given a name that user space never saw. */
 	__u32 bookkeeping_lost;
-	__u32 word_count;
+	__u16 others_lost; /* The low bits of the count of lost calls and details. */
+	__u16 word_count;
 	struct parked_return previous; /* The thread's latest, which may have come before. */
 	__u64 words[MAX_VALUE_WORDS + MAX_STACK_WORDS];
 };

@@ -76,7 +76,7 @@ static __always_inline bool is_awaited_layer(const struct open_call *outer,
 					     const volatile struct probe_spec *spec)
 {
 	return !outer->lower.count && outer->layer < spec->layer &&
-	       outer->category == spec->category && spec->category != SPEC_BOOKKEEPING &&
+	       outer->category == spec->category && spec->category != SPEC_APART &&
 	       outer->sp - regs->sp <= MAX_LAYER_DISTANCE_BYTES;
 }
 
@@ -84,8 +84,8 @@ static __always_inline bool is_awaited_layer(const struct open_call *outer,
 static __always_inline bool is_layer_of(const struct open_call *outer, const struct pt_regs *regs,
 					__u8 category)
 {
-	if (outer->category != category || category == SPEC_BOOKKEEPING ||
-	    outer->site == regs->ip || outer->sp - regs->sp > MAX_LAYER_DISTANCE_BYTES)
+	if (outer->category != category || category == SPEC_APART || outer->site == regs->ip ||
+	    outer->sp - regs->sp > MAX_LAYER_DISTANCE_BYTES)
 		return false;
 	/* A copy may go down in pieces, but a second launch is a second kernel. */
 	return category != SPEC_LAUNCH || !outer->lower.count ||

@@ -1,4 +1,4 @@
-/* Copies a kernel's name, or an array of new handles, from the target. */
+/* Copies a name, or an array of handles, from the target. */
 #pragma once
 
 #include "nesting.bpf.h"
@@ -43,9 +43,15 @@ static __always_inline void send_payload(struct short_payload *scratch, __u8 kin
 	if (!call->payload_pointer)
 		return;
 	long size = SHORT_PAYLOAD_BYTES;
+	const void *source = (void *)call->payload_pointer;
+	__u64 handle_bytes = (__u64)(__u32)call->payload_count * 8;
 	if (kind == PAYLOAD_STRING)
-		size = bpf_probe_read_user_str(scratch->bytes, SHORT_PAYLOAD_BYTES,
-					       (void *)call->payload_pointer);
+		size = bpf_probe_read_user_str(scratch->bytes, SHORT_PAYLOAD_BYTES, source);
+	else if (handle_bytes < SHORT_PAYLOAD_BYTES)
+		size = bpf_probe_read_user(scratch->bytes,
+					   AT_MOST(handle_bytes, SHORT_PAYLOAD_BYTES), source)
+			       ? 0
+			       : (long)handle_bytes;
 	scratch->size = size > 0 ? size : 0;
 	bool sent = size < SHORT_PAYLOAD_BYTES ? ring_send(scratch, sizeof(*scratch))
 					       : send_long_payload(&scratch->header, kind, call);

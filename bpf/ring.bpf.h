@@ -32,9 +32,14 @@ static __always_inline void count_loss(__u64 *counter)
 	__sync_fetch_and_add(counter, 1);
 }
 
-static __always_inline __u64 *loss_counter(__u8 category, __u64 *for_slices)
+static __always_inline void count_lost_record(__u8 spec_flags, __u64 *for_calls)
 {
-	return category == SPEC_BOOKKEEPING ? &losses.bookkeeping : for_slices;
+	if (spec_flags & SPEC_MUST_ARRIVE)
+		count_loss(&losses.bookkeeping);
+	if (!(spec_flags & SPEC_SILENT))
+		count_loss(for_calls);
+	else if (!(spec_flags & SPEC_MUST_ARRIVE))
+		count_loss(&losses.details);
 }
 
 static __always_inline bool ring_send(void *record, __u64 size)

@@ -1,6 +1,6 @@
 #include "analysis/summary.h"
 
-#include "base/vector.h"
+#include "event/graph.h"
 
 /* Later kernels are still in the trace, but not in the ranking. */
 enum { MAX_KERNELS = 1 << 16 };
@@ -11,32 +11,57 @@ void summary_deinit(struct summary *summary)
 		kernel_release(((struct kernel_count *)entry->value)->kernel);
 	hashmap_free_all(&summary->kernels);
 	hashmap_deinit(&summary->gap_starts);
+	memory_summary_deinit(&summary->memory);
 	for (int device = 0; device < MAX_DEVICES; device++)
 		free(summary->device_names[device]);
+}
+
+static void add_runs(struct summary *summary, struct kernel *kernel, uint64_t runs)
+{
+	if (!kernel) {
+		summary->unnamed_launches += runs;
+		return;
+	}
+	struct kernel_count *count = hashmap_get(&summary->kernels, kernel->hash);
+	if (!count && summary->kernels.count < MAX_KERNELS) {
+		count = NEW(struct kernel_count);
+		count->kernel = kernel_retain(kernel);
+		hashmap_put(&summary->kernels, kernel->hash, count);
+	}
+	if (count)
+		count->launches += runs;
+}
+
+static void add_replay(struct summary *summary, const struct graph *graph)
+{
+	summary->replays++;
+	if (graph->unknown_because) {
+		summary->unknown_replays++;
+		return;
+	}
+	summary->replayed_kernels += graph->runs;
+	vector_for_each(entry, &graph->kernels)
+		add_runs(summary, entry->kernel, entry->runs);
 }
 
 static void add_call(struct summary *summary, const struct call *call)
 {
 	summary->fence_waits += call->category == CATEGORY_FENCE;
+	summary->ranges += call->category == CATEGORY_RANGE;
+	if (call->category == CATEGORY_LIVE || call->category == CATEGORY_FAILED_ALLOC)
+		memory_summary_add(&summary->memory, call);
 	if (call->category >= API_CATEGORY_COUNT)
 		return;
 	summary->calls++;
 	summary->by_category[call->category]++;
 	if (call->stack && call->stack->cut && !summary->cut_stacks++)
 		summary->first_cut = call->stack->cut;
-	if (!call->kernel) {
-		summary->unnamed_launches +=
-			call->category == CATEGORY_LAUNCH && !args_have(&call->args, NUMBER_GRAPH);
-		return;
-	}
-	struct kernel_count *count = hashmap_get(&summary->kernels, call->kernel->hash);
-	if (!count && summary->kernels.count < MAX_KERNELS) {
-		count = NEW(struct kernel_count);
-		count->kernel = kernel_retain(call->kernel);
-		hashmap_put(&summary->kernels, call->kernel->hash, count);
-	}
-	if (count)
-		count->launches++;
+	if (args_have(&call->args, NUMBER_CAPTURED))
+		summary->captured_launches += call->category == CATEGORY_LAUNCH;
+	else if (call->replayed)
+		add_replay(summary, call->replayed);
+	else if (call->has_kernel)
+		add_runs(summary, call->kernel, 1);
 }
 
 static void end_gap(struct summary *summary, uint64_t id, uint64_t end_ns)
@@ -76,8 +101,7 @@ void summary_add(struct summary *summary, const struct event *event)
 		add_call(summary, event->call);
 		break;
 	case EVENT_CALL_END:
-		summary->failed_calls += args_have(&event->call_end->args, NUMBER_RESULT) &&
-					 event->call_end->args.numbers[NUMBER_RESULT];
+		summary->failed_calls += event->call_end->args.has_failed;
 		break;
 	case EVENT_GAP_BEGIN:
 		summary->counter_gaps += event->gap->is_of_counters;

@@ -1,12 +1,13 @@
 /* A sink that counts calls and kernels, for the progress line and the closing summary. */
 #pragma once
 
+#include "analysis/memory_summary.h"
 #include "base/hashmap.h"
 #include "event/event.h"
 
 struct kernel_count {
 	struct kernel *kernel;
-	uint64_t launches;
+	uint64_t launches; /* Those that ran, directly or in a replay. */
 };
 
 /* A zeroed one is empty. */
@@ -15,11 +16,14 @@ struct summary {
 	uint64_t by_category[CATEGORY_COUNT];
 	uint64_t failed_calls;
 	uint64_t unnamed_launches;
+	uint64_t captured_launches, replays, unknown_replays, replayed_kernels;
+	struct memory_summary memory;
 	uint64_t cut_stacks;
 	const char *first_cut; /* Why the first of those was. */
 	struct losses losses;
 	uint64_t gaps, gap_ns; /* Gaps may overlap, and then count twice. */
-	uint64_t counter_gaps, counter_values, jobs, fence_waits, kernel_events, device_errors;
+	uint64_t counter_gaps, counter_values, jobs, fence_waits, ranges, kernel_events,
+		device_errors;
 	struct device_error first_error; /* Without its message. */
 	char *device_names[MAX_DEVICES]; /* NULL for no device. */
 	struct hashmap kernels;

@@ -14,19 +14,26 @@ struct thread {
 struct correlator {
 	struct naming_queue *queue;
 	struct stack_services services;
+	struct name_services *names;
+	struct tracking tracking;
 	const struct proven_programs *proven;
 	struct hashmap processes, threads;
 	uint64_t bookkeeping_lost;
+	uint16_t others_lost;
 	struct busiest_thread busiest_ended;
 	uint64_t start_ns;
 };
 
-struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer,
+struct correlator *correlator_create(struct naming_queue *queue, struct name_services *names,
+				     struct visible_devices *visible,
 				     const struct proven_programs *proven)
 {
 	struct correlator *correlator = NEW(struct correlator);
 	correlator->queue = queue;
-	correlator->services = (struct stack_services){ symbolizer, proven->programs->rules };
+	correlator->services =
+		(struct stack_services){ names->symbolizer, proven->programs->rules };
+	correlator->names = names;
+	correlator->tracking = (struct tracking){ queue, visible };
 	correlator->proven = proven;
 	correlator->start_ns = clock_now_ns();
 	return correlator;
@@ -64,8 +71,7 @@ static void emit_thread(const struct correlator *correlator, const struct thread
 	const struct traced_process *process = calls->process;
 	struct thread_info info = { calls->pid, calls->tid, name,
 				    process->name ? process->name : name, process->command_line };
-	naming_queue_add(correlator->queue, (struct event){ kind, time_ns, .thread = &info },
-			 (struct call_names){ 0 });
+	naming_queue_add(correlator->queue, (struct event){ kind, time_ns, .thread = &info }, NULL);
 }
 
 static void name_thread(const struct correlator *correlator, struct thread *thread,
@@ -127,7 +133,7 @@ static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
 	destroy_thread(thread);
 }
 
-static void end_threads_of(struct correlator *correlator, int pid, uint64_t time_ns)
+static void end_program(struct correlator *correlator, int pid, uint64_t time_ns)
 {
 	int_vector tids = { 0 };
 	hashmap_for_each(entry, &correlator->threads) {
@@ -137,6 +143,9 @@ static void end_threads_of(struct correlator *correlator, int pid, uint64_t time
 	vector_for_each(tid, &tids)
 		end_thread(correlator, *tid, time_ns);
 	vector_deinit(&tids);
+	struct traced_process *process = hashmap_get(&correlator->processes, pid);
+	if (process)
+		process_state_finish(&process->state, &correlator->tracking, pid, time_ns, true);
 }
 
 static struct traced_process *process_of(struct correlator *correlator, int pid, int parent_pid)
@@ -148,7 +157,8 @@ static struct traced_process *process_of(struct correlator *correlator, int pid,
 		 * nothing.
 		 */
 		process = traced_process_create(
-			hashmap_get(&correlator->processes, parent_pid), &correlator->services,
+			pid, hashmap_get(&correlator->processes, parent_pid), correlator->names,
+			&correlator->services,
 			correlator->proven->programs->method != ATTACH_SINGLE);
 		hashmap_put(&correlator->processes, pid, process);
 	}
@@ -160,7 +170,7 @@ void correlator_add_change(struct correlator *correlator, const struct change *c
 	if (!change->pid)
 		return;
 	if (change->kind == CHANGE_EXEC || change->kind == CHANGE_EXIT)
-		end_threads_of(correlator, change->pid, change->time_ns);
+		end_program(correlator, change->pid, change->time_ns);
 	if (change->kind == CHANGE_EXIT) {
 		traced_process_destroy(hashmap_remove(&correlator->processes, change->pid));
 		return;
@@ -187,6 +197,9 @@ static struct thread *thread_of(struct correlator *correlator, const struct reco
 	thread->calls.tid = (int)record->tid;
 	thread->calls.queue = correlator->queue;
 	thread->calls.process = process_of(correlator, thread->calls.pid, 0);
+	thread->calls.tracker =
+		(struct tracker){ &correlator->tracking, &thread->calls.process->space,
+				  &thread->calls.process->state };
 	hashmap_put(&correlator->threads, record->tid, thread);
 	/* The record with its name did not fit the ring. */
 	const char *name = thread->calls.process->name;
@@ -196,14 +209,21 @@ static struct thread *thread_of(struct correlator *correlator, const struct reco
 	return thread;
 }
 
-/* The record that was lost may have given a known handle to another kernel. */
-static void distrust_names(struct correlator *correlator, uint64_t bookkeeping_lost)
+static void note_losses(struct correlator *correlator, const struct entry_record *record)
 {
-	if (bookkeeping_lost <= correlator->bookkeeping_lost)
+	correlator->tracking.loss_epoch += record->others_lost != correlator->others_lost;
+	correlator->others_lost = record->others_lost;
+	if (record->bookkeeping_lost <= correlator->bookkeeping_lost)
 		return;
-	correlator->bookkeeping_lost = bookkeeping_lost;
-	hashmap_for_each(entry, &correlator->processes)
-		kernel_names_deinit(&((struct traced_process *)entry->value)->kernel_names);
+	/* The record that was lost may have given a known handle to something else. */
+	correlator->bookkeeping_lost = record->bookkeeping_lost;
+	correlator->tracking.loss_epoch++;
+	correlator->tracking.bookkeeping_epoch++;
+	hashmap_for_each(entry, &correlator->processes) {
+		struct traced_process *process = entry->value;
+		kernel_names_distrust(&process->kernel_names);
+		process_state_distrust(&process->state);
+	}
 }
 
 void correlator_add_record(struct correlator *correlator, const struct record_header *record,
@@ -225,7 +245,11 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 	if (record->type == RECORD_ENTRY) {
 		const struct entry_record *entry = (const void *)record;
 		add_parked(correlator, thread, &entry->previous);
-		distrust_names(correlator, entry->bookkeeping_lost);
+		note_losses(correlator, entry);
+		/* A graph must have had its launches before it is replayed, whatever their thread.
+		 */
+		if (catalog_probe(record->probe)->row->effect == EFFECT_END_CAPTURE)
+			correlator_collect_parked(correlator, record->time_ns);
 	}
 	add_to_thread(correlator, thread, record, size);
 }
@@ -252,6 +276,18 @@ size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns)
 		fence_wait_report(&thread->calls, &thread->wait, before_ns);
 	}
 	return open;
+}
+
+void correlator_report_live(struct correlator *correlator, uint64_t time_ns)
+{
+	hashmap_for_each(entry, &correlator->processes)
+		process_state_finish(&((struct traced_process *)entry->value)->state,
+				     &correlator->tracking, (int)entry->key, time_ns, false);
+}
+
+uint64_t correlator_overflows(const struct correlator *correlator)
+{
+	return correlator->tracking.overflows + correlator->names->overflows;
 }
 
 bool correlator_has_open_wait(const struct correlator *correlator)

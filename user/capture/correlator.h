@@ -13,7 +13,8 @@
 struct correlator;
 
 /* The arguments must outlive it. */
-struct correlator *correlator_create(struct naming_queue *queue, struct symbolizer *symbolizer,
+struct correlator *correlator_create(struct naming_queue *queue, struct name_services *names,
+				     struct visible_devices *visible,
 				     const struct proven_programs *proven);
 void correlator_destroy(struct correlator *correlator);
 
@@ -28,6 +29,10 @@ void correlator_add_kernel_call(struct correlator *correlator,
 void correlator_collect_parked(struct correlator *correlator, uint64_t until_ns);
 /* Reports the calls that have been held back since before that time. Returns how many are open. */
 size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns);
+
+/* Reports the memory that is still allocated, at the end of the recording. */
+void correlator_report_live(struct correlator *correlator, uint64_t time_ns);
+uint64_t correlator_overflows(const struct correlator *correlator);
 
 bool correlator_has_open_wait(const struct correlator *correlator);
 

@@ -5,7 +5,7 @@ static void report(const struct thread_calls *thread, struct fence_wait *wait, e
 	if (wait->is_open && !wait->is_reported)
 		naming_queue_add(thread->queue,
 				 (struct event){ kind, wait->call.start_ns, .call = &wait->call },
-				 wait->names);
+				 &wait->names);
 	wait->is_reported = true;
 }
 
@@ -24,7 +24,7 @@ static void end(const struct thread_calls *thread, struct fence_wait *wait, uint
 		(struct event){ EVENT_CALL_END, time_ns,
 				.call_end = &(struct call_end){ thread->tid,
 								{ .incomplete = incomplete } } },
-		(struct call_names){ 0 });
+		NULL);
 	release(wait);
 }
 

@@ -1,6 +1,6 @@
 #include "capture/naming_queue.h"
 
-#include "runtimes/kernel_names.h"
+#include "event/graph.h"
 
 /* About 130,000 calls with their ends. */
 enum { MAX_WAITING_WORDS = (24 << 20) / sizeof(uint64_t) };
@@ -16,15 +16,18 @@ struct packed_call {
 	int pid;
 	enum category category;
 	const char *function, *api;
-	struct kernel *kernel;
 	const struct timeline *timeline;
+	const char *label;
+	struct graph *replayed, *captured_into;
+	bool has_kernel;
 	struct call_names names;
 };
 
 struct packed_args {
 	const char *incomplete;
-	uint16_t known_numbers, known_shapes;
-	enum direction direction;
+	uint32_t known_numbers;
+	uint8_t known_shapes, known_texts, direction;
+	bool has_failed;
 };
 
 static void put(struct naming_queue *queue, const void *value, size_t size)
@@ -45,8 +48,8 @@ static void take(struct naming_queue *queue, void *value_out, size_t size)
 
 static void put_args(struct naming_queue *queue, const struct call_args *args)
 {
-	struct packed_args packed = { args->incomplete, args->known_numbers, args->known_shapes,
-				      args->direction };
+	struct packed_args packed = { args->incomplete,	 args->known_numbers, args->known_shapes,
+				      args->known_texts, args->direction,     args->has_failed };
 	put(queue, &packed, sizeof(packed));
 	for (int number = 0; args->known_numbers >> number; number++) {
 		if (args_have(args, number))
@@ -56,14 +59,19 @@ static void put_args(struct naming_queue *queue, const struct call_args *args)
 		if (args->known_shapes >> shape & 1)
 			put(queue, args->shapes[shape], sizeof(args->shapes[shape]));
 	}
+	for (int text = 0; args->known_texts >> text; text++) {
+		if (args->known_texts >> text & 1)
+			put(queue, &args->texts[text], sizeof(*args->texts));
+	}
 }
 
 static void take_args(struct naming_queue *queue, struct call_args *args)
 {
 	struct packed_args packed;
 	take(queue, &packed, sizeof(packed));
-	*args = (struct call_args){ packed.known_numbers, packed.known_shapes, packed.direction,
-				    .incomplete = packed.incomplete };
+	*args = (struct call_args){ packed.known_numbers, packed.known_shapes,
+				    packed.known_texts,	  packed.has_failed,
+				    packed.direction,	  .incomplete = packed.incomplete };
 	for (int number = 0; args->known_numbers >> number; number++) {
 		if (args_have(args, number))
 			take(queue, &args->numbers[number], sizeof(uint64_t));
@@ -71,6 +79,10 @@ static void take_args(struct naming_queue *queue, struct call_args *args)
 	for (int shape = 0; args->known_shapes >> shape; shape++) {
 		if (args->known_shapes >> shape & 1)
 			take(queue, args->shapes[shape], sizeof(args->shapes[shape]));
+	}
+	for (int text = 0; args->known_texts >> text; text++) {
+		if (args->known_texts >> text & 1)
+			take(queue, &args->texts[text], sizeof(*args->texts));
 	}
 }
 
@@ -84,28 +96,39 @@ static const char *copy_text(const char *text)
 	return text ? must_strdup(text) : NULL;
 }
 
-static void put_event(struct naming_queue *queue, struct event event, struct call_names names)
+static void put_call(struct naming_queue *queue, const struct call *call,
+		     const struct call_names *names)
+{
+	struct packed_call packed = { call->pid,
+				      call->category,
+				      call->function,
+				      call->api,
+				      call->timeline,
+				      copy_text(call->label),
+				      graph_retain(call->replayed),
+				      graph_retain(call->captured_into),
+				      call->has_kernel,
+				      *names };
+	call_names_retain(names);
+	put(queue, &packed, sizeof(packed));
+	put_args(queue, &call->args);
+}
+
+static void put_event(struct naming_queue *queue, struct event event,
+		      const struct call_names *names)
 {
 	struct packed_head head = { event.time_ns, .kind = event.kind };
 	head.tid = is_call(event.kind)		  ? event.call->tid
 		   : event.kind == EVENT_CALL_END ? event.call_end->tid
+		   : event.kind == EVENT_BYTES	  ? event.bytes->tid
 						  : event.thread->tid;
 	put(queue, &head, sizeof(head));
 	if (is_call(event.kind)) {
-		const struct call *call = event.call;
-		struct packed_call packed = { call->pid,
-					      call->category,
-					      call->function,
-					      call->api,
-					      kernel_retain(call->kernel),
-					      call->timeline,
-					      names };
-		call_stack_retain(names.stack);
-		lookup_retain(names.stub);
-		put(queue, &packed, sizeof(packed));
-		put_args(queue, &call->args);
+		put_call(queue, event.call, names);
 	} else if (event.kind == EVENT_CALL_END) {
 		put_args(queue, &event.call_end->args);
+	} else if (event.kind == EVENT_BYTES) {
+		vector_push(&queue->words, event.bytes->bytes);
 	} else {
 		const struct thread_info *info = event.thread;
 		struct thread_info copy = { info->pid, info->tid, copy_text(info->name),
@@ -115,12 +138,7 @@ static void put_event(struct naming_queue *queue, struct event event, struct cal
 	}
 }
 
-static bool are_ready(struct call_names names)
-{
-	return call_stack_is_named(names.stack) && !lookup_is_pending(names.stub);
-}
-
-static void emit(struct naming_queue *queue, struct event event, struct call_names names)
+static void emit(struct naming_queue *queue, struct event event, const struct call_names *names)
 {
 	if (queue->dropped_since_ns)
 		return;
@@ -128,14 +146,37 @@ static void emit(struct naming_queue *queue, struct event event, struct call_nam
 		sink_emit(queue->sink, event);
 		return;
 	}
-	queue->unnamed_calls += !are_ready(names);
+	queue->unnamed_calls += !call_names_are_ready(names);
 	struct call call = *event.call;
-	struct kernel *stub_kernel = call.kernel ? NULL : kernel_of_stub(names.stub);
-	call.kernel = call.kernel ? call.kernel : stub_kernel;
-	call.stack = names.stack ? call_stack_frames(names.stack) : NULL;
+	call.stack = names->stack ? call_stack_frames(names->stack) : NULL;
+	call.kernel = call.has_kernel ? call_names_kernel(names, &call) : NULL;
+	graph_note_call(&call);
 	event.call = &call;
 	sink_emit(queue->sink, event);
-	kernel_release(stub_kernel);
+	kernel_release(call.kernel);
+}
+
+static void emit_first_call(struct naming_queue *queue, const struct packed_head *head)
+{
+	struct packed_call packed;
+	take(queue, &packed, sizeof(packed));
+	struct call call = { packed.pid,
+			     head->tid,
+			     head->time_ns,
+			     packed.category,
+			     packed.function,
+			     packed.api,
+			     .timeline = packed.timeline,
+			     .label = packed.label,
+			     .replayed = packed.replayed,
+			     .captured_into = packed.captured_into,
+			     .has_kernel = packed.has_kernel };
+	take_args(queue, &call.args);
+	emit(queue, (struct event){ head->kind, head->time_ns, .call = &call }, &packed.names);
+	call_names_release(&packed.names);
+	graph_release(packed.replayed);
+	graph_release(packed.captured_into);
+	free((char *)packed.label);
 }
 
 static void emit_first(struct naming_queue *queue)
@@ -147,28 +188,22 @@ static void emit_first(struct naming_queue *queue)
 
 	struct event event = { head.kind, head.time_ns };
 	if (is_call(head.kind)) {
-		struct packed_call packed;
-		take(queue, &packed, sizeof(packed));
-		struct call call = { packed.pid,      head.tid,
-				     head.time_ns,    packed.category,
-				     packed.function, packed.api,
-				     packed.kernel,   .timeline = packed.timeline };
-		take_args(queue, &call.args);
-		event.call = &call;
-		emit(queue, event, packed.names);
-		kernel_release(packed.kernel);
-		call_stack_release(packed.names.stack);
-		lookup_release(packed.names.stub);
+		emit_first_call(queue, &head);
 	} else if (head.kind == EVENT_CALL_END) {
 		struct call_end end = { head.tid };
 		take_args(queue, &end.args);
 		event.call_end = &end;
-		emit(queue, event, (struct call_names){ 0 });
+		emit(queue, event, NULL);
+	} else if (head.kind == EVENT_BYTES) {
+		struct track_bytes bytes = { head.tid };
+		take(queue, &bytes.bytes, sizeof(bytes.bytes));
+		event.bytes = &bytes;
+		emit(queue, event, NULL);
 	} else {
 		struct thread_info info;
 		take(queue, &info, sizeof(info));
 		event.thread = &info;
-		emit(queue, event, (struct call_names){ 0 });
+		emit(queue, event, NULL);
 		free((char *)info.name);
 		free((char *)info.process_name);
 		free((char *)info.command_line);
@@ -184,7 +219,7 @@ static bool first_may_go(const struct naming_queue *queue, uint64_t overdue_ns)
 		return true;
 	struct packed_call packed;
 	peek(queue, sizeof(head), &packed, sizeof(packed));
-	return are_ready(packed.names);
+	return call_names_are_ready(&packed.names);
 }
 
 void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns)
@@ -200,9 +235,12 @@ void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns)
 	}
 }
 
-void naming_queue_add(struct naming_queue *queue, struct event event, struct call_names names)
+void naming_queue_add(struct naming_queue *queue, struct event event,
+		      const struct call_names *names)
 {
-	if (naming_queue_is_empty(queue) && are_ready(names)) {
+	static const struct call_names none;
+	names = names ? names : &none;
+	if (naming_queue_is_empty(queue) && call_names_are_ready(names)) {
 		emit(queue, event, names);
 		return;
 	}

@@ -6,13 +6,7 @@
  */
 #pragma once
 
-#include "stacks/call_stack.h"
-
-/* Where a call's `stack` and, if it has none yet, its `kernel` come from. Either may be NULL. */
-struct call_names {
-	struct call_stack *stack;
-	struct lookup *stub;
-};
+#include "capture/call_names.h"
 
 /* It holds no memory while it is empty. */
 struct naming_queue {
@@ -25,8 +19,10 @@ struct naming_queue {
 	size_t read_words;
 };
 
-/* Takes the events of threads and calls. `names` matter only with a call's begin or an instant. */
-void naming_queue_add(struct naming_queue *queue, struct event event, struct call_names names);
+/* Takes the events of threads, tracks and calls. A call's `names`, which may be NULL, fill it in.
+ */
+void naming_queue_add(struct naming_queue *queue, struct event event,
+		      const struct call_names *names);
 /* Passes on what is ready, and everything from before that time. */
 void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns);
 

@@ -63,8 +63,8 @@ struct error *programs_check_btf(void)
 static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 		      const struct program_options *options)
 {
-	for (size_t id = 0; id < catalog_size(); id++)
-		skeleton->rodata->specs[id] = catalog_probe(id)->spec;
+	for (size_t id = 0; id <= FIRST_OPERATOR_PROBE; id++)
+		skeleton->rodata->specs[id] = catalog_spec(id);
 	skeleton->rodata->stack_share =
 		options->stack_period ? EVERY_STACK / options->stack_period : 0;
 	skeleton->rodata->wake_above_bytes = options->ring_bytes / 8;

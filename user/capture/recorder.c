@@ -28,6 +28,7 @@ struct recorder {
 	struct watcher *watcher;
 	struct startup_hold *hold;
 	struct symbolizer *symbolizer;
+	struct name_services *names;
 	struct naming_queue queue;
 	struct correlator *correlator;
 	struct device_capture *devices;
@@ -125,6 +126,9 @@ static struct error *start_threads(struct recorder *recorder)
 				     &recorder->watcher);
 	if (!err)
 		err = symbolizer_create(&recorder->symbolizer);
+	if (!err)
+		recorder->names =
+			name_services_create(recorder->symbolizer, recorder->proven.programs);
 	if (!err && options->holds_first_pid)
 		hold_command(recorder, options->pids[0]);
 	return err;
@@ -213,6 +217,7 @@ void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
+	name_services_destroy(recorder->names);
 	symbolizer_destroy(recorder->symbolizer);
 	device_capture_destroy(recorder->devices, &recorder->proven.link_fds);
 	stop_probing(recorder);
@@ -238,7 +243,7 @@ void recorder_start(struct recorder *recorder)
 	recorder->queue =
 		(struct naming_queue){ &recorder->options.sink, recorder->options.sink_is_done };
 	recorder->correlator =
-		correlator_create(&recorder->queue, recorder->symbolizer, &recorder->proven);
+		correlator_create(&recorder->queue, recorder->names, NULL, &recorder->proven);
 	recorder->start_ns = clock_now_ns();
 	*recorder->proven.programs->recording = true;
 	/* A dead file system can hold up the first attach for good. The rest is recorded anyway. */
@@ -340,6 +345,7 @@ void recorder_drain(struct recorder *recorder)
 	vector_erase(&recorder->changes, 0, recorder->changes_applied);
 	recorder->changes_applied = 0;
 	drain_counters(recorder);
+	name_services_advance(recorder->names, recorder->drain_until_ns, false);
 	advance_queue(recorder,
 		      recorder->drain_until_ns - MIN(recorder->drain_until_ns, NAMES_TIMEOUT_NS));
 	emit_gaps(recorder);
@@ -355,8 +361,8 @@ static void report_losses(struct recorder *recorder)
 
 	struct losses losses = { lost->calls + programs_count_skipped_runs(programs),
 				 lost->details + lost->bookkeeping,
-				 lost->kernel_events +
-					 programs_count_skipped_tracepoints(programs) };
+				 lost->kernel_events + programs_count_skipped_tracepoints(programs),
+				 correlator_overflows(recorder->correlator) };
 	if (memcmp(&losses, &recorder->losses, sizeof(losses)) != 0)
 		sink_emit(&recorder->options.sink,
 			  (struct event){ EVENT_LOSSES, clock_now_ns(), .losses = &losses });
@@ -393,6 +399,8 @@ void recorder_stop(struct recorder *recorder)
 	monitor_stop(device_capture_monitor(recorder->devices));
 	device_capture_check_expected(recorder->devices, true);
 	size_t open_calls = correlator_report_held(recorder->correlator, UINT64_MAX);
+	correlator_report_live(recorder->correlator, recorder->end_ns);
+	name_services_advance(recorder->names, recorder->end_ns, true);
 	if (!naming_queue_is_empty(&recorder->queue))
 		symbolizer_sync(recorder->symbolizer, NAMES_TIMEOUT_NS);
 	advance_queue(recorder, UINT64_MAX);
@@ -403,10 +411,10 @@ void recorder_stop(struct recorder *recorder)
 	    device_capture_decoder(recorder->devices)->jobs.by_fence.count)
 		gaps_add(&recorder->gaps, recorder->end_ns, recorder->end_ns,
 			 "the recording has ended");
+	report_losses(recorder);
 	correlator_destroy(recorder->correlator);
 	recorder->correlator = NULL;
 
-	report_losses(recorder);
 	gaps_end(&recorder->gaps, &recorder->start_gap_id, recorder->end_ns);
 	stop_probing(recorder);
 	emit_gaps(recorder);

@@ -1,44 +1,85 @@
 #include "capture/thread_calls.h"
 
+#include "event/graph.h"
+
 const char return_unseen[] = "its return was not seen";
 
-static bool makes_slice(const struct held_call *held)
+static bool makes_slice(const struct tracked_call *held)
 {
-	return held->probe && !held->probe->row->naming;
+	return held->probe && !row_is_silent(held->probe->row);
 }
 
-static void release(struct held_call *held)
+static void release(struct tracked_call *held)
 {
 	if (!held->probe)
 		return;
-	kernel_release(held->call.kernel);
-	call_stack_release(held->names.stack);
-	lookup_release(held->names.stub);
+	call_names_release(&held->names);
+	graph_release(held->call.replayed);
+	graph_release(held->call.captured_into);
 	free(held->payload.bytes);
+	free(held->freed);
 	held->probe = NULL;
 }
 
-static void report(const struct thread_calls *thread, struct held_call *held, enum event_kind kind)
+static void report(const struct thread_calls *thread, struct tracked_call *held,
+		   enum event_kind kind)
 {
 	if (makes_slice(held) && !held->is_reported)
 		naming_queue_add(thread->queue,
 				 (struct event){ kind, held->call.start_ns, .call = &held->call },
-				 held->names);
+				 &held->names);
 	held->is_reported = true;
 }
 
-static void report_end(const struct thread_calls *thread, struct held_call *held, uint64_t time_ns,
+static void leave_call(struct thread_calls *thread, uint64_t time_ns, bool has_ended)
+{
+	struct tracker *tracker = &thread->tracker;
+	if (tracker->ranges.pushed.count)
+		thread_ranges_leave_call(&tracker->ranges, tracker->tracking, thread->tid, time_ns,
+					 thread->open_depth, has_ended);
+}
+
+/* Of the call that was open just past `open_depth`. */
+static void report_end(struct thread_calls *thread, struct tracked_call *held, uint64_t time_ns,
 		       const struct call_end *end)
 {
 	report(thread, held, EVENT_CALL_BEGIN);
+	leave_call(thread, time_ns, false);
 	if (makes_slice(held))
 		naming_queue_add(thread->queue,
-				 (struct event){ EVENT_CALL_END, time_ns, .call_end = end },
-				 (struct call_names){ 0 });
+				 (struct event){ EVENT_CALL_END, time_ns, .call_end = end }, NULL);
+	leave_call(thread, time_ns, true);
+}
+
+/* Once all is known of the call that ever will be. */
+static void take_effect(struct thread_calls *thread, struct tracked_call *held,
+			struct call_outcome outcome)
+{
+	struct traced_process *process = thread->process;
+	const struct row *row = held->probe->row;
+	if (row->naming) {
+		kernel_names_learn(&process->kernel_names, &process->space,
+				   &(struct naming_call){ held->probe, &held->fields,
+							  &held->payload, outcome.args });
+	} else if (held->call.has_kernel && row_has(row, FIELD_NAME)) {
+		AUTO_FREE char *name = payload_text(&process->space, &held->fields, &held->payload);
+		if (name)
+			call_names_add_text(&held->names, name);
+	}
+	tracker_end(&thread->tracker, held, outcome, thread->open_depth);
+}
+
+static void untimed_takes_effect(struct thread_calls *thread)
+{
+	struct tracked_call *held = &thread->held[UNTIMED_DEPTH];
+	thread->awaits_payload = false;
+	take_effect(thread, held, (struct call_outcome){ held->call.start_ns });
 }
 
 static void finish_untimed(struct thread_calls *thread)
 {
+	if (thread->awaits_payload)
+		untimed_takes_effect(thread);
 	report(thread, &thread->held[UNTIMED_DEPTH], EVENT_CALL_INSTANT);
 	release(&thread->held[UNTIMED_DEPTH]);
 }
@@ -46,8 +87,10 @@ static void finish_untimed(struct thread_calls *thread)
 static void close_from(struct thread_calls *thread, unsigned int depth, uint64_t time_ns,
 		       const char *why)
 {
-	for (; thread->open_depth > depth; thread->open_depth--) {
-		struct held_call *held = &thread->held[thread->open_depth - 1];
+	while (thread->open_depth > depth) {
+		struct tracked_call *held = &thread->held[--thread->open_depth];
+		if (held->probe && why)
+			take_effect(thread, held, (struct call_outcome){ time_ns });
 		if (why == return_unseen && !held->is_reported) {
 			/* When it ended is unknown, so it gets no duration. */
 			held->call.args.incomplete = why;
@@ -62,19 +105,46 @@ static void close_from(struct thread_calls *thread, unsigned int depth, uint64_t
 	}
 }
 
-/* Leaves the call as it is if these fields name nothing. */
-static void find_kernel(const struct thread_calls *thread, const struct probe *probe,
-			const struct field_values *fields, struct held_call *held)
+static void name_launch(const struct thread_calls *thread, struct tracked_call *held,
+			unsigned int depth)
 {
 	struct traced_process *process = thread->process;
-	struct found_kernel found =
-		kernel_names_find(&process->kernel_names, &process->space, probe, fields);
-	if (!found.kernel && (!found.stub || held->call.kernel))
-		return;
-	kernel_release(held->call.kernel);
-	lookup_release(held->names.stub);
-	held->call.kernel = kernel_retain(found.kernel);
-	held->names.stub = lookup_retain(found.stub);
+	call_names_add_layer(&held->names, &process->kernel_names, &process->space, held->probe,
+			     &held->fields);
+	for (const struct tracked_call *outer = thread->held; outer < thread->held + depth;
+	     outer++) {
+		if (outer->probe && outer->probe->is_operator)
+			held->names.operator_name = outer->probe->function;
+	}
+}
+
+static void start_call(struct thread_calls *thread, struct tracked_call *held,
+		       const struct probe *probe, const struct entry_record *record)
+{
+	const struct row *row = probe->row;
+	held->probe = probe;
+	held->is_reported = false;
+	held->payload = (struct payload){ 0 };
+	held->freed = NULL;
+	decode_fields(probe, record, &held->fields);
+
+	/* Field by field, because clearing the arguments would cost more than the rest. */
+	struct call *call = &held->call;
+	call->pid = thread->pid;
+	call->tid = thread->tid;
+	call->start_ns = record->header.time_ns;
+	call->category = row->category;
+	call->function = probe->function;
+	call->api = api_name(probe->runtime->api);
+	call->timeline = NULL;
+	call->label = NULL;
+	call->replayed = call->captured_into = NULL;
+	call->has_kernel = row_launches_kernel(row);
+	decode_args(probe, &held->fields, &call->args);
+	held->names = (struct call_names){ process_stacks_get(
+		&thread->process->stacks, &thread->stacks, &thread->process->space,
+		(const uint64_t *)record->words + probe->spec.value_words,
+		record->word_count - probe->spec.value_words) };
 }
 
 static void add_entry(struct thread_calls *thread, const struct probe *probe,
@@ -84,34 +154,22 @@ static void add_entry(struct thread_calls *thread, const struct probe *probe,
 	finish_untimed(thread);
 	close_from(thread, header->depth, header->time_ns, return_unseen);
 	bool is_timed = header->flags & RECORD_TIMED;
-	struct held_call *held = &thread->held[is_timed ? header->depth : UNTIMED_DEPTH];
+	struct tracked_call *held = &thread->held[is_timed ? header->depth : UNTIMED_DEPTH];
+	start_call(thread, held, probe, record);
+	if (held->call.has_kernel)
+		name_launch(thread, held, header->depth);
+	tracker_begin(&thread->tracker, held);
+
 	if (is_timed)
 		thread->open_depth = header->depth + 1;
-
-	held->probe = probe;
-	held->is_reported = false;
-	held->payload = (struct payload){ 0 };
-	decode_fields(probe, record, &held->fields);
-
-	struct call *call = &held->call;
-	call->pid = thread->pid;
-	call->tid = thread->tid;
-	call->start_ns = header->time_ns;
-	call->category = probe->row->category;
-	call->function = probe->function;
-	call->api = api_name(probe->runtime->api);
-	call->kernel = NULL;
-	call->timeline = NULL;
-	held->names = (struct call_names){ process_stacks_get(
-		&thread->process->stacks, &thread->stacks, &thread->process->space,
-		(const uint64_t *)record->words + probe->spec.value_words,
-		record->word_count - probe->spec.value_words) };
-	if (makes_slice(held))
-		find_kernel(thread, probe, &held->fields, held);
-	decode_args(probe, &held->fields, &call->args);
+	else if (fields_handle(&held->fields, FIELD_NAME) ||
+		 fields_handle(&held->fields, FIELD_HANDLES))
+		thread->awaits_payload = true;
+	else
+		untimed_takes_effect(thread);
 }
 
-static void add_lower_layer(const struct thread_calls *thread, struct held_call *outer,
+static void add_lower_layer(const struct thread_calls *thread, struct tracked_call *outer,
 			    const struct lower_layer *layer)
 {
 	const struct probe *probe = layer->count ? catalog_probe(layer->probe) : NULL;
@@ -128,25 +186,16 @@ static void add_lower_layer(const struct thread_calls *thread, struct held_call 
 		args.direction = DIRECTION_UNKNOWN;
 	args_complete(&outer->call.args, &args);
 
-	struct kernel *known = outer->call.kernel;
-	if (!fields_have(&outer->fields, FIELD_KERNEL) ||
-	    (known && known->source == NAME_FROM_CREATION))
-		return;
-	find_kernel(thread, probe, &fields, outer);
-}
-
-static void learn_name(const struct thread_calls *thread, const struct held_call *held,
-		       const struct call_args *outcome)
-{
-	kernel_names_learn(
-		&thread->process->kernel_names, &thread->process->space,
-		&(struct naming_call){ held->probe, &held->fields, &held->payload, outcome });
+	struct traced_process *process = thread->process;
+	if (fields_have(&outer->fields, FIELD_KERNEL))
+		call_names_add_layer(&outer->names, &process->kernel_names, &process->space, probe,
+				     &fields);
 }
 
 static void add_payload(struct thread_calls *thread, const struct probe *probe,
 			const struct payload_record *record, size_t size)
 {
-	struct held_call *held = &thread->held[record->header.depth];
+	struct tracked_call *held = &thread->held[record->header.depth];
 	if (held->probe != probe)
 		return;
 	size = MIN(size, record->size);
@@ -154,28 +203,28 @@ static void add_payload(struct thread_calls *thread, const struct probe *probe,
 	held->payload = (struct payload){ must_calloc(size + 1, 1), size,
 					  record->header.flags & RECORD_CUT };
 	memcpy(held->payload.bytes, record->bytes, size);
-	if (record->header.depth == UNTIMED_DEPTH)
-		learn_name(thread, held, NULL);
+	if (record->header.depth == UNTIMED_DEPTH && thread->awaits_payload)
+		untimed_takes_effect(thread);
 }
 
 static void add_return(struct thread_calls *thread, const struct probe *probe,
 		       const struct return_record *record)
 {
 	const struct record_header *header = &record->header;
-	struct held_call *held = &thread->held[header->depth];
+	struct tracked_call *held = &thread->held[header->depth];
 	if (header->depth >= thread->open_depth || held->probe != probe)
 		return;
 	close_from(thread, header->depth + 1, header->time_ns, return_unseen);
+	thread->open_depth = header->depth;
 
 	add_lower_layer(thread, held, &record->lower);
 	struct call_end end;
 	end.tid = thread->tid;
 	decode_return(probe, record, &end.args);
-	if (probe->row->naming)
-		learn_name(thread, held, &end.args);
+	take_effect(thread, held, (struct call_outcome){ header->time_ns, &end.args });
+	decode_new_object(probe, &end.args);
 	report_end(thread, held, header->time_ns, &end);
 	release(held);
-	thread->open_depth = header->depth;
 }
 
 void thread_calls_add(struct thread_calls *thread, const struct record_header *record, size_t size)
@@ -196,6 +245,10 @@ void thread_calls_add(struct thread_calls *thread, const struct record_header *r
 	case RECORD_RETURN:
 		add_return(thread, probe, (const void *)record);
 		break;
+	case RECORD_HANDLE_MEMORY:
+		kernel_names_add_record(&thread->process->kernel_names, &thread->process->space,
+					record, size);
+		break;
 	case RECORD_STACK_BLOCK:
 	case RECORD_PYTHON_CHUNK:
 		process_stacks_add(&thread->process->stacks, &thread->stacks,
@@ -209,7 +262,7 @@ void thread_calls_add(struct thread_calls *thread, const struct record_header *r
 bool thread_calls_unpark(const struct thread_calls *thread, const struct parked_return *parked,
 			 struct return_record *record_out)
 {
-	const struct held_call *held = &thread->held[0];
+	const struct tracked_call *held = &thread->held[0];
 	if (!held->probe || held->call.start_ns != parked->start_ns)
 		return false;
 	*record_out = (struct return_record){
@@ -225,10 +278,12 @@ bool thread_calls_unpark(const struct thread_calls *thread, const struct parked_
 size_t thread_calls_report(struct thread_calls *thread, uint64_t before_ns)
 {
 	size_t open = 0;
-	for (struct held_call *held = thread->held; held < thread->held + thread->open_depth;
+	for (struct tracked_call *held = thread->held; held < thread->held + thread->open_depth;
 	     held++) {
-		if (held->call.start_ns < before_ns)
+		if (makes_slice(held) && !held->is_reported && held->call.start_ns < before_ns) {
+			tracker_place(&thread->tracker, held);
 			report(thread, held, EVENT_CALL_BEGIN);
+		}
 		open += makes_slice(held);
 	}
 	if (thread->held[UNTIMED_DEPTH].call.start_ns < before_ns)
@@ -240,5 +295,7 @@ void thread_calls_close(struct thread_calls *thread, uint64_t time_ns, const cha
 {
 	finish_untimed(thread);
 	close_from(thread, 0, time_ns, why);
+	thread_ranges_close(&thread->tracker.ranges, thread->tracker.tracking, thread->tid, time_ns,
+			    why);
 	thread_stacks_deinit(&thread->stacks);
 }

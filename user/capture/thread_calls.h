@@ -9,22 +9,15 @@
 #include "capture/naming_queue.h"
 #include "capture/traced_process.h"
 
-struct held_call {
-	const struct probe *probe; /* NULL for no call. */
-	bool is_reported;	   /* Its begin has gone to the sink. */
-	struct call call;
-	struct call_names names;
-	struct field_values fields;
-	struct payload payload;
-};
-
 struct thread_calls {
 	int pid, tid;
 	struct naming_queue *queue;
 	struct traced_process *process;
 	struct thread_stacks stacks;
+	struct tracker tracker;
+	bool awaits_payload;	 /* The untimed call has not had its effect yet. */
 	unsigned int open_depth; /* No timed call is held at or past this. */
-	struct held_call held[MAX_OPEN_CALLS + 1];
+	struct tracked_call held[MAX_OPEN_CALLS + 1];
 };
 
 extern const char return_unseen[];

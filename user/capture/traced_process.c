@@ -8,12 +8,14 @@ static void set_text(char **text, const char *bytes)
 	*text = bytes ? text_valid_utf8(bytes) : NULL;
 }
 
-struct traced_process *traced_process_create(const struct traced_process *parent,
+struct traced_process *traced_process_create(int pid, const struct traced_process *parent,
+					     struct name_services *names,
 					     const struct stack_services *services,
 					     bool reports_traps)
 {
 	struct traced_process *process = NEW(struct traced_process);
-	process->kernel_names.symbolizer = services->symbolizer;
+	process->kernel_names.services = names;
+	process->kernel_names.pid = pid;
 	process_stacks_init(&process->stacks, services);
 	if (parent) {
 		set_text(&process->name, parent->name);
@@ -32,6 +34,7 @@ static void forget_program(struct traced_process *process)
 	set_text(&process->command_line, NULL);
 	address_space_deinit(&process->space);
 	kernel_names_deinit(&process->kernel_names);
+	process_state_deinit(&process->state);
 	process_stacks_clear(&process->stacks);
 }
 

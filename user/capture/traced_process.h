@@ -4,20 +4,23 @@
 #include "process/change.h"
 #include "runtimes/kernel_names.h"
 #include "stacks/process_stacks.h"
+#include "tracking/tracker.h"
 
 struct traced_process {
 	char *name, *command_line; /* Either may be NULL. */
 	struct address_space space;
 	struct kernel_names kernel_names;
 	struct process_stacks stacks;
-	bool has_records; /* Since its fork. */
+	struct process_state state; /* A forked child cannot use its parent's. */
+	bool has_records;	    /* Since its fork. */
 };
 
 /*
  * `parent` may be NULL. A child keeps its parent's kernel names unless it may have made calls
  * before its attach. Those show as a CHANGE_TRAPPED before its first record, if `reports_traps`.
  */
-struct traced_process *traced_process_create(const struct traced_process *parent,
+struct traced_process *traced_process_create(int pid, const struct traced_process *parent,
+					     struct name_services *names,
 					     const struct stack_services *services,
 					     bool reports_traps);
 void traced_process_destroy(struct traced_process *process);

@@ -165,7 +165,10 @@ static const struct option_spec options[] = {
 	{ "max-size", 0, "SIZE", "stop before the file is larger, such as 512M", set_max_size },
 	{ "compress", 0, "KIND", COMPRESSION_HELP, set_compression },
 	{ .help = "What to record:" },
-	{ "apis", 0, "LIST", "of cuda, hip, opencl; default: all", set_apis },
+	{ "apis", 0, "LIST",
+	  "of cuda, hip, opencl, level-zero, vulkan, ascend,\nnccl, hccl, roctx, nvtx; default: "
+	  "all",
+	  set_apis },
 	{ "stacks", 0, "WHICH", "all (default), none, or 1/N for one call in N", set_stacks },
 	{ "entry-only", 0, NULL,
 	  "no return probes: cheaper and safest, but no\ndurations or results, and fewer kernel "

@@ -114,6 +114,41 @@ static void print_kernels(const struct record_view *view)
 			   units_count(view->summary->unnamed_launches).text);
 }
 
+static void print_replays(const struct summary *summary)
+{
+	if (summary->captured_launches)
+		log_status("launches that were only captured, and do not count as run: %s",
+			   units_count(summary->captured_launches).text);
+	uint64_t known = summary->replays - summary->unknown_replays;
+	if (known)
+		log_status("%s replay%s ran %s kernel%s", units_count(known).text, plural(known),
+			   units_count(summary->replayed_kernels).text,
+			   plural(summary->replayed_kernels));
+	if (summary->unknown_replays)
+		log_status("replays whose kernels are unknown: %s",
+			   units_count(summary->unknown_replays).text);
+}
+
+static void print_memory(const struct memory_summary *memory)
+{
+	const struct memory_site *failure = &memory->first_failure;
+	if (memory->failures)
+		log_status("failed allocations: %s; the first: %s%s%s, %s",
+			   units_count(memory->failures).text,
+			   failure->has_bytes ? units_size(failure->bytes).text : "size unknown",
+			   failure->result_name ? ", " : "",
+			   failure->result_name ? failure->result_name : "", failure->description);
+	if (memory->live_count)
+		log_status("allocated and not freed: %s in %s allocation%s; by stack:",
+			   units_size(memory->live_bytes).text,
+			   units_count(memory->live_count).text, plural(memory->live_count));
+	for (const struct memory_site *site = memory->top;
+	     site < memory->top + TOP_MEMORY_SITES && site->description; site++)
+		log_status("%12s  %s x %s",
+			   site->has_bytes ? units_size(site->bytes).text : "size unknown",
+			   units_count(site->count).text, site->description);
+}
+
 static void add_count(struct list *list, uint64_t count, const char *noun)
 {
 	AUTO_FREE char *nouns = must_format("%s%s", noun, plural(count));
@@ -135,6 +170,7 @@ static void print_devices(const struct summary *summary)
 	}
 	if (*devices.text)
 		log_status("devices: %s", devices.text);
+	add_count(&counts, summary->ranges, "range");
 	add_count(&counts, summary->counter_values, "counter value");
 	add_count(&counts, summary->jobs, "scheduler job");
 	add_count(&counts, summary->fence_waits, "fence wait");
@@ -166,6 +202,10 @@ static void print_losses(const struct record_view *view)
 			   "running)",
 			   units_count(summary->losses.kernel_events).text,
 			   plural(summary->losses.kernel_events));
+	if (summary->losses.overflows)
+		log_status(
+			"not followed, because a table was full: %s handles, allocations or ranges",
+			units_count(summary->losses.overflows).text);
 	if (summary->counter_gaps)
 		log_status("counters were missing in %s interval%s (see the gpuobs track)",
 			   units_count(summary->counter_gaps).text, plural(summary->counter_gaps));
@@ -206,6 +246,8 @@ void record_status_summary(const struct record_view *view)
 {
 	print_calls(view);
 	print_kernels(view);
+	print_replays(view->summary);
+	print_memory(&view->summary->memory);
 	print_devices(view->summary);
 	print_losses(view);
 	print_stacks(view);

@@ -29,10 +29,18 @@ void args_complete(struct call_args *args, const struct call_args *other)
 const char *category_name(enum category category)
 {
 	static const char *const names[CATEGORY_COUNT] = {
-		[CATEGORY_LAUNCH] = "launch", [CATEGORY_COPY] = "copy",
-		[CATEGORY_ALLOC] = "alloc",   [CATEGORY_FREE] = "free",
-		[CATEGORY_SYNC] = "sync",     [CATEGORY_OTHER] = "other",
-		[CATEGORY_SUBMIT] = "submit", [CATEGORY_FENCE] = "fence",
+		[CATEGORY_LAUNCH] = "launch",
+		[CATEGORY_COPY] = "copy",
+		[CATEGORY_ALLOC] = "alloc",
+		[CATEGORY_FREE] = "free",
+		[CATEGORY_SYNC] = "sync",
+		[CATEGORY_OTHER] = "other",
+		[CATEGORY_SUBMIT] = "submit",
+		[CATEGORY_FENCE] = "fence",
+		[CATEGORY_COLLECTIVE] = "collective",
+		[CATEGORY_RANGE] = "range",
+		[CATEGORY_LIVE] = "live",
+		[CATEGORY_FAILED_ALLOC] = "failed_alloc",
 	};
 	return names[category];
 }
@@ -53,7 +61,12 @@ const char *direction_name(enum direction direction)
 
 const char *name_source_name(enum name_source source)
 {
-	return source == NAME_FROM_CREATION ? "creation" : "symbol";
+	static const char *const names[] = {
+		[NAME_FROM_CREATION] = "creation", [NAME_FROM_SYMBOL] = "symbol",
+		[NAME_FROM_STACK] = "stack",	   [NAME_FROM_OPERATOR] = "operator",
+		[NAME_FROM_MEMORY] = "memory",	   [NAME_UNKNOWN] = "unknown",
+	};
+	return names[source];
 }
 
 void code_mapping_seal(struct code_mapping *mapping)

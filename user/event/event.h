@@ -20,9 +20,13 @@ enum category {
 	CATEGORY_FREE,
 	CATEGORY_SYNC,
 	CATEGORY_OTHER,
-	/* These two happen in the kernel. They stand among a thread's calls, but are none. */
+	CATEGORY_COLLECTIVE,
+	/* The rest look like calls, but are none. These two happen in the kernel. */
 	CATEGORY_SUBMIT,
 	CATEGORY_FENCE,
+	CATEGORY_RANGE,
+	CATEGORY_LIVE, /* What one stack has allocated and not freed by the end. */
+	CATEGORY_FAILED_ALLOC,
 	CATEGORY_COUNT,
 	API_CATEGORY_COUNT = CATEGORY_SUBMIT,
 };
@@ -37,9 +41,14 @@ enum direction {
 	DIRECTION_FILL,
 };
 
+/* The most trusted first. */
 enum name_source {
 	NAME_FROM_CREATION,
 	NAME_FROM_SYMBOL,
+	NAME_FROM_STACK,
+	NAME_FROM_OPERATOR,
+	NAME_FROM_MEMORY,
+	NAME_UNKNOWN,
 };
 
 /* Shared by counting references, within one thread. */
@@ -92,7 +101,26 @@ enum number {
 	NUMBER_JOB,
 	NUMBER_FENCE_CONTEXT,
 	NUMBER_FENCE_SEQNO,
+	NUMBER_DEVICE,
+	NUMBER_ORDINAL, /* The device as the program numbers it. */
+	NUMBER_CAPTURED,
+	NUMBER_COMMUNICATOR,
+	NUMBER_SEQUENCE,
+	NUMBER_IS_SEQUENCE_RELATIVE,
+	NUMBER_RANK,
+	NUMBER_RANKS,
+	NUMBER_ROOT,
+	NUMBER_PEER,
 	NUMBER_KINDS,
+};
+
+enum text {
+	TEXT_RESULT_NAME,
+	TEXT_OPERATION,
+	TEXT_DATA_TYPE,
+	TEXT_REDUCTION,
+	TEXT_CAVEAT, /* What the other arguments cannot say. */
+	TEXT_KINDS,
 };
 
 enum shape {
@@ -102,12 +130,15 @@ enum shape {
 	SHAPE_KINDS,
 };
 
-/* A number or shape means something only if its bit is set: unknown is not zero. */
+/* A number, shape or text means something only if its bit is set: unknown is not zero. */
 struct call_args {
-	uint16_t known_numbers, known_shapes;
+	uint32_t known_numbers;
+	uint8_t known_shapes, known_texts;
+	bool has_failed;
 	enum direction direction;
 	uint64_t numbers[NUMBER_KINDS];
 	uint64_t shapes[SHAPE_KINDS][3];
+	const char *texts[TEXT_KINDS]; /* Constant. */
 	/* Why the call has no measured duration, although it should have. Constant. */
 	const char *incomplete;
 };
@@ -117,8 +148,10 @@ struct timeline {
 	const char *driver, *name;
 };
 
+struct graph;
+
 struct call {
-	int pid, tid;
+	int pid, tid; /* A negative tid is the id of an EVENT_TRACK. */
 	uint64_t start_ns;
 	enum category category;
 	const char *function;		 /* Constant. */
@@ -126,6 +159,10 @@ struct call {
 	struct kernel *kernel;		 /* NULL if unknown. */
 	const struct stack *stack;	 /* NULL if unknown. */
 	const struct timeline *timeline; /* NULL if it has none. It outlives the sink's events. */
+	const char *label;		 /* Its name, if that is no kernel's or function's. */
+	struct graph *replayed;		 /* See event/graph.h. Or NULL. */
+	struct graph *captured_into;	 /* Or NULL. */
+	bool has_kernel;		 /* It launches one, named or not. */
 	struct call_args args;
 };
 
@@ -136,7 +173,11 @@ enum event_kind {
 	EVENT_CALL_INSTANT,
 	/* Comes before the thread's first call, and again when a name changes. */
 	EVENT_THREAD,
-	EVENT_THREAD_END,
+	EVENT_THREAD_END, /* Also of a track. */
+	/* A process's own place for slices, or for bytes. As EVENT_THREAD, with a negative tid. */
+	EVENT_TRACK,
+	EVENT_BYTES_TRACK,
+	EVENT_BYTES,
 	EVENT_GAP_BEGIN,
 	EVENT_GAP_END,
 	EVENT_LOSSES,
@@ -161,6 +202,11 @@ struct call_end {
 	struct call_args args; /* Only those learnt at the return. */
 };
 
+struct track_bytes {
+	int tid;
+	uint64_t bytes;
+};
+
 struct thread_info {
 	int pid, tid;
 	const char *name;
@@ -182,6 +228,7 @@ struct losses {
 	uint64_t calls;
 	uint64_t details; /* Returns, lower layers and kernel names. */
 	uint64_t kernel_events;
+	uint64_t overflows; /* Handles, allocations and ranges that a full table had no room for. */
 };
 
 struct event {
@@ -191,6 +238,7 @@ struct event {
 		const struct call *call;
 		const struct call_end *call_end;
 		const struct thread_info *thread;
+		const struct track_bytes *bytes;
 		const struct gap *gap;
 		const struct losses *losses;
 		const struct device_info *device;
@@ -223,6 +271,14 @@ static inline void args_set(struct call_args *args, enum number number, uint64_t
 {
 	args->known_numbers |= 1U << number;
 	args->numbers[number] = value;
+}
+
+/* NULL leaves it unknown. */
+static inline void args_set_text(struct call_args *args, enum text text, const char *constant)
+{
+	args->known_texts |= (constant != NULL) << text;
+	if (constant)
+		args->texts[text] = constant;
 }
 
 void args_set_shape(struct call_args *args, enum shape shape, const uint64_t sizes[3]);

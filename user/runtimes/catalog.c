@@ -2,23 +2,32 @@
 
 #include <assert.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/hashmap.h"
+#include "base/text.h"
 #include "base/vector.h"
 
 _Static_assert(CATEGORY_LAUNCH == (int)SPEC_LAUNCH, "BPF knows launches by this number");
 
 static const struct runtime *const runtimes[] = {
-	&cuda_runtime,
-	&cuda_driver,
-	&hip_runtime,
-	&opencl_runtime,
+	&cuda_runtime,	     &cuda_driver,    &hip_runtime,    &opencl_runtime,
+	&level_zero_runtime, &vulkan_runtime, &ascend_runtime, &ascend_driver,
+	&nccl_runtime,	     &hccl_runtime,   &roctx_runtime,  &nvtx_runtime,
 };
 
 static struct {
 	VECTOR(struct probe) probes;
 	struct hashmap id_after; /* From a symbol's hash to its id + 1. */
+	struct probe any_operator;
 } catalog;
+
+/* Added by whichever thread reads a library's symbols, and looked up by id without the lock. */
+static struct {
+	pthread_mutex_t lock;
+	struct hashmap by_symbol;
+	_Atomic(struct probe *) probes[MAX_PROBES - FIRST_OPERATOR_PROBE];
+} operators = { PTHREAD_MUTEX_INITIALIZER };
 
 /* The word of the entry record that an argument goes to. */
 static uint8_t place_argument(struct probe_spec *spec, uint8_t slot)
@@ -89,28 +98,63 @@ static void place_blocks(struct probe *probe)
 	}
 }
 
+/* Where a field is, once all are placed. */
+static uint8_t word_of(const struct probe *probe, enum field field)
+{
+	const struct field_place *place = probe->fields;
+	while (place->field != field) {
+		place++;
+		assert(place < probe->fields + probe->field_count);
+	}
+	return place->offset / 8;
+}
+
+/* Those that come as often as launches must not use up the ring's reserve. */
+static bool must_arrive(const struct row *row)
+{
+	return row->naming || (row->effect && row->category != CATEGORY_RANGE &&
+			       row->effect != EFFECT_RECORD_EVENT &&
+			       row->effect != EFFECT_WAIT_EVENT && row->effect != EFFECT_SET_BLOCK);
+}
+
+static uint8_t flags_of(const struct row *row, const struct probe_spec *spec)
+{
+	/* Other threads' records must not overtake these returns. */
+	bool sends_return = row->out || spec->payload_kind || must_arrive(row) ||
+			    row_is_silent(row) || row->category == CATEGORY_ALLOC;
+	bool has_handle = !row_is_silent(row) && row->category == CATEGORY_LAUNCH &&
+			  row->fields[FIELD_KERNEL].kind == SOURCE_WORD &&
+			  !(row->flags & (ROW_HOST_STUB | ROW_NO_OBJECT));
+	return (row_is_silent(row) ? SPEC_SILENT : 0) | (must_arrive(row) ? SPEC_MUST_ARRIVE : 0) |
+	       (sends_return ? SPEC_SENDS_RETURN : 0) |
+	       (row->naming || row->effect == EFFECT_RESET_DEVICE ? SPEC_NAMING : 0) |
+	       (has_handle ? SPEC_HAS_HANDLE : 0);
+}
+
 static void compile(struct probe *probe)
 {
 	const struct row *row = probe->row;
 	struct probe_spec *spec = &probe->spec;
-	spec->category = row->naming ? SPEC_BOOKKEEPING : row->category;
+	bool is_apart = row_is_silent(row) || row->flags & ROW_HOLDS_WORK || probe->is_operator;
+	spec->category = is_apart ? SPEC_APART : row->category;
 	spec->layer = probe->runtime->layer;
 	place_fields(probe);
 	if (row->fields[row_layer_field(row)].kind == SOURCE_WORD)
 		spec->layer_word = place_argument(spec, row->fields[row_layer_field(row)].slot);
 	if (row->out) {
 		spec->out_word = place_argument(spec, row->out - 1);
-		spec->out_size = row->flags & ROW_RETURNS_OBJECT ? 4 : 8;
-	}
-	if (row->fields[FIELD_NAME].kind) {
-		spec->payload_kind = PAYLOAD_STRING;
-		spec->payload_word = place_argument(spec, row->fields[FIELD_NAME].slot);
-	} else if (row->fields[FIELD_HANDLES].kind) {
-		spec->payload_kind = PAYLOAD_HANDLES;
-		spec->payload_word = place_argument(spec, row->fields[FIELD_HANDLES].slot);
-		spec->payload_count_word = place_argument(spec, row->fields[FIELD_COUNT].slot);
+		spec->out_size = row->flags & (ROW_RETURNS_OBJECT | ROW_OUT_32) ? 4 : 8;
 	}
 	place_blocks(probe);
+	if (row_has(row, FIELD_NAME)) {
+		spec->payload_kind = PAYLOAD_STRING;
+		spec->payload_word = word_of(probe, FIELD_NAME);
+	} else if (row_has(row, FIELD_HANDLES)) {
+		spec->payload_kind = PAYLOAD_HANDLES;
+		spec->payload_word = word_of(probe, FIELD_HANDLES);
+		spec->payload_count_word = word_of(probe, FIELD_COUNT);
+	}
+	spec->flags = flags_of(row, spec);
 }
 
 static void add_probe(const struct runtime *runtime, const struct row *row, const char *suffix)
@@ -123,38 +167,75 @@ static void add_probe(const struct runtime *runtime, const struct row *row, cons
 		.function = must_format("%s%s", row->function, suffix),
 	};
 	compile(&probe);
-	assert(catalog.probes.count < MAX_PROBES);
+	assert(catalog.probes.count < FIRST_OPERATOR_PROBE);
 	vector_push(&catalog.probes, probe);
 
 	const char *symbol = row->symbol ? row->symbol : probe.function;
 	hashmap_put_number(&catalog.id_after, hash_string(symbol, 0), catalog.probes.count);
 }
 
-static void build(void)
+static void add_runtime(const struct runtime *runtime)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
-		const struct runtime *runtime = runtimes[i];
-		for (const struct row *row = runtime->rows;
-		     row < runtime->rows + runtime->row_count; row++) {
-			add_probe(runtime, row, "");
-			for (size_t j = 0; j < ARRAY_SIZE(runtime->per_thread_suffixes); j++) {
-				if (runtime->per_thread_suffixes[j] && !row->naming && !row->symbol)
-					add_probe(runtime, row, runtime->per_thread_suffixes[j]);
-			}
+	for (size_t i = 0; i < runtime->row_count; i++) {
+		const struct row *row = &runtime->rows[i];
+		add_probe(runtime, row, "");
+		for (size_t j = 0; j < ARRAY_SIZE(runtime->per_thread_suffixes); j++) {
+			if (runtime->per_thread_suffixes[j] && !row->naming && !row->symbol)
+				add_probe(runtime, row, runtime->per_thread_suffixes[j]);
 		}
 	}
+	if (!runtime->is_operator)
+		return;
+	assert(!catalog.any_operator.row);
+	catalog.any_operator = (struct probe){ .is_operator = true,
+					       .runtime = runtime,
+					       .row = runtime->operator_row };
+	compile(&catalog.any_operator);
 }
 
-size_t catalog_size(void)
+static void build(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
+		add_runtime(runtimes[i]);
+}
+
+static void build_once(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, build);
-	return catalog.probes.count;
 }
 
 const struct probe *catalog_probe(size_t id)
 {
-	return id < catalog_size() ? &catalog.probes.items[id] : NULL;
+	build_once();
+	if (id < catalog.probes.count)
+		return &catalog.probes.items[id];
+	return id >= FIRST_OPERATOR_PROBE && id < MAX_PROBES
+		       ? operators.probes[id - FIRST_OPERATOR_PROBE]
+		       : NULL;
+}
+
+struct probe_spec catalog_spec(size_t id)
+{
+	const struct probe *probe = catalog_probe(id);
+	return probe ? probe->spec : catalog.any_operator.spec;
+}
+
+static const struct probe *find_operator(const char *symbol, uint64_t hash)
+{
+	pthread_mutex_lock(&operators.lock);
+	struct probe *probe = hashmap_get(&operators.by_symbol, hash);
+	size_t count = operators.by_symbol.count;
+	if (!probe && count < ARRAY_SIZE(operators.probes)) {
+		probe = NEW(struct probe);
+		*probe = catalog.any_operator;
+		probe->id = FIRST_OPERATOR_PROBE + count;
+		probe->function = text_valid_utf8(symbol);
+		operators.probes[count] = probe;
+		hashmap_put(&operators.by_symbol, hash, probe);
+	}
+	pthread_mutex_unlock(&operators.lock);
+	return probe;
 }
 
 const struct probe *catalog_find(const char *symbol)
@@ -162,14 +243,21 @@ const struct probe *catalog_find(const char *symbol)
 	/* A hostile table can point millions of symbols into one endless name. */
 	enum { LONGEST_SYMBOL = 128 };
 	size_t length = strnlen(symbol, LONGEST_SYMBOL);
-	if (length == LONGEST_SYMBOL || !catalog_size())
+	if (length == LONGEST_SYMBOL)
 		return NULL;
-	return catalog_probe(hashmap_get_number(&catalog.id_after, hash_bytes(symbol, length, 0)) -
-			     1);
+	build_once();
+	uint64_t hash = hash_bytes(symbol, length, 0);
+	uint64_t id_after = hashmap_get_number(&catalog.id_after, hash);
+	if (id_after)
+		return &catalog.probes.items[id_after - 1];
+	const struct runtime *runtime = catalog.any_operator.runtime;
+	return runtime && runtime->is_operator(symbol) ? find_operator(symbol, hash) : NULL;
 }
 
 const char *api_name(enum api api)
 {
-	static const char *const names[API_COUNT] = { "cuda", "hip", "opencl" };
+	static const char *const names[API_COUNT] = { "cuda",	"hip",	  "opencl", "level-zero",
+						      "vulkan", "ascend", "nccl",   "hccl",
+						      "roctx",	"nvtx" };
 	return names[api];
 }

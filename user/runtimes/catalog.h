@@ -1,4 +1,4 @@
-/* Every symbol that gpuobs probes, numbered. Built once, and constant from then on. */
+/* Every symbol that gpuobs probes, numbered. A probe stays as it is until the program ends. */
 #pragma once
 
 #include "runtimes/row.h"
@@ -13,7 +13,7 @@ struct field_place {
 
 struct probe {
 	uint16_t id;
-	bool per_thread_stream;
+	bool per_thread_stream, is_operator;
 	const struct runtime *runtime;
 	const struct row *row;
 	char *function;
@@ -23,8 +23,9 @@ struct probe {
 	struct field_place fields[MAX_ROW_FIELDS];
 };
 
-size_t catalog_size(void);
-/* Each returns NULL if there is no such probe. */
+/* For any id up to FIRST_OPERATOR_PROBE, used or not. */
+struct probe_spec catalog_spec(size_t id);
+/* Each returns NULL if there is no such probe. An operator gets one when it is first looked for. */
 const struct probe *catalog_probe(size_t id);
 const struct probe *catalog_find(const char *symbol);
 
@@ -32,11 +33,15 @@ const char *api_name(enum api api);
 
 static inline bool probe_has_return(const struct probe *probe)
 {
-	return !(probe->row->flags & ROW_RUNS_CALLBACKS) && probe->row->naming != NAMING_REGISTER;
+	return !(probe->row->flags & (ROW_RUNS_CALLBACKS | ROW_ENTRY_ONLY)) &&
+	       probe->row->naming != NAMING_REGISTER;
 }
 
 /* Such a probe is useless without its return. */
 static inline bool probe_needs_return(const struct probe *probe)
 {
-	return probe->row->naming != NAMING_NONE && probe_has_return(probe);
+	const struct row *row = probe->row;
+	return probe_has_return(probe) && row_is_silent(row) &&
+	       (row->naming || row->flags & ROW_RETURNS_OBJECT || row->effect == EFFECT_TELL_RANK ||
+		row->effect == EFFECT_TELL_RANKS || row->effect == EFFECT_FIND_CONTEXT);
 }

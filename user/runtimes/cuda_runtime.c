@@ -19,8 +19,10 @@ static const struct row rows[] = {
 	{ "__cudaGetKernel", .fields = { KERNEL(2) }, .flags = ROW_HOST_STUB, .naming = NAMING_ALIAS, .out = 1 },
 	{ "cudaGetKernel", .fields = { KERNEL(2) }, .flags = ROW_HOST_STUB, .naming = NAMING_ALIAS, .out = 1 },
 	{ "cudaGetFuncBySymbol", .fields = { KERNEL(2) }, .flags = ROW_HOST_STUB, .naming = NAMING_ALIAS, .out = 1 },
-	{ "cudaLibraryGetKernel", .fields = { NAME(3) }, .naming = NAMING_CREATE, .out = 1 },
+	{ "cudaLibraryGetKernel", .fields = { OBJECT(2), NAME(3) }, .naming = NAMING_CREATE, .out = 1 },
 	{ "cudaLibraryEnumerateKernels", .fields = { HANDLES(1, 2) }, .naming = NAMING_FORGET },
+	{ "cudaLibraryUnload", .fields = { OBJECT(1) }, RELEASES },
+	{ "__cudaUnregisterFatBinary", RELEASES },
 
 	{ "cudaMemcpy", CATEGORY_COPY, { BYTES(3), KIND(4) } },
 	{ "cudaMemcpyAsync", CATEGORY_COPY, { BYTES(3), KIND(4), STREAM(5) } },
@@ -60,15 +62,15 @@ static const struct row rows[] = {
 	{ "cudaMemsetAsync", CATEGORY_COPY, { FILL, BYTES(3), STREAM(4) } },
 	{ "cudaMemset2D", CATEGORY_COPY, { FILL, AREA(4) } },
 	{ "cudaMemset2DAsync", CATEGORY_COPY, { FILL, AREA(4), STREAM(6) } },
-	{ "cudaMemset3D", CATEGORY_COPY, { FILL, EXTENT_BY_VALUE(4) } },
-	{ "cudaMemset3DAsync", CATEGORY_COPY, { FILL, EXTENT_BY_VALUE(4), STREAM(2) } },
+	{ "cudaMemset3D", CATEGORY_COPY, { MEMSET_3D } },
+	{ "cudaMemset3DAsync", CATEGORY_COPY, { MEMSET_3D_ASYNC } },
 
 	{ "cudaMalloc", CATEGORY_ALLOC, { BYTES(2) }, .out = 1 },
-	{ "cudaMallocManaged", CATEGORY_ALLOC, { BYTES(2) }, .out = 1 },
-	{ "cudaMallocHost", CATEGORY_ALLOC, { BYTES(2) }, .out = 1 },
-	{ "cudaHostAlloc", CATEGORY_ALLOC, { BYTES(2) }, .out = 1 },
+	{ "cudaMallocManaged", CATEGORY_ALLOC, { BYTES(2) }, ROW_MANAGED_MEMORY, .out = 1 },
+	{ "cudaMallocHost", CATEGORY_ALLOC, { BYTES(2) }, ROW_HOST_MEMORY, .out = 1 },
+	{ "cudaHostAlloc", CATEGORY_ALLOC, { BYTES(2) }, ROW_HOST_MEMORY, .out = 1 },
 	{ "cudaMallocPitch", CATEGORY_ALLOC, { AREA(3) }, .out = 1 },
-	{ "cudaMalloc3D", CATEGORY_ALLOC, { EXTENT_BY_VALUE(0) }, .out = 1 },
+	{ "cudaMalloc3D", CATEGORY_ALLOC, { MALLOC_3D }, .out = 1 },
 	{ "cudaMallocAsync", CATEGORY_ALLOC, { BYTES(2), STREAM(3) }, .out = 1 },
 	{ "cudaMallocFromPoolAsync", CATEGORY_ALLOC, { BYTES(2), STREAM(4) }, .out = 1 },
 	{ "cudaMallocArray", CATEGORY_ALLOC, .out = 1 },
@@ -86,10 +88,15 @@ static const struct row rows[] = {
 	{ "cudaExecutionCtxSynchronize", CATEGORY_SYNC },
 	{ "cudaStreamSynchronize", CATEGORY_SYNC, { STREAM(1) } },
 	{ "cudaEventSynchronize", CATEGORY_SYNC, { EVENT(1) } },
-	{ "cudaStreamWaitEvent", CATEGORY_OTHER, { STREAM(1), EVENT(2) } },
+	{ "cudaStreamWaitEvent", CATEGORY_OTHER, { STREAM(1), EVENT(2) }, .effect = EFFECT_WAIT_EVENT },
+
+	/* Streams, captures and graphs are followed in the driver, whose handles these share. */
+	{ "cudaSetDevice", .fields = { ORDINAL(1) }, SILENT(SET_DEVICE) },
+	{ "cudaDeviceReset", SILENT(RESET_DEVICE) },
 };
 /* clang-format on */
 
 const struct runtime cuda_runtime = {
-	API_CUDA, "CUDA runtime", 0, { "_ptsz", "_ptds" }, rows, ARRAY_SIZE(rows),
+	API_CUDA,	  "CUDA runtime",	0, { "_ptsz", "_ptds" }, rows,
+	ARRAY_SIZE(rows), RESULTS_CUDA_RUNTIME,
 };

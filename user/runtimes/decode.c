@@ -1,12 +1,14 @@
 #include "runtimes/decode.h"
 
-_Static_assert(FIELD_KINDS <= 32, "field_values.known has a bit for each field");
+#include "runtimes/collective_args.h"
+
+_Static_assert(FIELD_KINDS <= 64, "field_values.known has a bit for each field");
 
 enum { PER_THREAD_STREAM = 2 };
 
 static void set_field(struct field_values *fields, enum field field, uint64_t value)
 {
-	fields->known |= 1U << field;
+	fields->known |= 1ULL << field;
 	fields->values[field] = value;
 }
 
@@ -90,7 +92,8 @@ static void decode_bytes(const struct row *row, const struct field_values *field
 	if (fields_handle(fields, FIELD_SOURCE_ARRAY) || fields_handle(fields, FIELD_TARGET_ARRAY))
 		return;
 	uint64_t bytes = 1;
-	for (int field = FIELD_BYTES; field <= FIELD_PLANES; field++) {
+	bool is_flat = row->flags & ROW_FLAT_IS_ZERO && !fields_handle(fields, FIELD_PLANES);
+	for (int field = FIELD_BYTES; field <= FIELD_PLANES - is_flat; field++) {
 		if (row->fields[field].kind != SOURCE_NONE &&
 		    (!fields_have(fields, field) ||
 		     __builtin_mul_overflow(bytes, fields->values[field], &bytes)))
@@ -104,10 +107,15 @@ static enum direction direction_between(bool from_device, bool to_device)
 	return DIRECTION_HOST_TO_HOST + 2 * from_device + to_device;
 }
 
-static enum direction decode_direction(const struct field_values *fields)
+static enum direction decode_direction(const struct runtime *runtime,
+				       const struct field_values *fields)
 {
 	if (fields_have(fields, FIELD_DIRECTION))
 		return fields->values[FIELD_DIRECTION];
+	if (fields_have(fields, FIELD_COPY_KIND) && runtime->copy_kinds)
+		return fields->values[FIELD_COPY_KIND] < MAX_COPY_KINDS
+			       ? runtime->copy_kinds[fields->values[FIELD_COPY_KIND]]
+			       : DIRECTION_UNKNOWN;
 	/* Kind 4 leaves it to the runtime to tell from the pointers. */
 	if (fields_have(fields, FIELD_COPY_KIND) && fields->values[FIELD_COPY_KIND] < 4)
 		return direction_between(fields->values[FIELD_COPY_KIND] & 2,
@@ -123,7 +131,8 @@ static enum direction decode_direction(const struct field_values *fields)
 
 static void clear_args(struct call_args *args)
 {
-	args->known_numbers = args->known_shapes = 0;
+	args->known_numbers = args->known_shapes = args->known_texts = 0;
+	args->has_failed = false;
 	args->direction = DIRECTION_UNKNOWN;
 	args->incomplete = NULL;
 }
@@ -138,7 +147,9 @@ void decode_args(const struct probe *probe, const struct field_values *fields,
 		{ FIELD_STREAM, NUMBER_STREAM },     { FIELD_SHARED_BYTES, NUMBER_SHARED_BYTES },
 		{ FIELD_ADDRESS, NUMBER_ADDRESS },   { FIELD_EVENT, NUMBER_EVENT },
 		{ FIELD_GRAPH, NUMBER_GRAPH },	     { FIELD_COUNT, NUMBER_COUNT },
-		{ FIELD_BLOCKING, NUMBER_BLOCKING },
+		{ FIELD_BLOCKING, NUMBER_BLOCKING }, { FIELD_COMMUNICATOR, NUMBER_COMMUNICATOR },
+		{ FIELD_ROOT, NUMBER_ROOT },	     { FIELD_PEER, NUMBER_PEER },
+		{ FIELD_RANK, NUMBER_RANK },	     { FIELD_RANKS, NUMBER_RANKS },
 	};
 	clear_args(args_out);
 	for (size_t i = 0; i < ARRAY_SIZE(plain); i++) {
@@ -150,14 +161,26 @@ void decode_args(const struct probe *probe, const struct field_values *fields,
 		args_set(args_out, NUMBER_STREAM, PER_THREAD_STREAM);
 	if (probe->row->category == CATEGORY_LAUNCH)
 		decode_geometry(probe->row, fields, args_out);
+	if (probe->row->category == CATEGORY_COLLECTIVE)
+		decode_collective(probe->row, fields, args_out);
 	if (fields_have(fields, FIELD_BYTES))
 		decode_bytes(probe->row, fields, args_out);
-	args_out->direction = decode_direction(fields);
+	args_out->direction = decode_direction(probe->runtime, fields);
 }
 
 static uint64_t status_of(uint64_t word)
 {
 	return (uint64_t)(int64_t)(int32_t)word;
+}
+
+static void set_result(const struct probe *probe, uint64_t result, struct call_args *args)
+{
+	args_set(args, NUMBER_RESULT, result);
+	if (!result)
+		return;
+	args->has_failed = result_is_failure(probe->runtime->results, (int64_t)result);
+	args_set_text(args, TEXT_RESULT_NAME,
+		      result_name(probe->runtime->results, (int64_t)result));
 }
 
 void decode_return(const struct probe *probe, const struct return_record *record,
@@ -168,12 +191,23 @@ void decode_return(const struct probe *probe, const struct return_record *record
 	if (probe->row->flags & ROW_RETURNS_OBJECT) {
 		/* A caller that asked for no status learns only whether it failed, and so do we. */
 		if (record->result || has_out)
-			args_set(args_out, NUMBER_RESULT,
-				 record->result ? 0 : status_of(record->out));
+			set_result(probe, record->result ? 0 : status_of(record->out), args_out);
+		args_out->has_failed = !record->result;
 		args_set(args_out, NUMBER_ADDRESS, record->result);
 	} else if (!(probe->row->flags & ROW_RETURNS_NOTHING)) {
-		args_set(args_out, NUMBER_RESULT, status_of(record->result));
-		if (has_out && !status_of(record->result))
+		set_result(probe, status_of(record->result), args_out);
+		if (has_out && !args_out->has_failed)
 			args_set(args_out, NUMBER_ADDRESS, record->out);
 	}
+}
+
+void decode_new_object(const struct probe *probe, struct call_args *args)
+{
+	enum effect effect = probe->row->effect;
+	if ((effect != EFFECT_END_CAPTURE && effect != EFFECT_CREATE_COMMUNICATOR) ||
+	    !args_have(args, NUMBER_ADDRESS))
+		return;
+	args->known_numbers &= ~(1U << NUMBER_ADDRESS);
+	args_set(args, effect == EFFECT_END_CAPTURE ? NUMBER_GRAPH : NUMBER_COMMUNICATOR,
+		 args->numbers[NUMBER_ADDRESS]);
 }

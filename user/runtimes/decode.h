@@ -4,7 +4,7 @@
 #include "runtimes/catalog.h"
 
 struct field_values {
-	uint32_t known; /* A bit for each field. */
+	uint64_t known; /* A bit for each field. */
 	uint64_t values[FIELD_KINDS];
 };
 
@@ -19,6 +19,23 @@ static inline uint64_t fields_handle(const struct field_values *fields, enum fie
 	return fields_have(fields, field) ? fields->values[field] : 0;
 }
 
+/* What a probe copied from the target. A size of 0 says that it could not be read. */
+struct payload {
+	char *bytes; /* Followed by a NUL. */
+	size_t size;
+	bool is_cut;
+};
+
+static inline size_t payload_handle_count(const struct payload *payload)
+{
+	return payload->size / sizeof(uint64_t);
+}
+
+static inline uint64_t payload_handle(const struct payload *payload, size_t index)
+{
+	return ((const uint64_t *)payload->bytes)[index];
+}
+
 void decode_fields(const struct probe *probe, const struct entry_record *record,
 		   struct field_values *fields_out);
 void decode_lower_fields(const struct probe *probe, const struct lower_layer *lower,
@@ -28,3 +45,5 @@ void decode_args(const struct probe *probe, const struct field_values *fields,
 /* Gives the result, and as the address whatever object the call made. */
 void decode_return(const struct probe *probe, const struct return_record *record,
 		   struct call_args *args_out);
+/* Moves a new graph or communicator from the address to the number of its own. */
+void decode_new_object(const struct probe *probe, struct call_args *args);

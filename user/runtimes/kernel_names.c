@@ -9,6 +9,31 @@ enum {
 	CL_KERNEL_FUNCTION_NAME = 0x1190,
 };
 
+struct name_services *name_services_create(struct symbolizer *symbolizer,
+					   const struct programs *programs)
+{
+	(void)programs;
+	struct name_services *services = NEW(struct name_services);
+	services->symbolizer = symbolizer;
+	return services;
+}
+
+void name_services_advance(struct name_services *services, uint64_t now_ns, bool is_last)
+{
+	(void)services, (void)now_ns, (void)is_last;
+}
+
+void name_services_destroy(struct name_services *services)
+{
+	free(services);
+}
+
+void kernel_names_add_record(struct kernel_names *names, const struct address_space *space,
+			     const struct record_header *record, size_t size)
+{
+	(void)names, (void)space, (void)record, (void)size;
+}
+
 void kernel_names_deinit(struct kernel_names *names)
 {
 	hashmap_for_each(entry, &names->by_handle)
@@ -18,6 +43,11 @@ void kernel_names_deinit(struct kernel_names *names)
 	hashmap_deinit(&names->by_handle);
 	hashmap_deinit(&names->lookups);
 	hashmap_deinit(&names->not_stubs);
+}
+
+void kernel_names_distrust(struct kernel_names *names)
+{
+	kernel_names_deinit(names);
 }
 
 void kernel_names_copy(struct kernel_names *names, const struct kernel_names *original)
@@ -46,7 +76,7 @@ static void set_found(struct kernel_names *names, uint64_t handle, struct found_
 		hashmap_put(&names->lookups, handle, found.stub);
 }
 
-static struct kernel *kernel_of_symbol(const char *symbol)
+struct kernel *kernel_of_symbol(const char *symbol)
 {
 	AUTO_FREE char *full_name = demangle(symbol);
 	AUTO_FREE char *short_name = demangle_short(symbol);
@@ -77,7 +107,7 @@ static void ask_for_stub(struct kernel_names *names, const struct address_space 
 {
 	const struct mapping *mapping = address_space_find(space, address);
 	if (mapping) {
-		struct lookup *stub = symbolizer_ask(names->symbolizer, LOOKUP_EXACT,
+		struct lookup *stub = symbolizer_ask(names->services->symbolizer, LOOKUP_EXACT,
 						     mapping->module, address - mapping->bias);
 		set_found(names, address, (struct found_kernel){ .stub = stub });
 		lookup_release(stub);
@@ -117,18 +147,24 @@ static char *read_constant_string(const struct address_space *space, uint64_t ad
 	return text;
 }
 
+char *payload_text(const struct address_space *space, const struct field_values *fields,
+		   const struct payload *payload)
+{
+	uint64_t address = fields_handle(fields, FIELD_NAME);
+	if (!address)
+		return NULL;
+	AUTO_FREE char *text =
+		payload->size ? must_strdup(payload->bytes) : read_constant_string(space, address);
+	if (!text || !*text)
+		return NULL;
+	return must_format("%s%s", text, strlen(text) < MAX_PAYLOAD_BYTES - 1 ? "" : "...");
+}
+
 static struct kernel *created_kernel(const struct address_space *space,
 				     const struct naming_call *call)
 {
-	uint64_t address = fields_handle(call->fields, FIELD_NAME);
-	AUTO_FREE char *name = call->payload->size ? must_strdup(call->payload->bytes)
-						   : read_constant_string(space, address);
-	if (!name || !*name)
-		return NULL;
-	if (strlen(name) < MAX_PAYLOAD_BYTES - 1)
-		return kernel_of_symbol(name);
-	AUTO_FREE char *marked = must_format("%s...", name);
-	return kernel_of_symbol(marked);
+	AUTO_FREE char *name = payload_text(space, call->fields, call->payload);
+	return name ? kernel_of_symbol(name) : NULL;
 }
 
 static void forget_handles(struct kernel_names *names, const struct naming_call *call)

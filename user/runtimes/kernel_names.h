@@ -11,8 +11,23 @@
 #include "runtimes/decode.h"
 #include "symbols/symbolizer.h"
 
-struct kernel_names {
+struct programs;
+
+/* What the processes of a recording share. */
+struct name_services {
 	struct symbolizer *symbolizer;
+	uint64_t overflows; /* Handles that a full table had no room for. */
+};
+
+struct name_services *name_services_create(struct symbolizer *symbolizer,
+					   const struct programs *programs);
+/* Before each turn of the naming queue. With `is_last`, no more records will come. */
+void name_services_advance(struct name_services *services, uint64_t now_ns, bool is_last);
+void name_services_destroy(struct name_services *services);
+
+struct kernel_names {
+	struct name_services *services;
+	int pid;
 	struct hashmap by_handle;
 	struct hashmap lookups;	  /* Of the handles whose host stub's symbol has been asked for. */
 	struct hashmap not_stubs; /* Addresses that are in no file. */
@@ -20,14 +35,9 @@ struct kernel_names {
 
 /* It can be used further. */
 void kernel_names_deinit(struct kernel_names *names);
+/* A record was lost that may have given a known handle to another kernel. */
+void kernel_names_distrust(struct kernel_names *names);
 void kernel_names_copy(struct kernel_names *names, const struct kernel_names *original);
-
-/* What a probe copied from the target. A size of 0 says that it could not be read. */
-struct payload {
-	char *bytes; /* Followed by a NUL. */
-	size_t size;
-	bool is_cut;
-};
 
 /* A finished call to a function that has a `naming`. */
 struct naming_call {
@@ -39,6 +49,9 @@ struct naming_call {
 
 void kernel_names_learn(struct kernel_names *names, const struct address_space *space,
 			const struct naming_call *call);
+/* Takes a RECORD_HANDLE_MEMORY. */
+void kernel_names_add_record(struct kernel_names *names, const struct address_space *space,
+			     const struct record_header *record, size_t size);
 /* Keeps only the names of host stubs: the runtime may have given any other handle out again. */
 void kernel_names_forget_objects(struct kernel_names *names, const struct address_space *space);
 /* Forgets the host stubs at addresses where another file now lies. */
@@ -53,5 +66,9 @@ struct found_kernel {
 /* The kernel of a call's FIELD_KERNEL. */
 struct found_kernel kernel_names_find(struct kernel_names *names, const struct address_space *space,
 				      const struct probe *probe, const struct field_values *fields);
+/* A call's FIELD_NAME, to be freed; NULL if it is empty or cannot be read. */
+char *payload_text(const struct address_space *space, const struct field_values *fields,
+		   const struct payload *payload);
+struct kernel *kernel_of_symbol(const char *symbol);
 /* Returns a reference, or NULL if the lookup has no name by now. Accepts NULL. */
 struct kernel *kernel_of_stub(const struct lookup *stub);

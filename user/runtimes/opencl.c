@@ -19,6 +19,7 @@ static const struct row rows[] = {
 	{ "clCloneKernel", .fields = { KERNEL(1) }, .flags = ROW_RETURNS_OBJECT, .naming = NAMING_ALIAS },
 	{ "clCreateKernelsInProgram", .fields = { HANDLES(3, 2) }, .naming = NAMING_FORGET },
 	{ "clGetKernelInfo", .fields = { KERNEL(1), [FIELD_QUERY] = ARG32(2), NAME(4) }, .naming = NAMING_QUERY },
+	{ "clReleaseKernel", .fields = { KERNEL(1) }, RELEASES },
 
 	{ "clBuildProgram", CATEGORY_OTHER, .flags = ROW_RUNS_CALLBACKS },
 	{ "clCompileProgram", CATEGORY_OTHER, .flags = ROW_RUNS_CALLBACKS },
@@ -57,13 +58,15 @@ static const struct row rows[] = {
 	{ "clCreatePipe", CATEGORY_ALLOC, { [FIELD_BYTES] = ARG32(3), [FIELD_ROWS] = ARG32(4) }, ROW_RETURNS_OBJECT, .out = 6 },
 	{ "clSVMAlloc", CATEGORY_ALLOC, { BYTES(3) }, ROW_RETURNS_OBJECT },
 
+	{ "clRetainMemObject", .fields = { ADDRESS(1) }, SILENT_AT_ENTRY(RETAIN_MEMORY) },
 	{ "clReleaseMemObject", CATEGORY_FREE, { ADDRESS(1) }, ROW_RUNS_CALLBACKS },
 	{ "clSVMFree", CATEGORY_FREE, { ADDRESS(2) }, ROW_RETURNS_NOTHING },
-	{ "clEnqueueSVMFree", CATEGORY_FREE, { QUEUE, COUNT32(2) }, ROW_RUNS_CALLBACKS },
+	{ "clEnqueueSVMFree", CATEGORY_FREE, { QUEUE, HANDLES(3, 2) }, ROW_RUNS_CALLBACKS },
 
 	{ "clFinish", CATEGORY_SYNC, { QUEUE } },
 	{ "clWaitForEvents", CATEGORY_SYNC, { COUNT32(1) } },
 };
 /* clang-format on */
 
-const struct runtime opencl_runtime = { API_OPENCL, "OpenCL", 0, { 0 }, rows, ARRAY_SIZE(rows) };
+const struct runtime opencl_runtime = { API_OPENCL,	  "OpenCL",	 0, { 0 }, rows,
+					ARRAY_SIZE(rows), RESULTS_OPENCL };

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "bpf/calls.h"
 #include "event/event.h"
+#include "runtimes/results.h"
 
 enum field {
 	FIELD_KERNEL,
@@ -35,9 +36,23 @@ enum field {
 	FIELD_GRAPH,
 	FIELD_COUNT,
 	FIELD_BLOCKING,
-	FIELD_NAME,    /* A string, which the probe copies. */
+	/* A string, which the probe copies. Its address may be read from a structure. */
+	FIELD_NAME,
 	FIELD_HANDLES, /* An array of FIELD_COUNT handles, which the probe copies. */
 	FIELD_QUERY,
+	FIELD_NAME_TYPE,     /* nvtxMessageType_t */
+	FIELD_ORDINAL,	     /* A device, as the program numbers them. */
+	FIELD_LOCATION_TYPE, /* CUmemLocationType, which says whether FIELD_ORDINAL is one. */
+	FIELD_OBJECT,	     /* What the row's effect is about, where no other field fits. */
+	/* A collective's FIELD_COUNT is in elements of one of these two. */
+	FIELD_NCCL_TYPE,
+	FIELD_HCCL_TYPE,
+	FIELD_REDUCTION,
+	FIELD_COMMUNICATOR,
+	FIELD_ROOT,
+	FIELD_PEER,
+	FIELD_RANK,
+	FIELD_RANKS,
 	FIELD_KINDS,
 };
 
@@ -65,7 +80,16 @@ struct source {
 #define AT(position, offset)	{ SOURCE_MEMORY_64, (position) - 1, offset }
 #define AT32(position, offset)	{ SOURCE_MEMORY_32, (position) - 1, offset }
 #define FIXED(value)		{ SOURCE_CONSTANT, 0, value }
-/* A word, counted from 0, of the large structures that are passed by value on the stack. */
+/*
+ * A structure of more than 16 bytes that is passed by value lies on the stack on x86-64, where it
+ * takes no position. On arm64 it takes one, which holds its address.
+ */
+#ifdef __aarch64__
+#define BY_CPU(on_x86_64, on_arm64)	on_arm64
+#else
+#define BY_CPU(on_x86_64, on_arm64)	on_x86_64
+#endif
+/* A word, counted from 0, of those on the stack of x86-64. */
 #define BY_VALUE(word)		{ SOURCE_WORD, REGISTER_WORDS + (word) }
 /* clang-format on */
 
@@ -81,6 +105,20 @@ enum row_flag {
 	 */
 	ROW_RETURNS_OBJECT = 1 << 3,
 	ROW_RETURNS_NOTHING = 1 << 4,
+	ROW_SILENT = 1 << 5,	 /* It is probed for its effect alone, and makes no slice. */
+	ROW_ENTRY_ONLY = 1 << 6, /* Its effect or naming needs no result. */
+	ROW_HOLDS_WORK = 1 << 7, /* Calls inside it are its children, whatever their category. */
+	ROW_OUT_32 = 1 << 8,	 /* `out` points to 32 bits. */
+	/* What it allocates is not, or not only, on the device. */
+	ROW_HOST_MEMORY = 1 << 9,
+	ROW_MANAGED_MEMORY = 1 << 10,
+	ROW_RECORDED =
+		1 << 11,       /* It always goes into a command buffer, and runs only from there. */
+	ROW_ON_LIST = 1 << 12, /* Its stream is a command list, which may run it or record it. */
+	ROW_SUBMITS = 1 << 13, /* A launch of command buffers, and so of no one kernel. */
+	ROW_FLAT_IS_ZERO = 1 << 14,   /* FIELD_PLANES is 0 for one plane. */
+	ROW_POINT_TO_POINT = 1 << 15, /* Not every rank takes part. FIELD_PEER says so too. */
+	ROW_NO_OBJECT = 1 << 16,      /* FIELD_KERNEL is not the handle of one kernel's object. */
 };
 
 /* What a row teaches about kernel handles. Such a row makes no slice. */
@@ -91,6 +129,50 @@ enum naming {
 	NAMING_ALIAS,	 /* The new object is called like FIELD_KERNEL. */
 	NAMING_QUERY,	 /* Like NAMING_REGISTER, once it has answered a query for the name. */
 	NAMING_FORGET,	 /* FIELD_HANDLES are new, and their names unknown. */
+	NAMING_RELEASE,	 /* FIELD_KERNEL, or without it any handle, may be freed. */
+};
+
+/* What a row changes for later calls; see user/tracking/. "The new" one comes through `out`. */
+enum effect {
+	EFFECT_NONE,
+
+	EFFECT_SET_DEVICE,   /* FIELD_ORDINAL is the thread's. */
+	EFFECT_SET_CONTEXT,  /* FIELD_OBJECT is the thread's. */
+	EFFECT_PUSH_CONTEXT, /* The same, until the next pop. */
+	EFFECT_POP_CONTEXT,
+	EFFECT_FIND_CONTEXT,   /* The new context is on FIELD_ORDINAL. */
+	EFFECT_CREATE_CONTEXT, /* The same, and it is pushed. */
+	EFFECT_CREATE_STREAM,  /* The new stream is on the thread's device. */
+
+	EFFECT_BEGIN_CAPTURE, /* On FIELD_STREAM; into FIELD_GRAPH, if it has that. */
+	EFFECT_END_CAPTURE,   /* On FIELD_STREAM, giving the new graph. */
+	EFFECT_RECORD_EVENT,  /* FIELD_EVENT on FIELD_STREAM. */
+	EFFECT_WAIT_EVENT,    /* FIELD_STREAM joins the capture that FIELD_EVENT is in. */
+	EFFECT_COPY_GRAPH,    /* The new graph, or else FIELD_OBJECT, is like FIELD_GRAPH. */
+	EFFECT_EDIT_GRAPH,    /* The new graph, or else FIELD_GRAPH, has unknown contents. */
+	EFFECT_DESTROY_GRAPH, /* FIELD_GRAPH */
+	EFFECT_CREATE_LIST,   /* The new list records. A launch with FIELD_HANDLES replays lists. */
+	EFFECT_CREATE_IMMEDIATE_LIST,
+	EFFECT_RESET_LIST,   /* FIELD_STREAM */
+	EFFECT_DESTROY_LIST, /* FIELD_STREAM */
+
+	/* The new one, or else FIELD_HANDLES by rank. FIELD_RANK and FIELD_RANKS may be there. */
+	EFFECT_CREATE_COMMUNICATOR,
+	EFFECT_DESTROY_COMMUNICATOR,
+	EFFECT_TELL_RANK, /* That of FIELD_COMMUNICATOR comes through `out`. */
+	EFFECT_TELL_RANKS,
+
+	EFFECT_RETAIN_MEMORY, /* FIELD_ADDRESS takes one more free. */
+	EFFECT_RESET_DEVICE, /* All memory of FIELD_ORDINAL, or of the thread's device, is freed. */
+	EFFECT_SET_BLOCK,    /* For launches of FIELD_KERNEL that have no FIELD_BLOCK_X. */
+
+	/* These have CATEGORY_RANGE and ROW_SILENT, and their text in FIELD_NAME. */
+	EFFECT_RANGE_PUSH,
+	EFFECT_RANGE_POP,
+	/* It nests by FIELD_OBJECT. Without that, it has ROW_RETURNS_OBJECT and returns an id. */
+	EFFECT_RANGE_START,
+	EFFECT_RANGE_STOP, /* The latest of FIELD_OBJECT, which may be that id. */
+	EFFECT_MARK,
 };
 
 struct row {
@@ -101,7 +183,27 @@ struct row {
 	enum naming naming;
 	uint8_t out;	    /* The position of a pointer to a second result, or 0. */
 	const char *symbol; /* If it is not the function's name. */
+	enum effect effect;
+	const char *operation; /* Of a collective. */
 };
+
+static inline bool row_has(const struct row *row, enum field field)
+{
+	return row->fields[field].kind != SOURCE_NONE;
+}
+
+static inline bool row_is_silent(const struct row *row)
+{
+	return row->naming || row->flags & ROW_SILENT;
+}
+
+/* As opposed to a graph, command lists or a command buffer. */
+static inline bool row_launches_kernel(const struct row *row)
+{
+	bool submits = row_has(row, FIELD_GRAPH) || row_has(row, FIELD_HANDLES) ||
+		       row->flags & ROW_SUBMITS;
+	return row->category == CATEGORY_LAUNCH && !row_is_silent(row) && !submits;
+}
 
 /* What a call is asked for when it is the lower layer of another. Its constants come with that. */
 static inline enum field row_layer_field(const struct row *row)
@@ -109,8 +211,20 @@ static inline enum field row_layer_field(const struct row *row)
 	return row->category == CATEGORY_LAUNCH ? FIELD_KERNEL : FIELD_STREAM;
 }
 
-enum api { API_CUDA, API_HIP, API_OPENCL, API_COUNT };
-enum { ALL_APIS = (1 << API_COUNT) - 1 };
+enum api {
+	API_CUDA,
+	API_HIP,
+	API_OPENCL,
+	API_LEVEL_ZERO,
+	API_VULKAN,
+	API_ASCEND,
+	API_NCCL,
+	API_HCCL,
+	API_ROCTX,
+	API_NVTX,
+	API_COUNT,
+};
+enum { ALL_APIS = (1 << API_COUNT) - 1, MAX_COPY_KINDS = 16 };
 
 struct runtime {
 	enum api api;
@@ -120,6 +234,16 @@ struct runtime {
 	const char *per_thread_suffixes[2];
 	const struct row *rows;
 	size_t row_count;
+	enum result_codes results;
+	/* A local symbol of such a name is a copy from a header, of which others were inlined. */
+	bool needs_exports;
+	/* Each symbol that this accepts is probed with `operator_row`. One runtime may have them.
+	 */
+	bool (*is_operator)(const char *symbol);
+	const struct row *operator_row;
+	const uint8_t *copy_kinds; /* MAX_COPY_KINDS of enum direction, if they are not CUDA's. */
 };
 
-extern const struct runtime cuda_runtime, cuda_driver, hip_runtime, opencl_runtime;
+extern const struct runtime cuda_runtime, cuda_driver, hip_runtime, opencl_runtime,
+	level_zero_runtime, vulkan_runtime, ascend_runtime, ascend_driver, nccl_runtime,
+	hccl_runtime, roctx_runtime, nvtx_runtime;

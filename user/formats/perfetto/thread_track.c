@@ -1,11 +1,16 @@
 #include "formats/perfetto/thread_track.h"
 
+#include "event/graph.h"
 #include "formats/perfetto/plain_events.h"
 
-/* The numbers come first, then the shapes, so that each has its own index. */
+/* Those of scheduler jobs count from 1. */
+#define CAPTURE_FLOW_ID(capture) (1ULL << 62 | (capture))
+
+/* The numbers come first, then the shapes and the texts, so that each has its own index. */
 enum annotation {
 	FIRST_SHAPE = NUMBER_KINDS,
-	ANNOTATE_CALL = FIRST_SHAPE + SHAPE_KINDS,
+	FIRST_TEXT = FIRST_SHAPE + SHAPE_KINDS,
+	ANNOTATE_CALL = FIRST_TEXT + TEXT_KINDS,
 	ANNOTATE_API,
 	ANNOTATE_KERNEL,
 	ANNOTATE_NAME_SOURCE,
@@ -14,6 +19,9 @@ enum annotation {
 	ANNOTATE_STACK_CUT,
 	ANNOTATE_DRIVER,
 	ANNOTATE_TIMELINE,
+	ANNOTATE_CAPTURE,
+	ANNOTATE_KERNELS,
+	ANNOTATE_KERNEL_COUNT,
 	ANNOTATION_KINDS,
 };
 _Static_assert(ANNOTATION_KINDS <= (int)MAX_ANNOTATION_NAMES, "thread_track has an id for each");
@@ -34,9 +42,27 @@ static const struct {
 	[NUMBER_JOB] = { "job", ANNOTATION_INT },
 	[NUMBER_FENCE_CONTEXT] = { "context", ANNOTATION_INT },
 	[NUMBER_FENCE_SEQNO] = { "seqno", ANNOTATION_INT },
+	[NUMBER_DEVICE] = { "device", ANNOTATION_INT },
+	[NUMBER_ORDINAL] = { "ordinal", ANNOTATION_INT },
+	[NUMBER_CAPTURED] = { "captured", ANNOTATION_INT },
+	[NUMBER_COMMUNICATOR] = { "communicator", ANNOTATION_POINTER },
+	[NUMBER_SEQUENCE] = { "sequence", ANNOTATION_INT },
+	[NUMBER_IS_SEQUENCE_RELATIVE] = { "sequence_relative", ANNOTATION_INT },
+	[NUMBER_RANK] = { "rank", ANNOTATION_INT },
+	[NUMBER_RANKS] = { "ranks", ANNOTATION_INT },
+	[NUMBER_ROOT] = { "root", ANNOTATION_INT },
+	[NUMBER_PEER] = { "peer", ANNOTATION_INT },
 	[FIRST_SHAPE + SHAPE_GRID] = { "grid", ANNOTATION_STRING_IID },
 	[FIRST_SHAPE + SHAPE_BLOCK] = { "block", ANNOTATION_STRING_IID },
 	[FIRST_SHAPE + SHAPE_GLOBAL_SIZE] = { "global_size", ANNOTATION_STRING_IID },
+	[FIRST_TEXT + TEXT_RESULT_NAME] = { "result_name", ANNOTATION_STRING_IID },
+	[FIRST_TEXT + TEXT_OPERATION] = { "operation", ANNOTATION_STRING_IID },
+	[FIRST_TEXT + TEXT_DATA_TYPE] = { "data_type", ANNOTATION_STRING_IID },
+	[FIRST_TEXT + TEXT_REDUCTION] = { "reduction", ANNOTATION_STRING_IID },
+	[FIRST_TEXT + TEXT_CAVEAT] = { "caveat", ANNOTATION_STRING_IID },
+	[ANNOTATE_CAPTURE] = { "capture", ANNOTATION_INT },
+	[ANNOTATE_KERNELS] = { "kernels", ANNOTATION_STRING_IID },
+	[ANNOTATE_KERNEL_COUNT] = { "kernel_count", ANNOTATION_INT },
 	[ANNOTATE_CALL] = { "call", ANNOTATION_STRING_IID },
 	[ANNOTATE_API] = { "api", ANNOTATION_STRING_IID },
 	[ANNOTATE_KERNEL] = { "kernel", ANNOTATION_STRING_IID },
@@ -82,6 +108,27 @@ void thread_track_describe(const struct thread_track *track, const struct thread
 	proto_number(out, THREAD_TID, thread->tid);
 	proto_string(out, THREAD_NAME, thread->name);
 	proto_end(out, owner);
+	packet_close(out, open);
+}
+
+void thread_track_describe_own(const struct thread_track *track, const struct thread_info *info,
+			       bool holds_bytes, byte_vector *out)
+{
+	struct open_packet open = packet_open_track(out, track->sequence_id, info->name);
+	proto_number(out, TRACK_PARENT_UUID, PROCESS_TRACK_UUID(info->pid));
+	if (holds_bytes) {
+		size_t counter = proto_begin(out, TRACK_COUNTER);
+		proto_number(out, TRACK_COUNTER_UNIT, COUNTER_UNIT_BYTES);
+		proto_end(out, counter);
+	}
+	packet_close(out, open);
+}
+
+void thread_track_put_bytes(const struct thread_track *track, uint64_t time_ns, uint64_t bytes,
+			    byte_vector *out)
+{
+	struct open_packet open = packet_open_event(out, time_ns, track->sequence_id, TYPE_COUNTER);
+	proto_number(out, TRACK_EVENT_INT_VALUE, bytes);
 	packet_close(out, open);
 }
 
@@ -189,6 +236,10 @@ static void annotate_args(struct thread_track *track, const struct call_args *ar
 	}
 	if (args->direction != DIRECTION_UNKNOWN)
 		annotate_constant(track, ANNOTATE_DIRECTION, direction_name(args->direction), out);
+	for (int text = 0; args->known_texts >> text; text++) {
+		if (args->known_texts >> text & 1)
+			annotate_constant(track, FIRST_TEXT + text, args->texts[text], out);
+	}
 	if (args->incomplete)
 		annotate_constant(track, ANNOTATE_INCOMPLETE, args->incomplete, out);
 	for (int number = 0; args->known_numbers >> number; number++) {
@@ -205,6 +256,52 @@ static void annotate_text(struct thread_track *track, enum annotation kind, cons
 			 intern_text(&track->interning, INTERNED_ANNOTATION_STRINGS, text), out);
 }
 
+/* One flow runs through a capture's launches, and on through its replays. */
+static void put_flow(const struct graph *graph, byte_vector *out)
+{
+	if (graph->capture)
+		proto_fixed64(out, TRACK_EVENT_FLOW, CAPTURE_FLOW_ID(graph->capture));
+}
+
+static void annotate_contents(struct thread_track *track, struct graph *graph, byte_vector *out)
+{
+	put_flow(graph, out);
+	vector_for_each(part, &graph->parts)
+		put_flow(*part, out);
+	if (graph->unknown_because) {
+		annotate_constant(track, ANNOTATE_KERNELS, "unknown", out);
+		annotate_constant(track, FIRST_TEXT + TEXT_CAVEAT, graph->unknown_because, out);
+		return;
+	}
+	graph_describe(graph);
+	annotate(track, ANNOTATE_KERNEL_COUNT, graph->runs, out);
+	if (graph->runs)
+		annotate(track, ANNOTATE_KERNELS,
+			 intern_keyed_text(&track->interning, INTERNED_ANNOTATION_STRINGS,
+					   graph->description_hash, graph->description),
+			 out);
+}
+
+static void annotate_graphs(struct thread_track *track, const struct call *call, byte_vector *out)
+{
+	const struct graph *numbered = call->captured_into ? call->captured_into : call->replayed;
+	if (numbered->capture)
+		annotate(track, ANNOTATE_CAPTURE, numbered->capture, out);
+	if (call->captured_into && call->category == CATEGORY_LAUNCH)
+		put_flow(call->captured_into, out);
+	if (call->replayed)
+		annotate_contents(track, call->replayed, out);
+}
+
+static uint64_t intern_name(struct thread_track *track, const struct call *call)
+{
+	if (call->kernel)
+		return intern_keyed_text(&track->interning, INTERNED_EVENT_NAMES,
+					 call->kernel->hash, call->kernel->short_name);
+	return call->label ? intern_text(&track->interning, INTERNED_EVENT_NAMES, call->label)
+			   : intern_constant(track, INTERNED_EVENT_NAMES, call->function);
+}
+
 void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,
 			   byte_vector *out)
 {
@@ -215,22 +312,21 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 
 	proto_number(out, TRACK_EVENT_CATEGORY_IID,
 		     intern_constant(track, INTERNED_CATEGORIES, category_name(call->category)));
-	proto_number(out, TRACK_EVENT_NAME_IID,
-		     kernel ? intern_keyed_text(interning, INTERNED_EVENT_NAMES, kernel->hash,
-						kernel->short_name)
-			    : intern_constant(track, INTERNED_EVENT_NAMES, call->function));
+	proto_number(out, TRACK_EVENT_NAME_IID, intern_name(track, call));
 	if (call->stack)
 		proto_number(out, TRACK_EVENT_CALLSTACK_IID, intern_stack(interning, call->stack));
 	annotate_constant(track, ANNOTATE_CALL, call->function, out);
 	annotate_constant(track, ANNOTATE_API, call->api, out);
-	if (kernel) {
+	if (kernel)
 		annotate(track, ANNOTATE_KERNEL,
 			 intern_keyed_text(interning, INTERNED_ANNOTATION_STRINGS, kernel->hash,
 					   kernel->full_name),
 			 out);
-		annotate_constant(track, ANNOTATE_NAME_SOURCE, name_source_name(kernel->source),
-				  out);
-	}
+	if (call->has_kernel)
+		annotate_constant(track, ANNOTATE_NAME_SOURCE,
+				  name_source_name(kernel ? kernel->source : NAME_UNKNOWN), out);
+	if (call->replayed || call->captured_into)
+		annotate_graphs(track, call, out);
 	if (call->stack && call->stack->cut)
 		annotate_constant(track, ANNOTATE_STACK_CUT, call->stack->cut, out);
 	if (call->timeline) {

@@ -6,7 +6,7 @@
 
 #include "formats/perfetto/interning.h"
 
-enum { MAX_ANNOTATION_NAMES = 24 };
+enum { MAX_ANNOTATION_NAMES = 48 };
 
 struct thread_track {
 	uint32_t sequence_id; /* Also the track's uuid. */
@@ -23,6 +23,11 @@ void thread_track_clear(struct thread_track *track);
 void process_track_describe(const struct thread_info *thread, uint64_t time_ns, byte_vector *out);
 void thread_track_describe(const struct thread_track *track, const struct thread_info *thread,
 			   byte_vector *out);
+/* For one that stands for no thread: it holds slices, or else bytes. */
+void thread_track_describe_own(const struct thread_track *track, const struct thread_info *info,
+			       bool holds_bytes, byte_vector *out);
+void thread_track_put_bytes(const struct thread_track *track, uint64_t time_ns, uint64_t bytes,
+			    byte_vector *out);
 void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,
 			   byte_vector *out);
 void thread_track_put_end(struct thread_track *track, uint64_t time_ns,

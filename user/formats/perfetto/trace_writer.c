@@ -79,7 +79,8 @@ static void put_versions(byte_vector *out)
 static void put_losses(byte_vector *out, const struct losses *losses)
 {
 	struct open_packet open = packet_open(out, PACKET_TRACE_STATS);
-	const uint64_t by_buffer[] = { losses->calls, losses->details, losses->kernel_events };
+	const uint64_t by_buffer[] = { losses->calls, losses->details, losses->kernel_events,
+				       losses->overflows };
 	for (size_t i = 0; i < ARRAY_SIZE(by_buffer); i++) {
 		size_t buffer = proto_begin(out, STATS_BUFFER);
 		proto_number(out, BUFFER_PACKETS_LOST, by_buffer[i]);
@@ -232,6 +233,15 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 		break;
 	case EVENT_THREAD:
 		thread_track_describe(track_of(writer, event->thread->tid), event->thread, out);
+		break;
+	case EVENT_TRACK:
+	case EVENT_BYTES_TRACK:
+		thread_track_describe_own(track_of(writer, event->thread->tid), event->thread,
+					  event->kind == EVENT_BYTES_TRACK, out);
+		break;
+	case EVENT_BYTES:
+		thread_track_put_bytes(track_of(writer, event->bytes->tid), event->time_ns,
+				       event->bytes->bytes, out);
 		break;
 	case EVENT_THREAD_END:
 		destroy_track(hashmap_remove(&writer->threads, event->thread->tid));

@@ -1,0 +1,25 @@
+/*
+ * The memory that a process has allocated since the attach and not freed. A free of anything else
+ * changes nothing, so no count is ever negative.
+ */
+#pragma once
+
+#include "tracking/tracked_call.h"
+
+/* A zeroed one is empty. */
+struct allocations {
+	struct hashmap by_address, sites, pools;
+	int track;	     /* For failures, and what is left at the end; 0 until it is needed. */
+	uint64_t loss_epoch; /* At the first allocation. */
+};
+
+/* It can be used further. */
+void allocations_deinit(struct allocations *allocations);
+
+void allocations_begin(struct allocations *allocations, struct tracked_call *tracked);
+/* The call must have its device by now. */
+void allocations_end(struct allocations *allocations, struct tracking *tracking,
+		     struct tracked_call *tracked, struct call_outcome outcome);
+/* Reports what is still live, by stack. With `is_gone` the process has ended, and so has that. */
+void allocations_finish(struct allocations *allocations, struct tracking *tracking, int pid,
+			uint64_t time_ns, bool is_gone);
