@@ -18,6 +18,7 @@ typedef struct {
 	unsigned int x, y, z;
 } dim3;
 enum { CUDA_SUCCESS = 0, CUDA_ERROR_OUT_OF_MEMORY = 2, CUDA_ERROR_INVALID_HANDLE = 400 };
+enum { cudaSuccess = 0, cudaErrorInvalidDevice = 101 };
 enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
 #endif
 
@@ -42,6 +43,7 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
 			     size_t sharedMem, cudaStream_t stream);
 cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaSetDevice(int device);
 /* NOLINTEND(readability-redundant-declaration) */
 
 /* Not CUDA's: cuStreamSynchronize runs this, so that a test decides what happens inside a call. */
@@ -52,5 +54,6 @@ struct standin_runtime_kernel {
 	CUfunction function;
 };
 
+enum { STANDIN_DEVICES = 8 };
 #define STANDIN_DEVICE_BASE 0x7000000000ULL
 #define STANDIN_DEVICE_BYTES (1ULL << 30)

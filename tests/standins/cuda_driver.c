@@ -6,6 +6,7 @@ enum { HANDLES = 64 };
 /* After cuModuleUnload the same handles are given out again, as a real allocator would. */
 static char handles[HANDLES];
 static unsigned int handles_used;
+static _Atomic CUdeviceptr allocations;
 static void (*wait_hook)(void);
 
 static void *new_handle(void)
@@ -61,7 +62,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *dptr, size_t bytesize)
 {
 	if (bytesize > STANDIN_DEVICE_BYTES)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	*dptr = STANDIN_DEVICE_BASE;
+	*dptr = STANDIN_DEVICE_BASE + 256 * allocations++;
 	return CUDA_SUCCESS;
 }
 

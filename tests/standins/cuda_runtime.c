@@ -21,3 +21,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
 	return (cudaError_t)cuStreamSynchronize(stream);
 }
+
+cudaError_t cudaSetDevice(int device)
+{
+	return device >= 0 && device < STANDIN_DEVICES ? cudaSuccess : cudaErrorInvalidDevice;
+}

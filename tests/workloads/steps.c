@@ -190,6 +190,24 @@ static void memory(void)
 	CUDA(cuMemFree_v2)(buffer);
 }
 
+static void leak(void)
+{
+	__typeof__(&cuMemAlloc_v2) allocate = CUDA(cuMemAlloc_v2);
+	CUdeviceptr buffer;
+	for (long left = number(); left; left--)
+		allocate(&buffer, 16);
+}
+
+static void set_device(void)
+{
+	CUDA(cudaSetDevice)((int)number());
+}
+
+static void set_variable(void)
+{
+	check(!putenv(strdup(value)), "putenv");
+}
+
 KEEP_FRAME static void wait_with(void (*hook)(void))
 {
 	CUDA(standin_set_wait_hook)(hook);
@@ -344,6 +362,9 @@ static const struct {
 	{ "spin", spin },
 	{ "threads", threads },
 	{ "memory", memory },
+	{ "leak", leak },
+	{ "device", set_device },
+	{ "setenv", set_variable },
 	{ "sync", sync_ms },
 	{ "hang", hang },
 	{ "launch-inside", launch_inside },
