@@ -29,6 +29,7 @@ static const struct row rows[] = {
 	{ "hipLibraryGetKernel", .fields = { OBJECT(2), NAME(3) }, .naming = NAMING_CREATE, .out = 1 },
 	{ "hipGetFuncBySymbol", .fields = { KERNEL(2) }, .flags = ROW_HOST_STUB, .naming = NAMING_ALIAS, .out = 1 },
 	{ "hipKernelGetFunction", .fields = { KERNEL(2) }, .naming = NAMING_ALIAS, .out = 1 },
+	{ "hipModuleEnumerateFunctions", .fields = { HANDLES(1, 2) }, .naming = NAMING_FORGET },
 	{ "hipLibraryEnumerateKernels", .fields = { HANDLES(1, 2) }, .naming = NAMING_FORGET },
 	{ "hipModuleUnload", .fields = { OBJECT(1) }, RELEASES },
 	{ "hipLibraryUnload", .fields = { OBJECT(1) }, RELEASES },
@@ -157,6 +158,7 @@ static const struct row rows[] = {
 	{ "hipGraphAddNode", .fields = { GRAPH(2) }, SILENT_AT_ENTRY(EDIT_GRAPH) },
 	{ "hipGraphNodeSetEnabled", .fields = { GRAPH(1) }, SILENT_AT_ENTRY(EDIT_GRAPH) },
 	{ "hipGraphExecKernelNodeSetParams", .fields = { GRAPH(1) }, SILENT_AT_ENTRY(EDIT_GRAPH) },
+	{ "hipGraphExecNodeSetParams", .fields = { GRAPH(1) }, SILENT_AT_ENTRY(EDIT_GRAPH) },
 	{ "hipGraphDestroy", .fields = { GRAPH(1) }, SILENT_AT_ENTRY(DESTROY_GRAPH) },
 	{ "hipGraphExecDestroy", .fields = { GRAPH(1) }, SILENT_AT_ENTRY(DESTROY_GRAPH) },
 };

@@ -1,4 +1,4 @@
-/* ROCTx, and NVTX where it is a shared library. Wide and registered strings give no text. */
+/* ROCTx, and NVTX where it is a shared library. Only plain strings give a range its text. */
 #include "runtimes/shapes.h"
 
 /* clang-format off */
@@ -18,17 +18,22 @@ static const struct row nvtx_rows[] = {
 	{ "nvtxRangePushW", CATEGORY_RANGE, SILENT_AT_ENTRY(RANGE_PUSH) },
 	{ "nvtxRangePushEx", CATEGORY_RANGE, { ATTRIBUTES(1) }, SILENT_AT_ENTRY(RANGE_PUSH) },
 	{ "nvtxDomainRangePushEx", CATEGORY_RANGE, { OBJECT(1), ATTRIBUTES(2) }, SILENT_AT_ENTRY(RANGE_PUSH) },
+	{ "nvtxRangePushPayload", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_PUSH) },
 	{ "nvtxRangePop", CATEGORY_RANGE, SILENT_AT_ENTRY(RANGE_POP) },
 	{ "nvtxDomainRangePop", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_POP) },
+	{ "nvtxRangePopPayload", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_POP) },
 	{ "nvtxRangeStartA", CATEGORY_RANGE, { NAME(1) }, STARTS },
 	{ "nvtxRangeStartW", CATEGORY_RANGE, STARTS },
 	{ "nvtxRangeStartEx", CATEGORY_RANGE, { ATTRIBUTES(1) }, STARTS },
 	{ "nvtxDomainRangeStartEx", CATEGORY_RANGE, { ATTRIBUTES(2) }, STARTS },
+	{ "nvtxRangeStartPayload", CATEGORY_RANGE, STARTS },
 	{ "nvtxRangeEnd", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_STOP) },
 	{ "nvtxDomainRangeEnd", CATEGORY_RANGE, { OBJECT(2) }, SILENT_AT_ENTRY(RANGE_STOP) },
+	{ "nvtxRangeEndPayload", CATEGORY_RANGE, { OBJECT(2) }, SILENT_AT_ENTRY(RANGE_STOP) },
 	{ "nvtxMarkA", CATEGORY_RANGE, { NAME(1) }, SILENT_AT_ENTRY(MARK) },
 	{ "nvtxMarkW", CATEGORY_RANGE, SILENT_AT_ENTRY(MARK) },
 	{ "nvtxMarkEx", CATEGORY_RANGE, { ATTRIBUTES(1) }, SILENT_AT_ENTRY(MARK) },
+	{ "nvtxMarkPayload", CATEGORY_RANGE, SILENT_AT_ENTRY(MARK) },
 	{ "nvtxDomainMarkEx", CATEGORY_RANGE, { ATTRIBUTES(2) }, SILENT_AT_ENTRY(MARK) },
 };
 /* clang-format on */
