@@ -1,20 +1,19 @@
-"""Checks every table row against the vendor's header and the vendor's library.
+"""Checks every table row against the vendor's headers and the vendor's libraries.
 
 A generated program calls each function with a telling value for each parameter, chosen by the name
 that the header gives it. The recorded arguments must be the ones that those names imply. No call
-does anything: no GPU is visible, and the OpenCL objects dispatch to an empty function.
+does anything: no GPU is visible, Level Zero has a stand-in driver, the communicator is none, and
+the OpenCL objects dispatch to an empty function.
 """
-import dataclasses
 import math
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from tools.session import ROOT
+from conftest import skip_outside_ci
+from tools.vendors import RELEASES, ZE_DRIVER, declarations_of, exports_of, rows_of
 
-STREAM, EVENT, GRAPH = 0x5100, 0x5200, 0x5300
+STREAM, EVENT, GRAPH, COMMUNICATOR = 0x5100, 0x5200, 0x5300, 0x54000000
 SIZES = {
     "bytesize": 4001,
     "size": 4002,
@@ -30,16 +29,26 @@ SIZES = {
     "pipe_max_packets": 9,
 }
 EXTENT_BYTES = 11 * 13 * 17
-VALUES = SIZES | {
-    "hstream": STREAM,
-    "stream": STREAM,
-    "hevent": EVENT,
-    "event": EVENT,
-    "hgraphexec": GRAPH,
-    "graphexec": GRAPH,
+# For each argument in the trace: its value, and the parameters that give it.
+PLAIN = {
+    "stream": (STREAM, "hstream stream hcommandlist hcommandlistimmediate hcommandqueue"),
+    "event": (EVENT, "hevent event hfence"),
+    "graph": (GRAPH, "hgraphexec graphexec hgraph graph"),
+    "shared_bytes": (96, "sharedmem sharedmembytes"),
+    "count": (3, "numcommandlists numkernels numevents"),
+    "communicator": (COMMUNICATOR, "comm"),
+    "root": (5, "root"),
+    "peer": (6, "peer"),
+    # Out of range, so that NCCL refuses before it looks for its peers.
+    "rank": (9, "rank myrank"),
+    "ranks": (4, "nranks ndev"),
+}
+VALUES = SIZES | {name: value for value, names in PLAIN.values() for name in names.split()}
+VALUES |= {
+    "sendcount": SIZES["count"],
+    "recvcount": SIZES["count"],
+    "datatype": "ncclFloat64",
     "kind": 2,
-    "sharedmem": 96,
-    "sharedmembytes": 96,
     "work_dim": 3,
     "griddimx": 2,
     "griddimy": 3,
@@ -60,6 +69,9 @@ VALUES = SIZES | {
 }
 PRELUDE = """
     #include <cstddef>
+    #include <sys/mman.h>
+    void *communicator = mmap((void *)COMMUNICATOR, 1 << 24, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
     size_t global_size[] = {10, 18, 28}, local_size[] = {5, 6, 7}, region[] = {11, 13, 17};
     int status;
     alignas(16) char scratch[4096];
@@ -70,7 +82,9 @@ PRELUDE = """
     void **objects[] = {(void **)&object};
     int prepare() { for (auto &entry : dispatch) entry = (void *)fail; return 0; }
     int prepared = prepare();
-"""
+""".replace(
+    "COMMUNICATOR", str(COMMUNICATOR)
+)
 GEOMETRY = {"grid": "2,3,4", "block": "5,6,7"}
 DRIVER_GEOMETRY = (
     "p.gridDimX = 2; p.gridDimY = 3; p.gridDimZ = 4;"
@@ -99,6 +113,9 @@ STRUCTURES = {
         {"bytes": EXTENT_BYTES, "direction": "DtoH"},
     ),
     "CUDA_MEMCPY3D_PEER": (AREA + "p.Depth = 17;", {"bytes": EXTENT_BYTES}),
+    "ze_group_count_t": ("p = {2, 3, 4};", {"grid": GEOMETRY["grid"]}),
+    "ze_copy_region_t": ("p = {1, 2, 3, 11, 13, 17};", {"bytes": EXTENT_BYTES}),
+    "ze_physical_mem_desc_t": ("p.size = 4008;", {"bytes": 4008}),
     "cudaMemcpy3DPeerParms": ("p.extent = {11, 13, 17};", {"bytes": EXTENT_BYTES}),
     **{
         name: (
@@ -110,79 +127,62 @@ STRUCTURES = {
 }
 # Rows that leave a field out on purpose; the tables say why.
 WITHOUT_BYTES = r"Batch|Image|Malloc\w*Array"
-WITHOUT_STREAM = r"cudaMemcpy(3D)?BatchAsync|cudaMemPrefetchAsync$"
+WITHOUT_GRID = r"MultiKernel|Indirect"
+WITHOUT = {
+    "stream": r"cudaMemcpy(3D)?BatchAsync|cudaMemPrefetchAsync$",
+    "event": r"zeCommandQueueExecute",
+    "communicator": r"ncclComm(Split|Shrink|Grow)",
+    "rank": r"ncclCommGrow",
+}
+# These would take the made-up communicator apart, so they get a null one.
+NCCL_DESTRUCTORS = ("ncclCommDestroy", "ncclCommAbort")
+WORK = {
+    "CUDA driver": r"cu(Launch|GraphLaunch|Mem(cpy|set|Alloc|Free|HostAlloc)|\w+Synchronize)",
+    "CUDA runtime": r"cuda(Launch|GraphLaunch|Mem(cpy|set)|Malloc|Free|\w+Synchronize)",
+    "HIP": r"hip\w*(Launch|Memcpy|Memset|Malloc|Free|Synchronize)",
+    "OpenCL": r"cl(Enqueue|Finish|Wait)",
+    "Level Zero": r"ze[A-Z]\w*(Launch|Append(Memory|Image|CommandLists)|Execute|Synchronize)"
+    r"|zeMem(Alloc|Free)",
+    "NCCL": r"nccl(All|Reduce|Broadcast|Bcast|Gather|Scatter|Send|Recv|Put|CommInit)",
+    "NVTX": r"nvtx(Domain)?(Range|Mark)",
+}
 # Exports that look like work, and are not: queries, graph building, address ranges, interop.
 NO_WORK = (
     r"Graph(?!Launch)|Graphics|Get|Retain|AddressFree|External|GreenCtx|CtxWaitEvent"
-    r"|MapArray|ReleaseGL|ReleaseEGL|Acquire|Marker|Barrier|EnqueueWaitForEvents|hip_impl"
+    r"|MapArray|ReleaseGL|ReleaseEGL|Acquire|Marker|Barrier|EnqueueWaitForEvents"
 )
-
-
-@dataclasses.dataclass
-class Vendor:
-    table: str
-    includes: str
-    library: str
-    work: str
-
-
-VENDORS = {
-    "cuda-driver": Vendor(
-        "cuda_driver.c",
-        "#include <cuda.h>",
-        "stubs/libcuda.so",
-        r"cu(Launch|GraphLaunch|Mem(cpy|set|Alloc|Free|HostAlloc)|\w+Synchronize)",
-    ),
-    "cuda-runtime": Vendor(
-        "cuda_runtime.c",
-        "#include <cuda_runtime_api.h>",
-        "libcudart.so",
-        r"cuda(Launch|GraphLaunch|Mem(cpy|set)|Malloc|Free|\w+Synchronize)",
-    ),
-    "hip": Vendor(
-        "hip.c",
-        "#include <hip/hip_runtime_api.h>",
-        "libamdhip64.so",
-        r"hip\w*(Launch|Memcpy|Memset|Malloc|Free|Synchronize)",
-    ),
-    "opencl": Vendor("opencl.c", "#include <CL/cl.h>", "libOpenCL.so", r"cl(Enqueue|Finish|Wait)"),
+# The rows that no release at hand exports, by the reason.
+UNAVAILABLE = {
+    "HIP": {
+        "after ROCm 6.3, the latest on conda-forge": """
+            hipEventRecordWithFlags hipLaunchKernelExC hipDrvLaunchKernelEx hipMemcpy3DPeer
+            hipMemcpy3DPeerAsync hipMemcpyBatchAsync hipMemcpy3DBatchAsync hipLibraryGetKernel
+            hipLibraryEnumerateKernels hipLibraryUnload hipKernelGetFunction
+            hipModuleEnumerateFunctions"""
+    },
+    "NCCL": {
+        "only in RCCL, which has no package": "ncclAllReduceWithBias ncclAllToAll ncclAllToAllv"
+    },
 }
-HIP_EXTENSION = """
-    hipError_t hipExtModuleLaunchKernel(hipFunction_t f, uint32_t globalWorkSizeX,
-        uint32_t globalWorkSizeY, uint32_t globalWorkSizeZ, uint32_t localWorkSizeX,
-        uint32_t localWorkSizeY, uint32_t localWorkSizeZ, size_t sharedMemBytes,
-        hipStream_t hStream, void** kernelParams, void** extra, hipEvent_t start,
-        hipEvent_t stop, uint32_t flags);"""
-
-
-def table_rows(vendor):
-    source = (ROOT / "user/runtimes" / vendor.table).read_text()
-    return {
-        name: category.lower()
-        for name, category in re.findall(r'{ "(\w+)", CATEGORY_(\w+)', source)
-    }
-
-
-def prototypes(header):
-    found = {}
-    for name, parameters in re.findall(
-        r"\b((?:cu|hip|cl)\w+)\s*\(((?:[^;{}()]|\([^;{}()]*\))*)\)"
-        r"\s*(?:__attribute__\s*\(\([^;]*)?;",
-        header,
-    ):
-        # A callback's own parameter list has commas too.
-        parameters = re.sub(r"\(\s*\*\s*(\w+)\)\s*\([^()]*\)", r"(*) \1", parameters)
-        words = [part.split("=")[0].strip() for part in parameters.split(",")]
-        # The first mention is the declaration; later ones are calls from C++ wrappers.
-        found.setdefault(
-            name,
-            [
-                re.fullmatch(r"(.*?)(\w*)(?:\[\])?", word, re.DOTALL).groups()
-                for word in words
-                if word not in ("", "void")
-            ],
-        )
-    return found
+# A row that makes no slice shows nothing in a trace, so its positions are checked in the header:
+# what the type and name of each field's parameter must look like.
+PARAMETERS = {
+    "out": r"\*",
+    "kernel": r"(?i)kernel|func|hostFun|symbol",
+    "name": r"(?i)char ?\*|param_value|kernel_desc|EventAttributes",
+    "handles": r"(?i)\* ?(kernels|functions)",
+    "count": r"(?i)num",
+    "stream": r"(?i)stream|CommandList",
+    "event": r"(?i)event",
+    "graph": r"(?i)graph(exec)?(_t)? |hGraph|CommandList",
+    "ordinal": r"(?i)dev(ice|iceId)?$",
+    "object": r"(?i)ctx|graphexec|mod|library|domain|RangeId",
+    "address": r"(?i)memobj",
+    "communicator": r"comm$",
+    "x": r"X$",
+    "y": r"Y$",
+    "z": r"Z$",
+}
 
 
 def structure_of(type_text):
@@ -190,6 +190,10 @@ def structure_of(type_text):
 
 
 def argument(type_text, name):
+    if "ncclRedOp_t" in type_text:
+        return "ncclMax"
+    if name in ("groupCounts", "groupSizes"):
+        return "{2, 3, 4}" if name == "groupCounts" else "{5, 6, 7}"
     if structure := structure_of(type_text):
         return f"[] {{ {structure} p = {{}}; {STRUCTURES[structure][0]} return kept(p); }}()"
     if "dim3" in type_text:
@@ -204,9 +208,15 @@ def argument(type_text, name):
         return "1"
     if name.startswith("blocking"):
         return "1"
-    if name.lower() in VALUES and (isinstance(VALUES[name.lower()], str) or "*" not in type_text):
+    is_handle = re.match("h[A-Z]", name) or "*" not in type_text
+    if name.lower() in VALUES and (isinstance(VALUES[name.lower()], str) or is_handle):
         return f"({type_text}){VALUES[name.lower()]}"
     return f"({type_text})scratch" if re.fullmatch(r"[^()]*void\s*\*\s*\*\s*", type_text) else "{}"
+
+
+def call_of(function, parameters):
+    arguments = ["{}"] if function in NCCL_DESTRUCTORS else [argument(*p) for p in parameters]
+    return f"{function}({', '.join(arguments)});\n"
 
 
 def expected_direction(function, names):
@@ -218,60 +228,93 @@ def expected_direction(function, names):
         return f"{ends[1]}to{ends[2]}".replace("A", "D")
     if verb := re.match(r"clEnqueue(Read|Write|Copy)", function):
         return {"Read": "DtoH", "Write": "HtoD", "Copy": "DtoD"}[verb[1]]
+    if re.search(r"AppendImageCopy(Region)?$", function):
+        return "DtoD"
     return "DtoH" if "kind" in names else None
 
 
-def expected_args(function, category, parameters):
-    names = [name.lower() for _, name in parameters]
-    args = {"direction": expected_direction(function, names)}
-    if category in ("copy", "alloc") and not re.search(WITHOUT_BYTES, function):
-        factors = [SIZES[name] for name in names if name in SIZES]
-        factors += [EXTENT_BYTES for name in names if name in ("extent", "region")]
-        bits = re.search(r"Memset(?:D2)?D(\d+)", function)
-        args["bytes"] = math.prod(factors) * (int(bits[1]) // 8 if bits else 1) if factors else None
-    if {"stream", "hstream"} & set(names) and not re.match(WITHOUT_STREAM, function):
-        args["stream"] = STREAM
-    if {"griddim", "griddimx", "numblocks", "globalworksizex", "global_work_size"} & set(names):
+def expected_bytes(function, names):
+    factors = [SIZES[name] for name in names if name in SIZES]
+    factors += [EXTENT_BYTES for name in names if name in ("extent", "region")]
+    bits = re.search(r"Memset(?:D2)?D(\d+)", function)
+    return math.prod(factors) * (int(bits[1]) // 8 if bits else 1) if factors else None
+
+
+def expected_plain(function, parameters):
+    names = {name.lower() for kind, name in parameters if "*" not in kind or name[0] == "h"}
+    args = {key: value for key, (value, givers) in PLAIN.items() if names & set(givers.split())}
+    for key, pattern in WITHOUT.items():
+        if re.match(pattern, function):
+            args.pop(key, None)
+    return args | ({"communicator": 0} if function in NCCL_DESTRUCTORS else {})
+
+
+def expected_args(row, parameters):
+    function, names = row.function, [name.lower() for _, name in parameters]
+    args = {"direction": expected_direction(function, names)} | expected_plain(function, parameters)
+    if row.category in ("copy", "alloc") and not re.search(WITHOUT_BYTES, function):
+        args["bytes"] = expected_bytes(function, names)
+    if "datatype" in names:
+        args |= {"data_type": "float64", "bytes": SIZES["count"] * 8}
+        args["reduction"] = "max" if "op" in names else None
+    grids = {
+        "griddim",
+        "griddimx",
+        "numblocks",
+        "globalworksizex",
+        "global_work_size",
+        "groupsizes",
+    }
+    if grids & set(names):
         args |= GEOMETRY
-    if {"sharedmem", "sharedmembytes"} & set(names):
-        args["shared_bytes"] = 96
-    if {"hgraphexec", "graphexec"} & set(names):
-        args["graph"] = GRAPH
-    if {"hevent", "event"} & set(names) and not function.startswith("cl"):
-        args["event"] = EVENT
     if any(name.startswith("blocking") for name in names):
         args["blocking"] = 1
     if "errcode_ret" in names and function != "clLinkProgram":
         args["result"] = -61
     for type_text, _ in parameters:
-        if structure_of(type_text) and "MultiKernel" not in function:
+        if structure_of(type_text):
             args |= STRUCTURES[structure_of(type_text)][1]
-    return args
+    return args | ({"grid": None, "block": None} if re.search(WITHOUT_GRID, function) else {})
 
 
-@pytest.fixture(params=VENDORS)
-def vendor(request):
-    vendor = dataclasses.replace(VENDORS[request.param])
-    vendor.flags = ["-D__HIP_PLATFORM_AMD__", "-DCL_TARGET_OPENCL_VERSION=300", "-w"]
-    folders = ["/usr/lib/x86_64-linux-gnu"]
-    if request.param.startswith("cuda"):
-        home = request.getfixturevalue("cuda_home")
-        vendor.flags.append(f"-I{home}/include")
-        folders = [home / "lib64", home / "lib", *folders]
-    vendor.library = next(
-        path for folder in folders if (path := Path(folder, vendor.library)).exists()
+def installed(release):
+    if not release.library.exists():
+        skip_outside_ci(f"{release.library} is not installed: run scripts/install-deps test")
+    return release
+
+
+def each_release(condition=lambda release: True):
+    return pytest.mark.parametrize(
+        "release",
+        filter(condition, RELEASES),
+        ids=lambda release: f"{release.table} {release.name}".lower().replace(" ", "-"),
     )
-    symbols = subprocess.check_output(["nm", "-DC", "--defined-only", vendor.library], text=True)
-    vendor.exports = set(re.findall(r" [TW] (\w+)", symbols))
-    return vendor
 
 
-def test_every_export_that_does_work_has_a_row(vendor):
-    rows = table_rows(vendor)
+def exported_rows(release):
+    exports = exports_of(installed(release).library)
+    return [row for row in rows_of(release.table) if row.symbol in exports]
+
+
+@pytest.mark.parametrize("table", WORK)
+def test_every_row_is_exported_by_a_real_library(table):
+    missing = {row.symbol for row in rows_of(table)}
+    assert missing
+    for release in RELEASES:
+        if release.table == table:
+            missing -= exports_of(installed(release).library)
+    assert missing == {
+        name for names in UNAVAILABLE.get(table, {}).values() for name in names.split()
+    }
+
+
+@each_release()
+def test_every_export_that_does_work_has_a_row(release):
+    rows = {row.symbol for row in rows_of(release.table)}
     missing = {
         name
-        for name in vendor.exports
-        if re.match(vendor.work, name)
+        for name in exports_of(installed(release).library)
+        if re.match(WORK[release.table], name)
         and not re.search(NO_WORK, name)
         and re.sub("_(ptsz|ptds|spt)$", "", name) not in rows
         and f"{name}_v2" not in rows
@@ -279,35 +322,51 @@ def test_every_export_that_does_work_has_a_row(vendor):
     assert missing == set()
 
 
-def test_every_row_reads_the_arguments_that_the_header_names(session, vendor):
-    includes = vendor.includes + (HIP_EXTENSION if vendor.table == "hip.c" else "")
-    header = subprocess.check_output(
-        ["g++", "-E", "-P", "-xc++", *vendor.flags, "-"], input=includes, text=True
-    )
-    declared = prototypes(header)
-    rows = {
-        name: category
-        for name, category in table_rows(vendor).items()
-        if name in declared and name in vendor.exports
+@each_release(lambda release: release.header)
+def test_rows_without_a_slice_read_the_parameters_that_the_header_names(release):
+    rows = [row for row in exported_rows(release) if not row.category]
+    _, declared = declarations_of(release)
+    assert {row.function for row in rows} - set(declared) == set()
+    wrong = {
+        (row.function, field): parameter
+        for row in rows
+        for field, position in row.positions.items()
+        if position
+        and not re.search(
+            PARAMETERS[field], parameter := "".join(declared[row.function][position - 1])
+        )
     }
-    assert len(rows) > 0.75 * len(table_rows(vendor))
+    assert rows and wrong == {}
 
-    calls = "".join(
-        f"{name}({', '.join(argument(*each) for each in declared[name])});\n" for name in rows
-    )
+
+@each_release(lambda release: release.header and release.table != "NVTX")
+def test_every_row_reads_the_arguments_that_the_header_names(session, release):
+    rows = [row for row in exported_rows(release) if row.category]
+    includes, declared = declarations_of(release)
+    assert {row.function for row in rows} - set(declared) == set()
+
+    calls = "".join(call_of(row.function, declared[row.function]) for row in rows)
+    if release.table == "Level Zero":
+        calls = f"if (zeInit(0)) return 1;\n{calls}"
     source = session.folder / "calls.cpp"
     source.write_text(f"{includes}\n{PRELUDE}\nint main() {{\n{calls}}}\n")
-    session.start("g++", *vendor.flags, source, vendor.library, "-o", "calls").finish()
+    # A release may need a newer C++ library, which lies beside it.
+    link = [release.library, "-Wl,--allow-shlib-undefined", "-o", "calls"]
+    session.start("g++", *release.flags, source, *link).finish()
     # The toolkit has the driver's export list only under its link-time name.
-    (session.folder / "libcuda.so.1").symlink_to(vendor.library)
-    folder = session.folder if vendor.table == "cuda_driver.c" else vendor.library.parent
-    session.record("env", f"LD_LIBRARY_PATH={folder}", "./calls")
+    (session.folder / "libcuda.so.1").symlink_to(release.library)
+    folder = session.folder if release.table == "CUDA driver" else release.library.parent
+    session.record(
+        "env", f"LD_LIBRARY_PATH={folder}", f"ZE_ENABLE_ALT_DRIVERS={ZE_DRIVER}", "./calls"
+    )
 
     recorded = [call for call in session.trace().calls() if call.parent_id is None]
-    assert [(call.args["call"], call.category) for call in recorded] == list(rows.items())
+    assert [(call.args["call"], call.category) for call in recorded] == [
+        (row.function, row.category) for row in rows
+    ]
     wrong = {}
-    for call, (name, category) in zip(recorded, rows.items()):
-        expected = expected_args(name, category, declared[name])
+    for call, row in zip(recorded, rows):
+        expected = expected_args(row, declared[row.function])
         if (actual := {key: call.args.get(key) for key in expected}) != expected:
-            wrong[name] = (actual, expected)
+            wrong[row.function] = (actual, expected)
     assert wrong == {}
