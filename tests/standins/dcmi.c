@@ -165,6 +165,18 @@ int dcmi_get_device_type(int card, int chip, int *type)
 {
 	return get_number(chip_at(card, chip), "type", type);
 }
+int dcmi_get_device_logic_id(int *logical_id, int card, int chip)
+{
+	return get_number(chip_at(card, chip), "logical_id", logical_id);
+}
+int dcmi_get_device_phyid_from_logicid(unsigned int logical_id, unsigned int *physical_id)
+{
+	return get_by_type((struct folder){ "." }, "physical_id", (int)logical_id, physical_id);
+}
+int dcmiv2_get_chip_phy_id_by_dev_id(int id, unsigned int *physical_id)
+{
+	return get_number(chip_at(id, -1), "physical_id", physical_id);
+}
 int dcmi_mcu_get_power_info(int card, int *power)
 {
 	return get_number(chip_at(card, -1), "power", power);

@@ -20,6 +20,7 @@ struct device_capture {
 	struct counter_selection selection;
 	struct registry *registry;
 	struct monitor *monitor;
+	struct visible_devices *visible;
 	struct tracepoints tracepoints;
 	size_t required_count; /* They come first. */
 	struct decoder decoder;
@@ -95,17 +96,21 @@ struct error *device_capture_create(const struct device_capture_options *options
 	capture->decoder.has_one_gpu =
 		sysfs_count_matches(devices->sysfs, "class/drm/renderD*") <= 1;
 	struct error *err = find_tracepoints(capture);
-	if (!err)
-		capture->monitor = monitor_create(&(struct monitor_options){
-			devices->sysfs, devices->period_ns, capture->selection,
-			options->all_processes, capture->registry, sink });
-	return err;
+	if (err)
+		return err;
+	capture->monitor = monitor_create(
+		&(struct monitor_options){ devices->sysfs, devices->period_ns, capture->selection,
+					   options->all_processes, capture->registry, sink });
+	capture->visible =
+		visible_devices_create(capture->registry, capture->monitor, devices->sysfs);
+	return NULL;
 }
 
 void device_capture_destroy(struct device_capture *capture, int_vector *link_fds)
 {
 	if (!capture)
 		return;
+	visible_devices_destroy(capture->visible);
 	monitor_destroy(capture->monitor);
 	decoder_deinit(&capture->decoder);
 	tracepoints_give_up_links(&capture->tracepoints, link_fds);
@@ -147,6 +152,11 @@ struct error *device_capture_attach(struct device_capture *capture, const struct
 struct monitor *device_capture_monitor(struct device_capture *capture)
 {
 	return capture->monitor;
+}
+
+struct visible_devices *device_capture_visible(struct device_capture *capture)
+{
+	return capture->visible;
 }
 
 struct decoder *device_capture_decoder(struct device_capture *capture)

@@ -3,6 +3,7 @@
 
 #include "capture/programs.h"
 #include "devices/monitor.h"
+#include "devices/visible.h"
 #include "tracepoints/decoder.h"
 
 #define DEFAULT_COUNTER_PERIOD_MS 100
@@ -39,6 +40,7 @@ struct error *device_capture_attach(struct device_capture *capture,
 				    const struct programs *programs);
 
 struct monitor *device_capture_monitor(struct device_capture *capture);
+struct visible_devices *device_capture_visible(struct device_capture *capture);
 struct decoder *device_capture_decoder(struct device_capture *capture);
 /* Warns, once, of what was asked for and is not there. Unless `is_last`, only when that is sure. */
 void device_capture_check_expected(struct device_capture *capture, bool is_last);

@@ -243,7 +243,8 @@ void recorder_start(struct recorder *recorder)
 	recorder->queue =
 		(struct naming_queue){ &recorder->options.sink, recorder->options.sink_is_done };
 	recorder->correlator =
-		correlator_create(&recorder->queue, recorder->names, NULL, &recorder->proven);
+		correlator_create(&recorder->queue, recorder->names,
+				  device_capture_visible(recorder->devices), &recorder->proven);
 	recorder->start_ns = clock_now_ns();
 	*recorder->proven.programs->recording = true;
 	/* A dead file system can hold up the first attach for good. The rest is recorded anyway. */

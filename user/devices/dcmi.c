@@ -157,6 +157,25 @@ static double ask_by_type(const struct dcmi *dcmi, struct chip *chip, enum query
 	return is_read ? (double)value : NAN;
 }
 
+/* The physical id is the minor number of the chip's device file. */
+static void find_ids(const struct dcmi *dcmi, const struct chip *chip,
+		     struct device_identity *identity)
+{
+	int (*get_logical)(int *, int, int), (*get_physical)(int, uint32_t *);
+	VENDOR_RESOLVE(dcmi->library, get_logical, "dcmi_get_device_logic_id");
+	VENDOR_RESOLVE(dcmi->library, get_physical,
+		       dcmi->has_flat_ids ? "dcmiv2_get_chip_phy_id_by_dev_id"
+					  : "dcmi_get_device_phyid_from_logicid");
+	int logical = chip->card;
+	uint32_t physical;
+	if ((dcmi->has_flat_ids ||
+	     (get_logical && !get_logical(&logical, chip->card, chip->index))) &&
+	    get_physical && !get_physical(logical, &physical)) {
+		identity->logical_id_plus_one = (int)(logical + 1U);
+		identity->minor_plus_one = (int)(physical + 1);
+	}
+}
+
 static void add_chip(struct dcmi *dcmi, struct readings *readings, int card, int index)
 {
 	struct chip chip = { card, index };
@@ -168,6 +187,7 @@ static void add_chip(struct dcmi *dcmi, struct readings *readings, int card, int
 					  : must_strdup("");
 	struct device_identity identity =
 		ascend_identify(card, index, has_name ? info.chip.name : "NPU", address);
+	find_ids(dcmi, &chip, &identity);
 	chip.device = readings_add_device(readings, &identity);
 	vector_push(&dcmi->chips, chip);
 }

@@ -76,5 +76,10 @@ bool identity_complete(struct device_identity *identity, const struct device_ide
 	complete_text(identity->bus_id, other->bus_id);
 	if (!identity->card_plus_one)
 		identity->card_plus_one = other->card_plus_one;
+	if (!identity->minor_plus_one)
+		identity->minor_plus_one = other->minor_plus_one;
+	if (!identity->logical_id_plus_one)
+		identity->logical_id_plus_one = other->logical_id_plus_one;
+	identity->has_partitions |= other->has_partitions;
 	return memcmp(&before, identity, sizeof(before)) != 0;
 }

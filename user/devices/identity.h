@@ -11,6 +11,9 @@ struct device_identity {
 	char bus_id[64]; /* A PCI address as pci_address spells it, or a platform device's name. */
 	int card_plus_one; /* Its /dev/dri/cardN; 0 if unknown. */
 	int is_partition;  /* It has the bus id of the device that it is a part of. */
+	int has_partitions;
+	int minor_plus_one;	 /* Of its /dev/nvidiaN or /dev/davinciN; 0 if unknown. */
+	int logical_id_plus_one; /* Ascend's; 0 if unknown. */
 };
 
 #define IDENTITY_SET(field, ...) ((void)snprintf(field, sizeof(field), __VA_ARGS__))

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/hashmap.h"
-#include "base/text.h"
 #include "devices/backend.h"
+#include "devices/kfd_topology.h"
 #include "devices/sysfs.h"
 
 /* A GPU that is partitioned has several nodes. */
@@ -26,25 +26,6 @@ struct kfd {
 
 static const enum counter counters[] = { COUNTER_PROCESS_MEMORY, COUNTER_PROCESS_COMPUTE_UNITS,
 					 COUNTER_PROCESS_UTILISATION, COUNTER_PROCESS_EVICTED };
-
-static unsigned long property(const char *properties, const char *start)
-{
-	return strtoul(text_after_line_start(properties, start), NULL, 10);
-}
-
-static struct pci_address address_of(const char *sysfs, int node_fd)
-{
-	char properties[4096] = "";
-	sysfs_read(node_fd, "properties", properties, sizeof(properties) - 1);
-	unsigned long location = property(properties, "location_id ");
-	AUTO_FREE char *text = must_format("%04lx:%02lx:%02lx.%lx", property(properties, "domain "),
-					   location >> 8, location >> 3 & 0x1f, location & 7);
-	/* A partition has its number in place of the function. */
-	AUTO_FREE char *folder = must_format("bus/pci/devices/%s", text);
-	if (!sysfs_count_matches(sysfs, folder))
-		text[strlen(text) - 1] = '0';
-	return pci_address(location ? text : "");
-}
 
 static void add_node(struct kfd *kfd, struct readings *readings, uint32_t id,
 		     struct pci_address address)
@@ -69,16 +50,12 @@ static struct error *open_kfd(const struct backend_options *options, struct read
 	struct kfd *kfd = *state_out = NEW(struct kfd);
 	AUTO_FREE char *processes = must_format("%s/class/kfd/kfd/proc", options->sysfs);
 	kfd->processes_fd = sysfs_folder(AT_FDCWD, processes);
-	glob_t nodes = sysfs_glob(options->sysfs, "class/kfd/kfd/topology/nodes/*");
-	for (size_t i = 0; i < nodes.gl_pathc; i++) {
-		AUTO_CLOSE int fd = sysfs_folder(AT_FDCWD, nodes.gl_pathv[i]);
-		/* A CPU's is 0. */
-		double id = sysfs_number(fd, "gpu_id");
-		struct pci_address address = address_of(options->sysfs, fd);
-		if (id > 0 && id <= UINT32_MAX && *address.text)
-			add_node(kfd, readings, id, address);
+	kfd_node_vector nodes = kfd_list_nodes(options->sysfs);
+	vector_for_each(node, &nodes) {
+		if (node->id && *node->address.text)
+			add_node(kfd, readings, node->id, node->address);
 	}
-	globfree(&nodes);
+	vector_deinit(&nodes);
 	return kfd->gpus.count && kfd->processes_fd >= 0 ? NULL : backend_absent();
 }
 

@@ -230,6 +230,20 @@ void monitor_stop(struct monitor *monitor)
 	}
 }
 
+uint64_t monitor_period_ns(const struct monitor *monitor)
+{
+	return monitor->setup.period_ns;
+}
+
+int monitor_rank_if_open(const struct monitor *monitor, const struct backend *backend)
+{
+	for (int i = 0; i < BACKEND_COUNT; i++) {
+		if (backends[i] == backend && monitor->slots[i].has_opened)
+			return monitor->slots[i].intake.rank;
+	}
+	return 0;
+}
+
 bool monitor_is_settled(const struct monitor *monitor)
 {
 	for_each_slot(slot, monitor) {

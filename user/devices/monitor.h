@@ -8,6 +8,7 @@
 
 #include "devices/intake.h"
 
+struct backend;
 struct monitor;
 
 struct monitor_options {
@@ -33,6 +34,9 @@ void monitor_drain_if_due(struct monitor *monitor);
 /* Waits a moment for first values that are on their way. The sink gets nothing after this. */
 void monitor_stop(struct monitor *monitor);
 
+uint64_t monitor_period_ns(const struct monitor *monitor);
+/* Its rank in the registry once it, or its fallback, has listed its devices; until then 0. */
+int monitor_rank_if_open(const struct monitor *monitor, const struct backend *backend);
 /* True when every counter that there is has had time to show. */
 bool monitor_is_settled(const struct monitor *monitor);
 /* The counters that were read from a device, or with NO_DEVICE from any. */

@@ -41,6 +41,12 @@ static struct device_identity identify(nvml_handle handle, struct pci_address ad
 	return identity;
 }
 
+static bool has_mig_on(nvml_handle handle)
+{
+	uint32_t mode = 0, pending_mode;
+	return !CALL(DeviceGetMigMode, handle, &mode, &pending_mode) && mode;
+}
+
 static void add_gpu(struct nvml *nvml, struct readings *readings, uint32_t index)
 {
 	struct nvml_gpu *gpu = &nvml->gpus[nvml->count];
@@ -62,6 +68,10 @@ static void add_gpu(struct nvml *nvml, struct readings *readings, uint32_t index
 	struct device_identity identity = identify(gpu->handle, gpu->address);
 	if (!*identity.key)
 		IDENTITY_SET(identity.key, "%u", index);
+	uint32_t minor;
+	if (!CALL(DeviceGetMinorNumber, gpu->handle, &minor))
+		identity.minor_plus_one = (int)(minor + 1);
+	identity.has_partitions = has_mig_on(gpu->handle);
 	gpu->device = readings_add_device(readings, &identity);
 	uint32_t support[2] = { 1 };
 	gpu->has_gpm = !CALL(GpmQueryDeviceSupport, gpu->handle, support) && support[1];
@@ -199,9 +209,9 @@ static void put_instance(struct readings *readings, struct nvml_gpu *gpu, nvml_h
 /* A handle dies with its instance and may be given to another, so none is kept. */
 static bool put_instances(struct readings *readings, struct nvml_gpu *gpu)
 {
-	uint32_t mode = 0, pending_mode, count = 0;
-	bool has_mig = !CALL(DeviceGetMigMode, gpu->handle, &mode, &pending_mode) && mode &&
-		       !CALL(DeviceGetMaxMigDeviceCount, gpu->handle, &count);
+	uint32_t count = 0;
+	bool has_mig =
+		has_mig_on(gpu->handle) && !CALL(DeviceGetMaxMigDeviceCount, gpu->handle, &count);
 	for (uint32_t index = 0; has_mig && index < MIN(count, MAX_INSTANCES); index++) {
 		nvml_handle handle;
 		if (!CALL(DeviceGetMigDeviceHandleByIndex, gpu->handle, index, &handle))

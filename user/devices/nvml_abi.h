@@ -110,6 +110,7 @@ struct nvml_metrics {
 	F(DeviceGetHandleByIndex_v2, uint32_t, nvml_handle *)                                      \
 	F(DeviceGetName, nvml_handle, char *, uint32_t)                                            \
 	F(DeviceGetUUID, nvml_handle, char *, uint32_t)                                            \
+	F(DeviceGetMinorNumber, nvml_handle, uint32_t *)                                           \
 	F(DeviceGetPciInfo_v3, nvml_handle, struct nvml_pci *)                                     \
 	F(DeviceGetUtilizationRates, nvml_handle, uint32_t *)                                      \
 	F(DeviceGetMemoryInfo, nvml_handle, struct nvml_memory_v1 *)                               \

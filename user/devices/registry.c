@@ -164,9 +164,22 @@ int registry_add_by_kernel_id(struct registry *registry, uint64_t kernel_id)
 	return remember(registry, key, number);
 }
 
+const struct device_identity *registry_identity(const struct registry *registry, int rank,
+						int device)
+{
+	const struct device *found = registry->devices[device];
+	return found && (rank == ANY_RANK || found->ranks >> rank & 1) ? &found->identity : NULL;
+}
+
 static uint64_t series_key(int device, int series, int pid)
 {
 	return (uint64_t)pid << 32 | (uint64_t)device << 16 | series;
+}
+
+bool registry_has_memory(const struct registry *registry, int device, int pid)
+{
+	return device != NO_DEVICE &&
+	       hashmap_get_number(&registry->owners, series_key(device, SERIES_MEMORY, pid));
 }
 
 /* A source that does not see a process's work says 0, so a 0 takes no series from another. */

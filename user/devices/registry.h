@@ -8,7 +8,7 @@
 #include "event/event.h"
 
 /* A lower rank takes a series over. The back ends follow this one, in their order. */
-enum { RANK_OF_TRACEPOINTS = 1 };
+enum { ANY_RANK, RANK_OF_TRACEPOINTS };
 
 struct registry;
 
@@ -28,6 +28,12 @@ int registry_add(struct registry *registry, int rank, const struct device_identi
 int registry_add_by_bus(struct registry *registry, const char *bus_id, const char *vendor);
 /* By the `gpu_id` of a tracepoint, which is a driver's own numbering. */
 int registry_add_by_kernel_id(struct registry *registry, uint64_t kernel_id);
+
+/* NULL unless the source of that rank has listed a device with that number. */
+const struct device_identity *registry_identity(const struct registry *registry, int rank,
+						int device);
+/* Whether a target has been seen with memory on a device, which may be NO_DEVICE. */
+bool registry_has_memory(const struct registry *registry, int device, int pid);
 
 /* Each emits its event, unless a better source gives that, or it is about a stranger's process. */
 void registry_put_counters(struct registry *registry, int rank, uint64_t time_ns,
