@@ -20,7 +20,7 @@ MINORS = [2, 3, 0, 1]
 BUSES = [f"0000:{0x3B + index:02x}:00.0" for index in range(4)]
 CUDA = ("cudaSetDevice", "cudaDeviceSynchronize")
 HIP = ("hipSetDevice", "hipDeviceSynchronize")
-ASCEND = ("aclrtSetDevice", "aclrtSynchronizeDevice")
+ASCEND = ("rtSetDevice", "rtDeviceSynchronize")
 
 
 def environment(**variables):
@@ -176,6 +176,32 @@ def test_a_driver_that_opens_its_devices_late(four_gpus, session):
     assert (found[0], found[-1]) == ((1, None), (1, BUSES[2]))
 
 
+def test_a_child_and_a_new_program_choose_for_themselves(nvidia, session):
+    """As under WSL, this driver has no file for each GPU."""
+    nvidia.values.write({"count": 3} | nvidia_gpu(1) | nvidia_gpu(2))
+    work = ["ready", "sync=0", "ready", "sync=0", "ready"]
+    job = session.start_ready(
+        STEPS,
+        *[*work, "setenv=CUDA_VISIBLE_DEVICES=1", "fork"],
+        *[*work, "setenv=CUDA_VISIBLE_DEVICES=0", "exec"],
+        *work,
+        env=environment(CUDA_VISIBLE_DEVICES="2"),
+    )
+    gpuobs = attach(nvidia, [job])
+    nvidia.values.wait_read("2/reasons")
+    for step in range(work.count("ready") * 3 - 1):
+        job.go()
+        pid = job.wait_ready()
+        if step % 3 == 2:
+            session.wait_probed(pid)
+        else:
+            wait_for_the_first_look(session)
+    gpuobs.stop()
+    found = placements(session)
+    assert found[job.pid][1] == (0, BUSES[2])
+    assert found[pid][1::2] == [(0, BUSES[1]), (0, BUSES[0])]
+
+
 def test_hip_follows_kfd(machine, session):
     kfd = machine.sysfs / "class/kfd/kfd"
     kfd.write({"topology/nodes/0/gpu_id": 0, "proc/1/pasid": 1})
@@ -198,6 +224,51 @@ def test_hip_follows_kfd(machine, session):
             start(session, *files, calls=wait, HIP_VISIBLE_DEVICES="GPU-fedc000000000000"): [
                 (0, BUSES[0])
             ],
+        },
+    )
+
+
+@pytest.mark.parametrize("is_950", [False, True], ids=["910", "950"])
+def test_ascend_follows_the_physical_ids(machine, session, is_950):
+    machine.with_dcmi()
+    machine.values.write({"init_v2": 0, "ids": "2 0 1"} if is_950 else {"init": 0, "ids": "7 5 6"})
+    for logical, physical in enumerate([1, 4, 6]):
+        chip = logical if is_950 else f"{5 + logical}.0"
+        values = {"name": "910B3", "pci": f"0x19e5 0 {0x3B + logical} 0 0", "health": 0}
+        (machine.values / str(chip)).write(
+            values | {"logical_id": logical, "physical_id": physical}
+        )
+        machine.values.write({f"{5 + logical}/npus": 1, f"physical_id{logical}": physical})
+    files = ["own_dev", "file=davinci_manager:0", *(f"file=davinci{n}:{n}" for n in (6, 4, 1))]
+    both = on_each(ASCEND, 0, 1)
+    check(
+        machine,
+        {
+            start(session, *files, calls=both, ASCEND_RT_VISIBLE_DEVICES="0,2"): [
+                (0, BUSES[0]),
+                (1, BUSES[2]),
+            ],
+            start(session, *files[:4], calls=both, ASCEND_VISIBLE_DEVICES="6,4"): [
+                (0, BUSES[1]),
+                (1, BUSES[2]),
+            ],
+            start(session, *files[:3], calls=[ASCEND[1]]): [(0, BUSES[2])],
+        },
+        wait=lambda: machine.values.wait_read(f"{chip}/health"),
+    )
+
+
+def test_level_zero_is_on_the_one_intel_gpu_that_is_open(machine, session):
+    for card, (driver, vendor) in enumerate([("i915", 0x8086), ("xe", 0x8086), ("other", 0x1002)]):
+        device = machine.add_pci_device(BUSES[card], driver, vendor, card)
+        machine.sysfs.write({f"class/drm/renderD{128 + card}/device": device.root})
+    files = [f"open=dri/renderD{minor}:{minor}" for minor in (128, 129, 130)]
+    wait = ["zeCommandQueueSynchronize"]
+    check(
+        machine,
+        {
+            start(session, "own_dev", *files[1:], calls=wait): [(None, BUSES[1])],
+            start(session, "own_dev", *files, calls=wait): [(None, None)],
         },
     )
 
