@@ -31,7 +31,12 @@ def test_arguments_results_and_durations(each_method):
     good, failed, copy, free, wait = trace.calls()[100:]
     common = {"api": "cuda", "result": 0}
     assert good.args == common | {"call": "cuMemAlloc_v2", "bytes": 4096, "address": 0x7000000000}
-    assert failed.args == common | {"call": "cuMemAlloc_v2", "bytes": 8 << 30, "result": 2}
+    assert failed.args == common | {
+        "call": "cuMemAlloc_v2",
+        "bytes": 8 << 30,
+        "result": 2,
+        "result_name": "CUDA_ERROR_OUT_OF_MEMORY",
+    }
     assert copy.args == common | {"call": "cuMemcpyHtoD_v2", "bytes": 4096, "direction": "HtoD"}
     assert free.args == common | {"call": "cuMemFree_v2", "address": 0x7000000000}
     assert [call.category for call in (good, copy, free, wait)] == ["alloc", "copy", "free", "sync"]

@@ -61,7 +61,7 @@ def test_help_and_version(session, command):
         ("--max-size 100 -- true", "at least 8K"),
         ("--ring-size 1K -- true", "between 256K and 1G"),
         ("--compress gzip -- true", "'gzip' is not zstd, deflate or none"),
-        ("--apis cuda,metal -- true", "'metal' is not cuda, hip or opencl"),
+        ("--apis cuda,metal -- true", "'metal' is not cuda, hip, opencl, level-zero"),
         ("-o -- true", "--output needs a value"),
         ("convert only-input", "-o OUTPUT"),
         ("convert in -o out --to folded --compress zstd", "plain text"),
@@ -135,6 +135,7 @@ failed: 1
 top kernels, by launches:
  +1,500  common
  +2  rare
+failed allocations: 1; the first: 8.0 GiB, CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2 in memory .*
 lost: 0 calls
 estimated overhead: \d\.\d% of the time of the busiest thread \(tid \d+\)
 wrote {session.output} \(.*iB\); open it at https://ui.perfetto.dev
@@ -184,7 +185,7 @@ def test_doctor(session):
     assert re.search(r"ok +\w+ links: a probe fired \(gpuobs uses these\)", report)
     assert re.search(r"a timed call costs [1-9]", report)
     assert re.search(
-        rf"CUDA driver: {private}, 9 functions.*\n.*loaded by pid \d+ \(steps\)", report
+        rf"CUDA driver: {private}, 10 functions.*\n.*loaded by pid \d+ \(steps\)", report
     )
     assert re.search(r"OpenCL: /usr/lib/.*libOpenCL", report)
     assert "FAIL" not in report

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tools.scripts import live_bytes, record_script, script_lines, start_script
+from tools.call_lists import live_bytes
+from tools.scripts import record_script, script_lines, start_script
 from tools.session import STEPS
 
 pytestmark = pytest.mark.usefixtures("cuda_home")

@@ -8,13 +8,12 @@ from tools.session import ROOT
 ROCTX = ["libcuda.so.1", "libroctx64.so"]
 
 
-@pytest.fixture
-def nvtx(cuda_home):
-    name = "libnvtx3interop.so.1"
-    found = [*cuda_home.glob(f"lib*/{name}"), *(ROOT / "build/runtimes").glob(f"**/{name}")]
-    if not found:
-        skip_outside_ci(f"{name} is not installed")
-    return ["libcuda.so.1", found[0]]
+@pytest.fixture(params=["nvtx-13/lib/libnvtx3interop.so.1", "nvtx-12/lib/libnvToolsExt.so.1"])
+def nvtx(request):
+    path = ROOT / "build/runtimes" / request.param
+    if not path.exists():
+        skip_outside_ci(f"{path} is not installed")
+    return ["libcuda.so.1", path]
 
 
 def tree(trace):

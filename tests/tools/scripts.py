@@ -29,15 +29,3 @@ def script_lines(session, trace, call):
     path = session.folder / "script.py"
     lines = path.read_text().splitlines()
     return [lines[f.line - 1].strip() for f in trace.frames(call) if f.file == str(path)]
-
-
-def live_bytes(trace):
-    """The values of each track of live bytes, in order of time."""
-    tracks = {}
-    for name, value in trace.rows(
-        "select t.name, cast(c.value as int) from counter c"
-        " join process_counter_track t on t.id = c.track_id"
-        " where t.name glob '* live bytes' order by c.ts"
-    ):
-        tracks.setdefault(name, []).append(value)
-    return tracks

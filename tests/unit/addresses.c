@@ -21,6 +21,7 @@ __asm__(".pushsection .text\n"
 	".popsection");
 enum { AFTER_LAST_CALL = 13, AFTER_UNNAMED_CALL = 24 };
 
+static struct name_services *names;
 static struct stack_services services;
 static struct module *self;
 static uint64_t only, twin;
@@ -55,8 +56,9 @@ static struct traced_process *process_with_self(void)
 		self = module_create(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), -1, "/self");
 		assert_null(module_visit_symbols(self, true, note_symbol, NULL));
 		assert_null(symbolizer_create(&services.symbolizer));
+		names = name_services_create(services.symbolizer, NULL);
 	}
-	struct traced_process *process = traced_process_create(NULL, &services, false);
+	struct traced_process *process = traced_process_create(1, NULL, names, &services, false);
 	map_at(process, BIAS, self);
 	return process;
 }

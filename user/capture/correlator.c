@@ -246,9 +246,9 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 		const struct entry_record *entry = (const void *)record;
 		add_parked(correlator, thread, &entry->previous);
 		note_losses(correlator, entry);
-		/* A graph must have had its launches before it is replayed, whatever their thread.
-		 */
-		if (catalog_probe(record->probe)->row->effect == EFFECT_END_CAPTURE)
+		/* Other threads' launches must not be overtaken by their graph, or a new name. */
+		const struct row *row = catalog_probe(record->probe)->row;
+		if (row->effect == EFFECT_END_CAPTURE || row->naming == NAMING_RELEASE)
 			correlator_collect_parked(correlator, record->time_ns);
 	}
 	add_to_thread(correlator, thread, record, size);

@@ -57,6 +57,10 @@ static void take_effect(struct thread_calls *thread, struct tracked_call *held,
 {
 	struct traced_process *process = thread->process;
 	const struct row *row = held->probe->row;
+	bool is_passed_on =
+		thread->open_depth && thread->held[thread->open_depth - 1].probe == held->probe;
+	if (row->category == CATEGORY_RANGE && is_passed_on)
+		return;
 	if (row->naming) {
 		kernel_names_learn(&process->kernel_names, &process->space,
 				   &(struct naming_call){ held->probe, &held->fields,

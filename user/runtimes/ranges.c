@@ -13,12 +13,13 @@ static const struct row roctx_rows[] = {
 	{ "roctxMarkA", CATEGORY_RANGE, { NAME(1) }, SILENT_AT_ENTRY(MARK) },
 };
 
+/* The first call sets NVTX up and then starts again. Only a return probe tells that from a second. */
 static const struct row nvtx_rows[] = {
-	{ "nvtxRangePushA", CATEGORY_RANGE, { NAME(1) }, SILENT_AT_ENTRY(RANGE_PUSH) },
-	{ "nvtxRangePushW", CATEGORY_RANGE, SILENT_AT_ENTRY(RANGE_PUSH) },
-	{ "nvtxRangePushEx", CATEGORY_RANGE, { ATTRIBUTES(1) }, SILENT_AT_ENTRY(RANGE_PUSH) },
-	{ "nvtxDomainRangePushEx", CATEGORY_RANGE, { OBJECT(1), ATTRIBUTES(2) }, SILENT_AT_ENTRY(RANGE_PUSH) },
-	{ "nvtxRangePushPayload", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_PUSH) },
+	{ "nvtxRangePushA", CATEGORY_RANGE, { NAME(1) }, SILENT(RANGE_PUSH) },
+	{ "nvtxRangePushW", CATEGORY_RANGE, SILENT(RANGE_PUSH) },
+	{ "nvtxRangePushEx", CATEGORY_RANGE, { ATTRIBUTES(1) }, SILENT(RANGE_PUSH) },
+	{ "nvtxDomainRangePushEx", CATEGORY_RANGE, { OBJECT(1), ATTRIBUTES(2) }, SILENT(RANGE_PUSH) },
+	{ "nvtxRangePushPayload", CATEGORY_RANGE, { OBJECT(1) }, SILENT(RANGE_PUSH) },
 	{ "nvtxRangePop", CATEGORY_RANGE, SILENT_AT_ENTRY(RANGE_POP) },
 	{ "nvtxDomainRangePop", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_POP) },
 	{ "nvtxRangePopPayload", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_POP) },
@@ -30,11 +31,11 @@ static const struct row nvtx_rows[] = {
 	{ "nvtxRangeEnd", CATEGORY_RANGE, { OBJECT(1) }, SILENT_AT_ENTRY(RANGE_STOP) },
 	{ "nvtxDomainRangeEnd", CATEGORY_RANGE, { OBJECT(2) }, SILENT_AT_ENTRY(RANGE_STOP) },
 	{ "nvtxRangeEndPayload", CATEGORY_RANGE, { OBJECT(2) }, SILENT_AT_ENTRY(RANGE_STOP) },
-	{ "nvtxMarkA", CATEGORY_RANGE, { NAME(1) }, SILENT_AT_ENTRY(MARK) },
-	{ "nvtxMarkW", CATEGORY_RANGE, SILENT_AT_ENTRY(MARK) },
-	{ "nvtxMarkEx", CATEGORY_RANGE, { ATTRIBUTES(1) }, SILENT_AT_ENTRY(MARK) },
-	{ "nvtxMarkPayload", CATEGORY_RANGE, SILENT_AT_ENTRY(MARK) },
-	{ "nvtxDomainMarkEx", CATEGORY_RANGE, { ATTRIBUTES(2) }, SILENT_AT_ENTRY(MARK) },
+	{ "nvtxMarkA", CATEGORY_RANGE, { NAME(1) }, SILENT(MARK) },
+	{ "nvtxMarkW", CATEGORY_RANGE, SILENT(MARK) },
+	{ "nvtxMarkEx", CATEGORY_RANGE, { ATTRIBUTES(1) }, SILENT(MARK) },
+	{ "nvtxMarkPayload", CATEGORY_RANGE, SILENT(MARK) },
+	{ "nvtxDomainMarkEx", CATEGORY_RANGE, { ATTRIBUTES(2) }, SILENT(MARK) },
 };
 /* clang-format on */
 

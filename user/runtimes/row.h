@@ -181,9 +181,9 @@ struct row {
 	struct source fields[FIELD_KINDS];
 	unsigned int flags;
 	enum naming naming;
+	enum effect effect;
 	uint8_t out;	    /* The position of a pointer to a second result, or 0. */
 	const char *symbol; /* If it is not the function's name. */
-	enum effect effect;
 	const char *operation; /* Of a collective. */
 };
 
