@@ -111,6 +111,12 @@ static struct error *attach_singly(const struct request *request, const struct p
 	return NULL;
 }
 
+static struct error *attach_pass(const struct request *request, const struct pass *pass)
+{
+	return request->programs->method == ATTACH_SINGLE ? attach_singly(request, pass)
+							  : attach_multi(request, pass);
+}
+
 struct error *links_attach(const struct programs *programs, struct link_owner owner, int file_fd,
 			   const site_vector *sites, int_vector *link_fds)
 {
@@ -127,9 +133,16 @@ struct error *links_attach(const struct programs *programs, struct link_owner ow
 
 	struct error *err = NULL;
 	for (size_t i = 0; !err && i < ARRAY_SIZE(without); i++)
-		err = programs->method == ATTACH_SINGLE ? attach_singly(&request, &passes[i])
-							: attach_multi(&request, &passes[i]);
+		err = attach_pass(&request, &passes[i]);
 	return err;
+}
+
+struct error *links_attach_program(const struct programs *programs, int program_fd,
+				   struct link_owner owner, int file_fd, const site_vector *sites,
+				   int_vector *link_fds)
+{
+	const struct request request = { programs, owner, file_path_of(file_fd), sites, link_fds };
+	return attach_pass(&request, &(struct pass){ program_fd, ALL_SITES });
 }
 
 struct closing {

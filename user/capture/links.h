@@ -26,5 +26,10 @@ struct link_owner {
 struct error *links_attach(const struct programs *programs, struct link_owner owner, int file_fd,
 			   const site_vector *sites, int_vector *link_fds);
 
+/* The same for a program of its own, which runs at the entry of every site. */
+struct error *links_attach_program(const struct programs *programs, int program_fd,
+				   struct link_owner owner, int file_fd, const site_vector *sites,
+				   int_vector *link_fds);
+
 /* Each close waits for the kernel, so this does many at once. It empties the vector. */
 void links_close(int_vector *link_fds);

@@ -4,6 +4,7 @@
 #include <linux/kcmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 #include "capture/probe_plan.h"
 #include "capture/python_target.h"
 #include "capture/rewrite_watch.h"
+#include "capture/vulkan_target.h"
 #include "process/procfs.h"
 #include "python/interpreter.h"
 #include "runtimes/catalog.h"
@@ -40,10 +42,18 @@ struct library {
 	int watch_id;
 	int_vector link_fds;
 	uint64_t gap_id;
+	uint64_t wanted_ns; /* Since when calls may be missing, or 0. */
+	/* If there are none, its symbols give the sites. A file can have an entry of each kind. */
+	site_vector table_sites;
+	/* These are a Vulkan loader's. */
+	struct vulkan_target *devices;
+	uint16_t alarm_generation;
+	uint64_t devices_gap_id;
 };
 
 struct process {
 	int pid;
+	struct address_space space; /* Only if Vulkan is wanted. */
 	VECTOR(struct library) libraries;
 	struct python_target python;
 	uint64_t blind_gap_id;
@@ -58,7 +68,10 @@ struct prober {
 	struct worker *worker;
 	change_mailbox mailbox;
 	struct rewrite_watch rewrites;
-	struct hashmap processes; /* Only those with a runtime, Python or a problem. */
+	struct alarms *alarms; /* NULL until the first Vulkan loader. */
+	uint16_t alarm_generation;
+	int wake_fd; /* Readable after a rewrite or an alarm. */
+	struct hashmap processes;
 	uint64_t retry_due_ns;
 	bool has_new_child;
 	atomic_bool has_mail;
@@ -110,22 +123,36 @@ static void drop_library(struct prober *prober, struct process *process, size_t 
 {
 	struct library *library = &process->libraries.items[index];
 	gaps_end(prober->options.gaps, &library->gap_id, time_ns);
+	gaps_end(prober->options.gaps, &library->devices_gap_id, time_ns);
+	vulkan_target_destroy(library->devices, prober->alarms, time_ns);
 	remove_probes(prober, library);
+	vector_deinit(&library->table_sites);
 	module_release(library->module);
 	vector_erase(&process->libraries, index, 1);
+}
+
+/* Those that the added entry takes the place of. */
+static void drop_other_versions(struct prober *prober, struct process *process,
+				const struct library *added, uint64_t time_ns)
+{
+	for (size_t i = process->libraries.count; i--;) {
+		const struct library *known = &process->libraries.items[i];
+		if (module_is_other_version(known->module, added->module) &&
+		    (known->table_sites.count || !added->table_sites.count))
+			drop_library(prober, process, i, time_ns);
+	}
 }
 
 static void want_library(struct prober *prober, const struct change *change, struct module *module)
 {
 	struct process *process = process_of(prober, change->pid);
-	for (size_t i = process->libraries.count; i--;) {
-		const struct module *known = process->libraries.items[i].module;
-		if (known == module)
+	vector_for_each(known, &process->libraries) {
+		if (known->module == module && !known->table_sites.count)
 			return;
-		if (module_is_other_version(known, module))
-			drop_library(prober, process, i, change->time_ns);
 	}
-	struct library library = { .module = module_retain(module) };
+	struct library library = { .module = module_retain(module),
+				   .wanted_ns = change->harmless_delay ? 0 : change->time_ns };
+	drop_other_versions(prober, process, &library, change->time_ns);
 	if (!change->harmless_delay)
 		restart_gap(prober, change->pid, &library, change->time_ns,
 			    change->kind == CHANGE_START ? "attaching to a new process"
@@ -149,8 +176,10 @@ static void handle_mapping(struct prober *prober, const struct change *change)
 		go_blind(prober, change->pid, change->time_ns, plan->unreadable->message);
 	if (python_interpreter_in(change->mapping.module))
 		python_target_note(&process_of(prober, change->pid)->python, &change->mapping);
+	if (prober->options.apis >> API_VULKAN & 1)
+		address_space_add(&process_of(prober, change->pid)->space, &change->mapping);
 	site_vector sites;
-	probe_plan_select(plan, prober->options.apis, prober->options.entry_only, &sites);
+	probe_plan_select(&plan->sites, prober->options.apis, prober->options.entry_only, &sites);
 	if (sites.count)
 		want_library(prober, change, change->mapping.module);
 	vector_deinit(&sites);
@@ -166,6 +195,7 @@ static void forget_program(struct prober *prober, struct process *process, uint6
 	gaps_end(prober->options.gaps, &process->blind_gap_id, time_ns);
 	while (process->libraries.count)
 		drop_library(prober, process, process->libraries.count - 1, time_ns);
+	address_space_deinit(&process->space);
 }
 
 static void handle_leader_exit(struct prober *prober, const struct change *change)
@@ -198,8 +228,9 @@ static void inherit_libraries(struct prober *prober, const struct change *change
 	prober->has_new_child |= !borrows_memory && parent->libraries.count;
 	if (parent->python.mapping.module)
 		python_target_note(&child->python, &parent->python.mapping);
+	address_space_copy(&child->space, &parent->space);
 	vector_for_each(library, &parent->libraries) {
-		if (library->state != LIBRARY_REWRITTEN)
+		if (library->state != LIBRARY_REWRITTEN && !library->table_sites.count)
 			want_library(prober, change, library->module);
 	}
 }
@@ -240,11 +271,64 @@ static bool must_avoid_returns(struct prober *prober, int pid)
 	return true;
 }
 
+static void wake_on(const struct prober *prober, int fd)
+{
+	epoll_ctl(prober->wake_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN });
+}
+
+static struct error *attach_alarms(struct prober *prober, int pid, struct library *loader)
+{
+	const struct programs *programs = prober->options.proven->programs;
+	if (!prober->alarms) {
+		struct error *err = alarms_create(programs->method, prober->options.is_command,
+						  &prober->alarms);
+		if (err)
+			return err;
+		wake_on(prober, alarms_fd(prober->alarms));
+	}
+	loader->alarm_generation = ++prober->alarm_generation % ALARM_GENERATIONS;
+	site_vector sites = { 0 };
+	probe_plan_place_alarms(loader->module, &sites);
+	struct error *err =
+		links_attach_program(programs, alarms_program_fd(prober->alarms),
+				     (struct link_owner){ pid, loader->alarm_generation },
+				     loader->module->fd, &sites, &loader->link_fds);
+	vector_deinit(&sites);
+	return err;
+}
+
+/* The exports are probed in any case, but a program need not call them. */
+static void watch_devices(struct prober *prober, struct process *process, struct library *library)
+{
+	struct vulkan_file *file = probe_plan_vulkan(library->module);
+	if (!(prober->options.apis >> API_VULKAN & 1) || !vulkan_file_is_loader(file) ||
+	    library->table_sites.count)
+		return;
+	struct error *err = NULL;
+	if (vulkan_file_layout(file, library->module)) {
+		err = attach_alarms(prober, process->pid, library);
+		library->devices = vulkan_target_create(&(struct vulkan_target_options){
+			process->pid, library->module, &process->space, prober->options.gaps,
+			library->wanted_ns });
+	} else if (strstr(module_file_name(library->module), "vulkan")) {
+		err = error_create("%s", file->unknown_layout->message);
+	}
+	if (err && err->code != ESRCH) {
+		library->devices_gap_id =
+			gaps_begin(prober->options.gaps, clock_now_ns(), process->pid, err->message,
+				   library->module->path);
+		warn(prober, "pid %d may have only its calls of %s's exports recorded: %s",
+		     process->pid, library->module->path, err->message);
+	}
+	error_destroy(err);
+}
+
 static struct error *attach(struct prober *prober, struct process *process, struct library *library)
 {
 	site_vector sites;
-	probe_plan_select(probe_plan_of(library->module), prober->options.apis,
-			  must_avoid_returns(prober, process->pid), &sites);
+	probe_plan_select(library->table_sites.count ? &library->table_sites
+						     : &probe_plan_of(library->module)->sites,
+			  prober->options.apis, must_avoid_returns(prober, process->pid), &sites);
 	library->watch_id = rewrite_watch_add(&prober->rewrites, library->module);
 	struct error *err = links_attach(prober->options.proven->programs,
 					 (struct link_owner){ process->pid, process->generation },
@@ -254,6 +338,7 @@ static struct error *attach(struct prober *prober, struct process *process, stru
 			prober->probed_apis |= 1U << catalog_probe(site->probe)->runtime->api;
 		prober->probed_processes += !process->was_probed;
 		process->was_probed = true;
+		watch_devices(prober, process, library);
 	}
 	vector_deinit(&sites);
 	return err;
@@ -277,6 +362,7 @@ static void probe_library(struct prober *prober, struct process *process, struct
 		gaps_end(prober->options.gaps, &library->gap_id, clock_now_ns());
 	} else if (state != library->state && err->code != ESRCH) {
 		restart_gap(prober, process->pid, library, start_ns, err->message);
+		library->wanted_ns = library->wanted_ns ? library->wanted_ns : start_ns;
 		warn(prober, "skipping %s in pid %d: %s; %s", library->module->path, process->pid,
 		     err->message,
 		     state == LIBRARY_SKIPPED ? "it is probed when that ends"
@@ -286,6 +372,97 @@ static void probe_library(struct prober *prober, struct process *process, struct
 		remove_probes(prober, library);
 	library->state = state;
 	error_destroy(err);
+}
+
+static bool has_site(const site_vector *sites, uint64_t file_offset)
+{
+	vector_for_each(site, sites) {
+		if (site->file_offset == file_offset)
+			return true;
+	}
+	return false;
+}
+
+struct table_probing {
+	struct prober *prober;
+	struct process *process;
+};
+
+static bool probe_table_sites(void *context, const struct file_sites *file)
+{
+	const struct table_probing *probing = context;
+	struct process *process = probing->process;
+	struct library added = { .module = file->module };
+	vector_for_each(site, &file->sites) {
+		bool is_known = has_site(&probe_plan_of(file->module)->sites, site->file_offset);
+		vector_for_each(library, &process->libraries)
+			is_known = is_known || (library->module == file->module &&
+						has_site(&library->table_sites, site->file_offset));
+		if (!is_known)
+			vector_push(&added.table_sites, *site);
+	}
+	if (!added.table_sites.count)
+		return false;
+	module_retain(added.module);
+	drop_other_versions(probing->prober, process, &added, clock_now_ns());
+	probe_library(probing->prober, process, &added);
+	vector_push(&process->libraries, added);
+	return true;
+}
+
+static void probe_devices(struct prober *prober, struct process *process)
+{
+	/* An update changes the list of libraries. */
+	VECTOR(struct vulkan_target *) targets = { 0 };
+	vector_for_each(library, &process->libraries) {
+		if (library->devices)
+			vector_push(&targets, library->devices);
+	}
+	vector_for_each(target, &targets) {
+		struct error *err =
+			vulkan_target_update(*target, prober->alarms, probe_table_sites,
+					     &(struct table_probing){ prober, process });
+		if (err)
+			warn(prober, "calls of pid %d may go unrecorded: %s", process->pid,
+			     err->message);
+		error_destroy(err);
+	}
+	vector_deinit(&targets);
+}
+
+static struct vulkan_target *target_of(const struct prober *prober, const struct device_key *key)
+{
+	const struct process *process = hashmap_get(&prober->processes, key->pid);
+	for (size_t i = 0; process && i < process->libraries.count; i++) {
+		const struct library *library = &process->libraries.items[i];
+		if (library->devices && library->alarm_generation == key->generation)
+			return library->devices;
+	}
+	return NULL;
+}
+
+static void take_alarms(struct prober *prober)
+{
+	if (!prober->alarms)
+		return;
+	alarm_vector alarms = { 0 };
+	uint64_t lost_since_ns = alarms_take(prober->alarms, &alarms);
+	vector_for_each(alarm, &alarms) {
+		struct vulkan_target *target = target_of(prober, &alarm->key);
+		if (target)
+			vulkan_target_add_alarm(target, alarm);
+		else
+			vulkan_target_dismiss_alarm(prober->alarms, alarm, prober->options.gaps);
+	}
+	vector_deinit(&alarms);
+	if (!lost_since_ns)
+		return;
+	hashmap_for_each(entry, &prober->processes) {
+		vector_for_each(library, &((struct process *)entry->value)->libraries) {
+			if (library->devices)
+				vulkan_target_suspect(library->devices, lost_since_ns);
+		}
+	}
 }
 
 static void probe_process(struct prober *prober, struct process *process, bool is_retry)
@@ -306,6 +483,7 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 		if (is_due)
 			probe_library(prober, process, library);
 	}
+	probe_devices(prober, process);
 }
 
 static void leave_rewritten_files(struct prober *prober)
@@ -351,6 +529,7 @@ static void run_round(void *context)
 		apply_changes(prober);
 	}
 	prober->has_new_child = false;
+	take_alarms(prober);
 
 	bool is_retry = clock_now_ns() >= prober->retry_due_ns;
 	hashmap_for_each(entry, &prober->processes)
@@ -364,9 +543,11 @@ struct error *prober_create(const struct prober_options *options, struct prober 
 	struct prober *prober = NEW(struct prober);
 	prober->options = *options;
 	rewrite_watch_init(&prober->rewrites);
+	prober->wake_fd = epoll_create1(EPOLL_CLOEXEC);
+	wake_on(prober, prober->rewrites.fd);
 	struct error *err =
 		worker_create(&(struct worker_options){ "prober", run_round, prober,
-							RETRY_PERIOD_NS, prober->rewrites.fd },
+							RETRY_PERIOD_NS, prober->wake_fd },
 			      &prober->worker);
 	if (err)
 		prober_destroy(prober);
@@ -380,6 +561,7 @@ bool prober_stop(struct prober *prober)
 		return false;
 	/* The last changes may still open or close a gap. */
 	apply_changes(prober);
+	take_alarms(prober);
 	hashmap_for_each(entry, &prober->processes)
 		destroy_process(prober, entry->value, clock_now_ns());
 	hashmap_deinit(&prober->processes);
@@ -392,6 +574,8 @@ void prober_destroy(struct prober *prober)
 		return;
 	worker_destroy(prober->worker);
 	rewrite_watch_deinit(&prober->rewrites);
+	alarms_destroy(prober->alarms);
+	close_indirect(&prober->wake_fd);
 	change_mailbox_deinit(&prober->mailbox);
 	free(prober);
 }

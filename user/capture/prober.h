@@ -19,6 +19,7 @@ struct prober_options {
 	struct gaps *gaps;
 	unsigned int apis;
 	bool entry_only;
+	bool is_command; /* The targets were started for the recording, and may be held. */
 };
 
 struct error *prober_create(const struct prober_options *options, struct prober **prober_out);
