@@ -6,7 +6,7 @@
 
 #include <cuda.h>
 
-static _Atomic uintptr_t objects = 0x900000;
+static uintptr_t objects = 0x900000;
 static CUresult next_result;
 
 /* Not CUDA's: the next call that gives a result gives this one. */

@@ -205,7 +205,7 @@ static void set_device(void)
 
 static void set_variable(void)
 {
-	check(!putenv(strdup(value)), "putenv");
+	check(!putenv((char *)value), "putenv");
 }
 
 KEEP_FRAME static void wait_with(void (*hook)(void))
