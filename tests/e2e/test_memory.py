@@ -105,6 +105,13 @@ def test_opencl_buffers_are_freed_by_their_last_release(session):
     assert trace.calls("live") == []
 
 
+def test_a_loop_is_one_stack(session):
+    run = session.record(STEPS, "leak=20000")
+    [live] = session.trace().calls("live")
+    assert (live.name, live.args["count"]) == ("live at the end: 312.5 KiB", 20000)
+    assert "20,000 x cuMemAlloc_v2 in leak (steps.c:" in run.stderr
+
+
 @pytest.mark.slow
 def test_allocations_past_the_limit_are_counted(session):
     limit = 1 << 20

@@ -126,14 +126,19 @@ static void drop(struct allocations *allocations, struct tracking *tracking,
 	free(allocation);
 }
 
+static uint64_t key_of(const struct site *site, uint64_t stack)
+{
+	const uint64_t parts[] = { (uintptr_t)site->pool, (uintptr_t)site->probe, site->has_bytes,
+				   stack };
+	return hash_bytes(parts, sizeof(parts), 0);
+}
+
 static struct site *site_of(struct allocations *allocations, struct tracking *tracking,
 			    const struct tracked_call *tracked)
 {
 	struct site wanted = { 0, pool_of(allocations, tracking, tracked), tracked->probe,
 			       tracked->names.stack, args_have(&tracked->call.args, NUMBER_BYTES) };
-	const uintptr_t parts[] = { (uintptr_t)wanted.pool, (uintptr_t)wanted.probe,
-				    (uintptr_t)wanted.stack, wanted.has_bytes };
-	wanted.key = hash_bytes(parts, sizeof(parts), 0);
+	wanted.key = key_of(&wanted, (uintptr_t)wanted.stack);
 	struct site *site = hashmap_get(&allocations->sites, wanted.key);
 	if (!site) {
 		site = NEW(struct site);
@@ -277,28 +282,53 @@ void allocations_end(struct allocations *allocations, struct tracking *tracking,
 	}
 }
 
-void allocations_finish(struct allocations *allocations, struct tracking *tracking, int pid,
-			uint64_t time_ns, bool is_gone)
+/* A place's first call has its stack copied, and later ones walked: two objects, equal frames. */
+static void merge_sites(const struct allocations *allocations, struct hashmap *merged)
 {
 	hashmap_for_each(entry, &allocations->sites) {
 		const struct site *site = entry->value;
-		struct call call = { pid,
-				     0,
-				     time_ns,
-				     CATEGORY_LIVE,
-				     site->probe->function,
-				     api_name(site->pool->api),
-				     .args = site->pool->place };
-		args_set(&call.args, NUMBER_COUNT, site->count);
-		if (site->has_bytes)
-			args_set(&call.args, NUMBER_BYTES, site->bytes);
-		if (allocations->loss_epoch != tracking->loss_epoch)
-			args_set_text(&call.args, TEXT_CAVEAT,
-				      "records were lost, and frees may be among them");
-		AUTO_FREE char *label = label_with_size("live at the end", &call.args);
-		call.label = label;
-		report(allocations, tracking, &call, site->stack);
+		uint64_t key = key_of(site, site->stack ? call_stack_frames(site->stack)->hash : 0);
+		struct site *sum = hashmap_get(merged, key);
+		if (sum) {
+			sum->bytes += site->bytes;
+			sum->count += site->count;
+		} else {
+			sum = NEW(struct site);
+			*sum = *site;
+			hashmap_put(merged, key, sum);
+		}
 	}
+}
+
+static void report_site(struct allocations *allocations, struct tracking *tracking,
+			const struct site *site, int pid, uint64_t time_ns)
+{
+	struct call call = { pid,
+			     0,
+			     time_ns,
+			     CATEGORY_LIVE,
+			     site->probe->function,
+			     api_name(site->pool->api),
+			     .args = site->pool->place };
+	args_set(&call.args, NUMBER_COUNT, site->count);
+	if (site->has_bytes)
+		args_set(&call.args, NUMBER_BYTES, site->bytes);
+	if (allocations->loss_epoch != tracking->loss_epoch)
+		args_set_text(&call.args, TEXT_CAVEAT,
+			      "records were lost, and frees may be among them");
+	AUTO_FREE char *label = label_with_size("live at the end", &call.args);
+	call.label = label;
+	report(allocations, tracking, &call, site->stack);
+}
+
+void allocations_finish(struct allocations *allocations, struct tracking *tracking, int pid,
+			uint64_t time_ns, bool is_gone)
+{
+	struct hashmap merged = { 0 };
+	merge_sites(allocations, &merged);
+	hashmap_for_each(entry, &merged)
+		report_site(allocations, tracking, entry->value, pid, time_ns);
+	hashmap_free_all(&merged);
 	if (!is_gone)
 		return;
 	hashmap_for_each(entry, &allocations->pools) {
