@@ -33,6 +33,7 @@ struct {
 } alarms SEC(".maps");
 
 __u64 first_loss_ns; /* User space sets this back to 0. */
+__u64 is_unattended; /* The links can outlive the recording. */
 struct lock_sighting lock_sightings[LOCK_SIGHTINGS];
 
 static __always_inline __u64 device_handle(const struct pt_regs *regs)
@@ -88,7 +89,7 @@ static long wait_a_turn(__u32 turn, const struct device_key *key)
 {
 	const __u64 *found = bpf_map_lookup_elem(&devices, key);
 	__u64 raised_ns = found ? *found : 0;
-	if (!raised_ns)
+	if (!raised_ns || is_unattended)
 		return 1;
 	for (int i = 0; i < CLOCK_READS_PER_TURN; i++) {
 		if (bpf_ktime_get_boot_ns() - raised_ns > MAX_DEVICE_HOLD_NS)

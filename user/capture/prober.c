@@ -565,6 +565,7 @@ bool prober_stop(struct prober *prober)
 	hashmap_for_each(entry, &prober->processes)
 		destroy_process(prober, entry->value, clock_now_ns());
 	hashmap_deinit(&prober->processes);
+	alarms_stop_holding(prober->alarms);
 	return true;
 }
 

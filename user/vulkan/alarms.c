@@ -94,6 +94,12 @@ bool alarms_answer(const struct alarms *alarms, const struct device_alarm *alarm
 	return alarms->holds && was_waiting && clock_now_ns() < alarm->time_ns + MAX_DEVICE_HOLD_NS;
 }
 
+void alarms_stop_holding(struct alarms *alarms)
+{
+	if (alarms)
+		alarms->skeleton->bss->is_unattended = true;
+}
+
 uint64_t alarms_lock_seen_free_ns(const void *context, int pid)
 {
 	const struct alarms *alarms = context;

@@ -28,6 +28,8 @@ int alarms_fd(const struct alarms *alarms);
 uint64_t alarms_take(struct alarms *alarms, alarm_vector *taken);
 /* Returns whether the thread that raised it has waited until now. */
 bool alarms_answer(const struct alarms *alarms, const struct device_alarm *alarm);
+/* No thread waits after this. Accepts NULL. */
+void alarms_stop_holding(struct alarms *alarms);
 
 /* When a waiting thread last saw its process's memory lock free, or 0. Any thread may call this. */
 uint64_t alarms_lock_seen_free_ns(const void *context, int pid);
