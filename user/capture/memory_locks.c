@@ -31,6 +31,8 @@ struct memory_locks {
 	const struct programs *programs;
 	pthread_mutex_t lock;
 	VECTOR(struct suspect) suspects; /* Between calls, the wedged ones. */
+	uint64_t (*seen_free_ns)(const void *context, int pid);
+	const void *witness;
 };
 
 static void release_files(struct mapped_files *files)
@@ -57,6 +59,16 @@ void memory_locks_destroy(struct memory_locks *locks)
 		release_files(suspect->files);
 	vector_deinit(&locks->suspects);
 	free(locks);
+}
+
+void memory_locks_set_witness(struct memory_locks *locks,
+			      uint64_t (*seen_free_ns)(const void *context, int pid),
+			      const void *context)
+{
+	pthread_mutex_lock(&locks->lock);
+	locks->seen_free_ns = seen_free_ns;
+	locks->witness = context;
+	pthread_mutex_unlock(&locks->lock);
 }
 
 /* An overlay can show one file under two inode numbers, so an equal name counts as well. */
@@ -134,7 +146,8 @@ static void add_suspects(struct memory_locks *locks, const struct lock_walk *wal
 }
 
 /* Returns whether any suspect is left that was not wedged already. */
-static bool clear_suspects(struct memory_locks *locks, const struct lock_walk *walk)
+static bool clear_suspects(struct memory_locks *locks, const struct lock_walk *walk,
+			   uint64_t start_ns)
 {
 	bool undecided = false;
 	for (size_t i = locks->suspects.count; i--;) {
@@ -142,6 +155,9 @@ static bool clear_suspects(struct memory_locks *locks, const struct lock_walk *w
 		bool holds = false;
 		for (size_t j = 0; j < walk->holder_count; j++)
 			holds = holds || walk->holders[j].host_pid == suspect->holder.host_pid;
+		if (locks->witness && suspect->holder.pid &&
+		    locks->seen_free_ns(locks->witness, (int)suspect->holder.pid) > start_ns)
+			holds = false;
 		undecided = undecided || (holds && !suspect->is_wedged);
 		if (!holds) {
 			release_files(suspect->files);
@@ -161,7 +177,7 @@ static bool update_wedged(struct memory_locks *locks)
 			return false;
 		if (sample == 1)
 			add_suspects(locks, walk);
-		bool undecided = clear_suspects(locks, walk);
+		bool undecided = clear_suspects(locks, walk, deadline_ns - WEDGED_AFTER_NS);
 		if (!locks->suspects.count || clock_now_ns() > deadline_ns ||
 		    (!undecided && sample >= SAMPLES_FOR_KNOWN_WEDGE))
 			break;

@@ -15,6 +15,11 @@ struct memory_locks;
 struct memory_locks *memory_locks_create(const struct programs *programs);
 void memory_locks_destroy(struct memory_locks *locks);
 
+/* Adds a second source of the time at which a lock was last free. It must outlive every check. */
+void memory_locks_set_witness(struct memory_locks *locks,
+			      uint64_t (*seen_free_ns)(const void *context, int pid),
+			      const void *context);
+
 /* Says why the module's probes must not be touched now, or returns NULL. Takes at most 0.4 s. */
 struct error *memory_locks_check(struct memory_locks *locks, const struct module *module);
 /* The wedged processes that are visible in this PID namespace. */

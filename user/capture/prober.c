@@ -285,6 +285,8 @@ static struct error *attach_alarms(struct prober *prober, int pid, struct librar
 		if (err)
 			return err;
 		wake_on(prober, alarms_fd(prober->alarms));
+		memory_locks_set_witness(prober->options.locks, alarms_lock_seen_free_ns,
+					 prober->alarms);
 	}
 	loader->alarm_generation = ++prober->alarm_generation % ALARM_GENERATIONS;
 	site_vector sites = { 0 };

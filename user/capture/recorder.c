@@ -117,7 +117,8 @@ static struct error *start_threads(struct recorder *recorder)
 	if (!err)
 		err = prober_create(&(struct prober_options){ &recorder->proven, recorder->locks,
 							      recorder->closer, &recorder->gaps,
-							      options->apis, options->entry_only },
+							      options->apis, options->entry_only,
+							      options->holds_first_pid },
 				    &recorder->prober);
 	if (!err)
 		err = watcher_create(&(struct watcher_options){ options->pids, options->pid_count,

@@ -160,6 +160,13 @@ static void add_entry(struct thread_calls *thread, const struct probe *probe,
 	bool is_timed = header->flags & RECORD_TIMED;
 	struct tracked_call *held = &thread->held[is_timed ? header->depth : UNTIMED_DEPTH];
 	start_call(thread, held, probe, record);
+	if (probe->runtime->api == API_VULKAN &&
+	    vulkan_call_is_inner(&thread->vulkan, &thread->process->space,
+				 header->depth ? thread->held[header->depth - 1].probe : NULL,
+				 record)) {
+		release(held);
+		return;
+	}
 	if (held->call.has_kernel)
 		name_launch(thread, held, header->depth);
 	tracker_begin(&thread->tracker, held);

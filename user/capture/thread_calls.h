@@ -8,12 +8,14 @@
 
 #include "capture/naming_queue.h"
 #include "capture/traced_process.h"
+#include "vulkan/inner_calls.h"
 
 struct thread_calls {
 	int pid, tid;
 	struct naming_queue *queue;
 	struct traced_process *process;
 	struct thread_stacks stacks;
+	struct vulkan_caller vulkan;
 	struct tracker tracker;
 	bool awaits_payload;	 /* The untimed call has not had its effect yet. */
 	unsigned int open_depth; /* No timed call is held at or past this. */

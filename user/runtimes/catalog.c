@@ -138,6 +138,8 @@ static void compile(struct probe *probe)
 	bool is_apart = row_is_silent(row) || row->flags & ROW_HOLDS_WORK || probe->is_operator;
 	spec->category = is_apart ? SPEC_APART : row->category;
 	spec->layer = probe->runtime->layer;
+	/* The return address tells a driver's own calls from the application's. */
+	spec->stack_words = probe->runtime->api == API_VULKAN;
 	place_fields(probe);
 	if (row->fields[row_layer_field(row)].kind == SOURCE_WORD)
 		spec->layer_word = place_argument(spec, row->fields[row_layer_field(row)].slot);
