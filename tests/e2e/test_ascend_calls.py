@@ -167,6 +167,15 @@ def test_a_captured_model_runs_at_each_replay(session):
     assert gpuobs.number(r"^\s*([\d,]+)\s.*\bk$") == 301
 
 
+def test_launches_on_a_stream_of_a_model_do_not_run(session):
+    session.record(STEPS, *"stream kernel=k bind launch=1 unbind launch=1 replay=1".split())
+    assert pick(session.trace().calls(), "captured", "kernels", "caveat") == [
+        ("k", 1, None, None),
+        ("k", None, None, None),
+        ("aclmdlRIExecuteAsync", None, "unknown", "it was built or changed node by node"),
+    ]
+
+
 def test_collectives_hold_their_launches(session):
     session.record(STEPS, "stream", "rank=2", "collectives")
     trace = session.trace()

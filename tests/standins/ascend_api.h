@@ -59,6 +59,9 @@ int rtMemcpyAsync(void *dst, uint64_t destMax, const void *src, uint64_t cnt, in
 int rtMemsetAsync(void *ptr, uint64_t destMax, uint32_t val, uint64_t cnt, void *stm);
 int rtStreamBeginCapture(void *stm, int mode);
 int rtStreamEndCapture(void *stm, void **captureMdl);
+int rtModelCreate(void **mdl, uint32_t flag);
+int rtModelBindStream(void *mdl, void *stm, uint32_t flag);
+int rtModelUnbindStream(void *mdl, void *stm);
 int rtModelExecute(void *mdl, void *stm, uint32_t flag);
 
 /* libascendcl.so */

@@ -165,6 +165,21 @@ int rtStreamEndCapture(void *stm, void **captureMdl)
 	return new_object(captureMdl);
 }
 
+int rtModelCreate(void **mdl, uint32_t flag)
+{
+	return new_object(mdl);
+}
+
+int rtModelBindStream(void *mdl, void *stm, uint32_t flag)
+{
+	return require(stm);
+}
+
+int rtModelUnbindStream(void *mdl, void *stm)
+{
+	return require(stm);
+}
+
 int rtModelExecute(void *mdl, void *stm, uint32_t flag)
 {
 	return require(mdl);

@@ -120,6 +120,17 @@ static void end_capture(const char *value)
 	MUST(aclmdlRICaptureEnd(stream, &model));
 }
 
+static void bind_to_model(const char *value)
+{
+	MUST(rtModelCreate(&model, 0));
+	MUST(rtModelBindStream(model, stream, 0));
+}
+
+static void unbind(const char *value)
+{
+	MUST(rtModelUnbindStream(model, stream));
+}
+
 static void update_model(const char *value)
 {
 	MUST(aclmdlRICaptureTaskUpdateBegin(stream, NULL));
@@ -182,6 +193,8 @@ int main(int argc, char **argv)
 		{ "sync", synchronize },
 		{ "begin-capture", begin_capture },
 		{ "end-capture", end_capture },
+		{ "bind", bind_to_model },
+		{ "unbind", unbind },
 		{ "update", update_model },
 		{ "replay", replay },
 		{ "rank", join_as_rank },

@@ -221,6 +221,13 @@ static const struct row rt_rows[] = {
 	{ "rtEventRecord", .fields = { EVENT(1), STREAM(2) }, SILENT_AT_ENTRY(RECORD_EVENT) },
 	{ "rtEventRecordWithFlag", .fields = { EVENT(1), STREAM(2), [FIELD_QUERY] = ARG32(3) }, SILENT_AT_ENTRY(RECORD_EVENT) },
 	{ "rtModelDestroy", .fields = { GRAPH(1) }, SILENT_AT_ENTRY(DESTROY_GRAPH) },
+	/* The graph engine builds its models by launching on streams that it has bound to them. */
+	{ "rtModelCreate", .out = 1, SILENT(EDIT_GRAPH) },
+	{ "rtModelBindStream", .fields = { GRAPH(1), STREAM(2) }, SILENT(BEGIN_CAPTURE) },
+	{ "rtsModelBindStream", .fields = { GRAPH(1), STREAM(2) }, SILENT(BEGIN_CAPTURE) },
+	{ "rtModelUnbindStream", .fields = { STREAM(2) }, SILENT_AT_ENTRY(END_CAPTURE) },
+	{ "rtStreamDestroy", .fields = { STREAM(1) }, SILENT_AT_ENTRY(END_CAPTURE) },
+	{ "rtStreamDestroyForce", .fields = { STREAM(1) }, SILENT_AT_ENTRY(END_CAPTURE) },
 };
 
 #define COMMON_KINDS \
