@@ -88,6 +88,13 @@ def test_a_recent_loader_clones_lists_and_runs_them_on_an_immediate_one(session,
     )
 
 
+def test_a_recent_loader_captures_an_immediate_list_into_a_graph(session, new_loader):
+    session.record(*program("immediate kernel=k graph=2 launch=1", new_loader))
+    assert pick(session.trace().calls("launch"), "captured", "kernel_count") == (
+        [("k", 1, None)] * 3 + [("zeCommandListAppendGraphExt", None, 3)] * 2 + [("k", None, None)]
+    )
+
+
 def test_a_late_attach_claims_nothing_that_it_has_not_seen(session):
     before = "list kernel=early group=8 launch=1"
     after = "launch=1 execute=1 reset launch=1 execute=1"

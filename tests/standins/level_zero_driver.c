@@ -10,6 +10,8 @@
 #define ENTRY(function) ((void *)(function))
 
 enum { DEVICE_BYTES = 1 << 30 };
+/* Places in tables, from version 1.17 on. Debian 12's header ends before them. */
+enum { BEGIN_CAPTURE = 45, END_CAPTURE = 48, APPEND_GRAPH = 50, INSTANTIATE_GRAPH = 3 };
 
 struct kernel {
 	char name[64];
@@ -30,6 +32,11 @@ static ze_result_t create_object(void *context, void *device, const void *descri
 {
 	*out = &others[others_used++ % sizeof(others)];
 	return ZE_RESULT_SUCCESS;
+}
+
+static ze_result_t create_graph(void *source, const void *extensions, void **out)
+{
+	return create_object(NULL, NULL, NULL, out);
 }
 
 static ze_result_t get_drivers(uint32_t *count, void **out)
@@ -140,10 +147,21 @@ ze_result_t zeGetCommandListProcAddrTable(ze_api_version_t version,
 	pDdiTable->pfnAppendLaunchKernel = ENTRY(succeed);
 	pDdiTable->pfnAppendMemoryCopy = ENTRY(succeed);
 	pDdiTable->pfnAppendMemoryCopyRegion = ENTRY(succeed);
+	if (version >= ZE_MAKE_VERSION(1, 17)) {
+		void **table = (void **)pDdiTable;
+		table[BEGIN_CAPTURE] = table[APPEND_GRAPH] = ENTRY(succeed);
+		table[END_CAPTURE] = ENTRY(create_graph);
+	}
 	return ZE_RESULT_SUCCESS;
 }
 
-/* Only loaders that are newer than the header ask for this table. */
+/* Only loaders that are newer than the header ask for these two tables. */
+ze_result_t zeGetGraphProcAddrTable(ze_api_version_t version, void **table)
+{
+	table[INSTANTIATE_GRAPH] = ENTRY(create_graph);
+	return ZE_RESULT_SUCCESS;
+}
+
 ze_result_t zeGetCommandListExpProcAddrTable(ze_api_version_t version, void **table)
 {
 	table[0] = ENTRY(clone_list);

@@ -109,6 +109,23 @@ static void execute_on_list(const char *value)
 		MUST(append(latest_list(), list_count - 1, lists, NULL, 0, NULL));
 }
 
+/* Three launches on an immediate list. */
+static void capture_and_replay(const char *value)
+{
+	ze_result_t (*begin)(void *, void *) = newer("zeCommandListBeginGraphCaptureExt");
+	ze_result_t (*end)(void *, void *, void **) = newer("zeCommandListEndGraphCaptureExt");
+	ze_result_t (*instantiate)(void *, void *, void **) = newer("zeGraphInstantiateExt");
+	ze_result_t (*append)(void *, void *, void *, void *, uint32_t, void *) =
+		newer("zeCommandListAppendGraphExt");
+	void *graph, *executable;
+	MUST(begin(latest_list(), NULL));
+	launch("3");
+	MUST(end(latest_list(), NULL, &graph));
+	MUST(instantiate(graph, NULL, &executable));
+	for (long i = 0; i < number_in(value); i++)
+		MUST(append(latest_list(), executable, NULL, NULL, 0, NULL));
+}
+
 static void copy(const char *bytes)
 {
 	MUST(zeCommandListAppendMemoryCopy(latest_list(), memory, memory, number_in(bytes), NULL, 0,
@@ -159,6 +176,7 @@ int main(int argc, char **argv)
 		{ "wild-grid", launch_with_wild_grid },
 		{ "execute", execute },
 		{ "execute-on-list", execute_on_list },
+		{ "graph", capture_and_replay },
 		{ "copy", copy },
 		{ "copy-region", copy_region },
 		{ "device-memory", allocate_on_device },
