@@ -5,6 +5,7 @@ void call_names_retain(const struct call_names *names)
 	call_stack_retain(names->stack);
 	kernel_retain(names->kernel);
 	lookup_retain(names->stub);
+	sighting_retain(names->sighting);
 }
 
 void call_names_release(struct call_names *names)
@@ -12,15 +13,27 @@ void call_names_release(struct call_names *names)
 	call_stack_release(names->stack);
 	kernel_release(names->kernel);
 	lookup_release(names->stub);
+	sighting_release(names->sighting);
+}
+
+static bool was_seen_created(const struct kernel *kernel)
+{
+	return kernel && kernel->source == NAME_FROM_CREATION;
 }
 
 void call_names_add_layer(struct call_names *names, struct kernel_names *known,
 			  const struct address_space *space, const struct probe *probe,
 			  const struct field_values *fields)
 {
-	if (names->kernel && names->kernel->source == NAME_FROM_CREATION)
+	if (was_seen_created(names->kernel))
 		return;
+	names->services = known->services;
 	struct found_kernel found = kernel_names_find(known, space, probe, fields);
+	if (found.sighting && !was_seen_created(found.kernel)) {
+		sighting_retain(found.sighting);
+		sighting_release(names->sighting);
+		names->sighting = found.sighting;
+	}
 	if (!found.kernel && (!found.stub || names->kernel))
 		return;
 	kernel_release(names->kernel);
@@ -32,21 +45,43 @@ void call_names_add_layer(struct call_names *names, struct kernel_names *known,
 void call_names_add_text(struct call_names *names, const char *symbol)
 {
 	kernel_release(names->kernel);
-	names->kernel = kernel_of_symbol(symbol);
+	names->kernel = kernel_of_symbol(symbol, NAME_FROM_CREATION);
+}
+
+bool call_names_lack_symbols(const struct call_names *names)
+{
+	return !call_stack_is_named(names->stack) || lookup_is_pending(names->stub);
+}
+
+/* Lent; or NULL. */
+static struct kernel *kernel_in_stack(const struct call_names *names, const struct stack *stack)
+{
+	return stack && names->services ? stack_kernels_find(&names->services->stack_kernels, stack)
+					: NULL;
 }
 
 bool call_names_are_ready(const struct call_names *names)
 {
-	return call_stack_is_named(names->stack) && !lookup_is_pending(names->stub);
+	if (call_names_lack_symbols(names))
+		return false;
+	if (!names->sighting || names->kernel || lookup_count(names->stub) || names->operator_name)
+		return true;
+	return !sighting_is_pending(names->sighting, names->services->now_ns) ||
+	       (names->stack && kernel_in_stack(names, call_stack_frames(names->stack)));
 }
 
 struct kernel *call_names_kernel(const struct call_names *names, const struct call *call)
 {
-	(void)call;
 	struct kernel *kernel =
 		names->kernel ? kernel_retain(names->kernel) : kernel_of_stub(names->stub);
-	if (kernel || !names->operator_name)
+	if (!kernel)
+		kernel = kernel_retain(kernel_in_stack(names, call->stack));
+	if (kernel) {
+		sighting_compare(names->sighting, kernel);
 		return kernel;
-	return kernel_create(must_strdup(names->operator_name), must_strdup(names->operator_name),
-			     NAME_FROM_OPERATOR);
+	}
+	if (names->operator_name)
+		return kernel_create(must_strdup(names->operator_name),
+				     must_strdup(names->operator_name), NAME_FROM_OPERATOR);
+	return kernel_retain(sighting_kernel(names->sighting));
 }

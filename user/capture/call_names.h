@@ -10,6 +10,8 @@ struct call_names {
 	struct kernel *kernel;
 	struct lookup *stub;
 	const char *operator_name; /* Of the operator that encloses a launch. Constant. */
+	struct sighting *sighting;
+	struct name_services *services;
 };
 
 void call_names_retain(const struct call_names *names);
@@ -22,6 +24,8 @@ void call_names_add_layer(struct call_names *names, struct kernel_names *known,
 /* For a launch that names its kernel in a string. */
 void call_names_add_text(struct call_names *names, const char *symbol);
 
+bool call_names_lack_symbols(const struct call_names *names);
+/* Also false while other handles may yet show where this one has its name. */
 bool call_names_are_ready(const struct call_names *names);
 /* The most trusted name that there is by now: a reference, or NULL. `call` has its stack. */
 struct kernel *call_names_kernel(const struct call_names *names, const struct call *call);

@@ -121,6 +121,7 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.tracepoint_fd = bpf_program__fd(skeleton->progs.on_tracepoint),
 		.tracepoint_stack_fd = bpf_program__fd(skeleton->progs.on_tracepoint_with_stack),
 		.system_call_fd = bpf_program__fd(skeleton->progs.on_system_call_tracepoint),
+		.handle_plans_fd = bpf_map__fd(skeleton->maps.handle_plans),
 		.ring_bytes = options->ring_bytes,
 		.takes_stacks = options->stack_period,
 		.own_exec_id = skeleton->bss->own_exec_id,
@@ -130,6 +131,7 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.parking = skeleton->bss->parking,
 		.rules = skeleton->bss->rules,
 		.target_slots = skeleton->bss->target_slots,
+		.handle_processes = skeleton->bss->handle_processes,
 		.lock_walk = &skeleton->bss->lock_walk,
 		.skeleton = skeleton,
 	};

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "bpf/handles.h"
 #include "bpf/processes.h"
 #include "bpf/tracepoints.h"
 
@@ -30,7 +31,7 @@ struct program_options {
 struct programs {
 	enum attach_method method;
 	int session_fd, entry_fd, return_fd, lock_walk_fd, ring_fd, python_fd;
-	int tracepoint_fd, tracepoint_stack_fd, system_call_fd;
+	int tracepoint_fd, tracepoint_stack_fd, system_call_fd, handle_plans_fd;
 	size_t ring_bytes;
 	bool takes_stacks;
 	uint32_t own_exec_id; /* The kernel's count of gpuobs's execs, which a child inherits. */
@@ -40,6 +41,7 @@ struct programs {
 	volatile struct parking_place *parking;
 	volatile struct rule_bucket *rules;
 	volatile __u16 *target_slots;
+	volatile struct handle_process *handle_processes;
 	struct lock_walk *lock_walk;
 	struct gpuobs_bpf *skeleton;
 };

@@ -6,10 +6,13 @@
  */
 #pragma once
 
-#include "base/hashmap.h"
-#include "process/address_space.h"
+#include "names/handle_reader.h"
+#include "names/symbol_kernel.h"
 #include "runtimes/decode.h"
 #include "symbols/symbolizer.h"
+
+/* Of one process. Those that come later have no name, and are counted. */
+enum { MAX_HANDLES = 2000000 };
 
 struct programs;
 
@@ -17,8 +20,12 @@ struct programs;
 struct name_services {
 	struct symbolizer *symbolizer;
 	uint64_t overflows; /* Handles that a full table had no room for. */
+	uint64_t now_ns;    /* All records up to then have come. */
+	struct handle_services handles;
+	struct stack_kernels stack_kernels;
 };
 
+/* Without `programs`, no record may be added. */
 struct name_services *name_services_create(struct symbolizer *symbolizer,
 					   const struct programs *programs);
 /* Before each turn of the naming queue. With `is_last`, no more records will come. */
@@ -29,8 +36,11 @@ struct kernel_names {
 	struct name_services *services;
 	int pid;
 	struct hashmap by_handle;
-	struct hashmap lookups;	  /* Of the handles whose host stub's symbol has been asked for. */
 	struct hashmap not_stubs; /* Addresses that are in no file. */
+	/* Counts the calls that may have freed any handle. */
+	uint64_t releases;
+	struct hashmap unloads; /* By module: `releases` after its latest unload. */
+	struct handle_reader reader;
 };
 
 /* It can be used further. */
@@ -57,10 +67,11 @@ void kernel_names_forget_objects(struct kernel_names *names, const struct addres
 /* Forgets the host stubs at addresses where another file now lies. */
 void kernel_names_note_mapping(struct kernel_names *names, const struct mapping *mapping);
 
-/* At most one is set. Both are lent until the next change. */
+/* Any may be NULL. They are lent until the next change. */
 struct found_kernel {
 	struct kernel *kernel;
-	struct lookup *stub; /* The symbolizer has yet to say. */
+	struct lookup *stub; /* In place of `kernel`, while the symbolizer has yet to say. */
+	struct sighting *sighting;
 };
 
 /* The kernel of a call's FIELD_KERNEL. */
@@ -69,6 +80,3 @@ struct found_kernel kernel_names_find(struct kernel_names *names, const struct a
 /* A call's FIELD_NAME, to be freed; NULL if it is empty or cannot be read. */
 char *payload_text(const struct address_space *space, const struct field_values *fields,
 		   const struct payload *payload);
-struct kernel *kernel_of_symbol(const char *symbol);
-/* Returns a reference, or NULL if the lookup has no name by now. Accepts NULL. */
-struct kernel *kernel_of_stub(const struct lookup *stub);

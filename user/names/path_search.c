@@ -1,0 +1,329 @@
+#include "names/path_search.h"
+
+#include "symbols/demangle.h"
+
+enum {
+	/* So many different names prove a path. */
+	PROVING_NAMES = 3,
+	/* Further from a handle than this, there is text of every kind. */
+	MAX_GUESSED_LENGTH = 2,
+};
+
+/* What one path gives for the samples. */
+struct tally {
+	struct name_path path;
+	struct found_text found[MAX_SAMPLES];
+	unsigned int grades[TEXT_MANGLED + 1];
+	unsigned int names, different_names, confirmed;
+	bool is_refuted;
+	bool is_repeated; /* Two handles of one process have equal texts. */
+	bool is_shared;	  /* They have the very same one. */
+	bool leads_back;  /* An object on its way lists the handle, as a module does. */
+	bool is_foreign;  /* It goes through another handle, or past the end of an object. */
+};
+
+typedef VECTOR(struct tally) tally_vector;
+
+static bool is_called(const struct kernel *kernel, const char *text)
+{
+	if (strncmp(text, "_Z", 2) != 0)
+		return !strcmp(kernel->full_name, text);
+	AUTO_FREE char *name = demangle(text);
+	return !strcmp(kernel->full_name, name);
+}
+
+/* Whether the rest of the path, taken from the handle, leads to a text too. */
+static bool passes_another_handle(const struct snapshot *snapshot, struct name_path path,
+				  const struct found_text *found)
+{
+	for (const uint64_t *object = &found->objects[1]; path_length(&path) > 1; object++) {
+		memmove(path.hops, path.hops + 1, sizeof(path.hops) - sizeof(*path.hops));
+		path.hops[MAX_PATH_HOPS - 1] = 0;
+		path.hop_count--;
+		if (snapshot_may_be_handle(snapshot, *object) &&
+		    snapshot_follow(snapshot, &path).grade >= TEXT_PLAIN)
+			return true;
+	}
+	return false;
+}
+
+static bool strays_into(const struct name_path *path, const struct found_text *one,
+			const struct found_text *other)
+{
+	for (unsigned int i = 1; i <= path->hop_count; i++) {
+		if (one->objects[i] == other->objects[0] || other->objects[i] == one->objects[0])
+			return true;
+	}
+	/* Objects do not overlap, so none reaches as far as the start of another. */
+	for (unsigned int i = 0; i < path_length(path); i++) {
+		uint64_t a = one->objects[i], b = other->objects[i];
+		uint64_t offset = i < path->hop_count ? path->hops[i] : path->offset;
+		if (a && b && a != b && MAX(a, b) - MIN(a, b) <= offset)
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether an earlier sample has the same text. */
+static bool compare_with_earlier(const struct path_search *search, size_t index,
+				 struct tally *tally)
+{
+	const struct found_text *found = &tally->found[index];
+	bool is_old = false;
+	for (size_t i = 0; i < index; i++) {
+		const struct found_text *other = &tally->found[i];
+		bool is_equal = other->text && !strcmp(found->text, other->text);
+		is_old = is_old || is_equal;
+		if (search->samples[i].process != search->samples[index].process ||
+		    found->objects[0] == other->objects[0])
+			continue;
+		tally->is_repeated |= is_equal;
+		tally->is_shared |= is_equal && found->address == other->address;
+		tally->is_foreign |= strays_into(&tally->path, found, other);
+	}
+	return is_old;
+}
+
+static void count_path(const struct path_search *search, const struct name_path *path,
+		       struct tally *tally)
+{
+	*tally = (struct tally){ *path, .is_refuted = paths_have(search->refuted, path) };
+	for (size_t i = 0; i < search->sample_count && !tally->grades[TEXT_ABSENT]; i++) {
+		const struct sample *sample = &search->samples[i];
+		const struct found_text *found = &tally->found[i];
+		tally->found[i] = snapshot_follow(sample->snapshot, path);
+		tally->grades[found->grade]++;
+		if (!found->text)
+			continue;
+		tally->names++;
+		for (unsigned int hop = 1; hop < path_length(path); hop++)
+			tally->leads_back |=
+				snapshot_leads_back(sample->snapshot, found->objects[hop]);
+		tally->different_names += !compare_with_earlier(search, i, tally);
+		bool is_confirmed = sample->known && is_called(sample->known, found->text);
+		tally->confirmed += is_confirmed;
+		tally->is_refuted |= sample->is_certain && !is_confirmed;
+	}
+}
+
+static bool holds(const struct tally *tally)
+{
+	return tally->names && !tally->grades[TEXT_ABSENT] && !tally->is_refuted &&
+	       !tally->is_foreign && tally->names >= tally->grades[TEXT_DAMAGED];
+}
+
+/* A module's or a device's name is the same for many kernels. */
+static bool is_common_property(const struct path_search *search, const struct tally *tally)
+{
+	bool is_own = path_length(&tally->path) == 1, varies = tally->different_names > 1;
+	if (search->has_clones)
+		return !is_own && !varies && tally->is_shared;
+	/* A kernel has a handle for each device, and these may share a symbol. */
+	if (is_own && tally->grades[TEXT_MANGLED])
+		return !varies && tally->is_shared;
+	return tally->is_shared || (!varies && tally->is_repeated);
+}
+
+/* The first sample that has a text. */
+static size_t first_named(const struct tally *tally)
+{
+	size_t index = 0;
+	while (index + 1 < MAX_SAMPLES && !tally->found[index].text)
+		index++;
+	return index;
+}
+
+static bool is_architecture(const char *text)
+{
+	static const char *const starts[] = { "sm_", "compute_", "gfx", "Ascend", "x86_" };
+	for (size_t i = 0; text && i < ARRAY_SIZE(starts); i++) {
+		size_t length = strlen(starts[i]);
+		if (!strncmp(text, starts[i], length) && text[length] >= '0' && text[length] <= '9')
+			return true;
+	}
+	return false;
+}
+
+static bool is_candidate(const struct path_search *search, const struct tally *tally)
+{
+	if (!holds(tally))
+		return false;
+	/* What a module calls its first kernel is right for that one. */
+	if (tally->confirmed)
+		return path_length(&tally->path) == 1 || search->has_clones || !tally->is_shared;
+	size_t first = first_named(tally);
+	return !is_common_property(search, tally) && tally->grades[TEXT_ODD] * 2 <= tally->names &&
+	       !is_architecture(tally->found[first].text);
+}
+
+/* It may be the name, but nothing speaks for it. */
+static bool is_doubtful(const struct tally *tally)
+{
+	if (tally->leads_back && (path_length(&tally->path) > MAX_GUESSED_LENGTH ||
+				  tally->different_names < PROVING_NAMES))
+		return true;
+	if (tally->confirmed)
+		return false;
+	if (tally->grades[TEXT_SLIGHT] * 2 > tally->names && tally->different_names < PROVING_NAMES)
+		return true;
+	if (!tally->grades[TEXT_PLAIN] && !tally->grades[TEXT_MANGLED])
+		return true;
+	if (tally->different_names == 1)
+		return tally->found[first_named(tally)].is_far;
+	return path_length(&tally->path) > MAX_GUESSED_LENGTH && !tally->grades[TEXT_MANGLED] &&
+	       (tally->different_names <= PROVING_NAMES || tally->is_repeated);
+}
+
+/* Above 0 if the evidence for the first is better. */
+static int compare_evidence(const struct tally *one, const struct tally *other)
+{
+	const int differences[] = {
+		COMPARE(one->confirmed, other->confirmed),
+		COMPARE(path_length(&other->path), path_length(&one->path)),
+		COMPARE(one->different_names > 1, other->different_names > 1),
+		COMPARE(!!one->grades[TEXT_MANGLED], !!other->grades[TEXT_MANGLED]),
+		COMPARE(other->grades[TEXT_DAMAGED], one->grades[TEXT_DAMAGED]),
+		/* The one that repeats itself less. */
+		COMPARE(other->names - other->different_names, one->names - one->different_names),
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(differences); i++) {
+		if (differences[i])
+			return differences[i];
+	}
+	return 0;
+}
+
+static bool give_other_names(const struct tally *one, const struct tally *other)
+{
+	for (size_t i = 0; i < MAX_SAMPLES; i++) {
+		const char *a = one->found[i].text, *b = other->found[i].text;
+		if (a && b && strcmp(a, b) != 0)
+			return true;
+	}
+	return false;
+}
+
+static bool is_often_damaged(const struct tally *tally)
+{
+	return tally->grades[TEXT_DAMAGED] * 3 > tally->names;
+}
+
+/* NULL if there is none, or if two that differ are as good. */
+static const struct tally *find_best(const tally_vector *tallies, bool allows_damage)
+{
+	const struct tally *best = NULL;
+	bool is_tied = false;
+	vector_for_each(tally, tallies) {
+		if (is_doubtful(tally) || (!allows_damage && is_often_damaged(tally)))
+			continue;
+		int order = best ? compare_evidence(tally, best) : 1;
+		is_tied = order > 0 ? false : is_tied || (!order && give_other_names(tally, best));
+		/* A short std::string is also inside its object, but a long one is not. */
+		if (order > 0 || (!order && tally->path.hop_count > best->path.hop_count))
+			best = tally;
+	}
+	return is_tied ? NULL : best;
+}
+
+/* With only one name to go by, nothing that is nearer may be the name. */
+static bool is_safe_guess(const struct path_search *search, const tally_vector *tallies,
+			  const struct tally *best)
+{
+	const struct snapshot *snapshot = search->samples[first_named(best)].snapshot;
+	unsigned int length = path_length(&best->path);
+	if (length > MIN(MAX_GUESSED_LENGTH, snapshot->whole_hops))
+		return false;
+	if (length == 1)
+		return true;
+	vector_for_each(tally, tallies) {
+		if (path_length(&tally->path) < length)
+			return false;
+	}
+	return !snapshot_lacks_neighbour(snapshot);
+}
+
+static const struct tally *choose(const struct path_search *search, const tally_vector *tallies)
+{
+	const struct tally *best = find_best(tallies, true);
+	if (!best || best->confirmed)
+		return best;
+	if (is_often_damaged(best)) {
+		const struct tally *sound = find_best(tallies, false);
+		if (sound && sound->different_names > 1)
+			return NULL;
+	}
+	return best->different_names > 1 || is_safe_guess(search, tallies, best) ? best : NULL;
+}
+
+static bool is_proven(const struct tally *tally)
+{
+	if (tally->confirmed && path_length(&tally->path) == 1)
+		return true;
+	if (tally->confirmed > 1 && tally->different_names > 1)
+		return true;
+	return tally->different_names >= PROVING_NAMES && !is_often_damaged(tally);
+}
+
+static void count_with_neighbours(const struct path_search *search, const struct name_path *path,
+				  struct tally *tally)
+{
+	count_path(search, path, tally);
+	/* An object of another type may hold another text at the same place, so one is no proof. */
+	size_t passing = 0;
+	for (size_t i = 0; i < search->sample_count && !tally->confirmed; i++)
+		passing +=
+			tally->found[i].text &&
+			passes_another_handle(search->samples[i].snapshot, *path, &tally->found[i]);
+	tally->is_foreign |= passing * 2 > tally->names;
+}
+
+static void list_candidates(const struct path_search *search, tally_vector *tallies)
+{
+	/* A path holds for every sample, so a few are enough to find them all. */
+	path_vector paths = { 0 };
+	for (size_t i = 0; i < search->sample_count; i++) {
+		if (i < 2 || i + 1 == search->sample_count)
+			snapshot_list_paths(search->samples[i].snapshot, &paths);
+	}
+	vector_for_each(path, &paths) {
+		vector_reserve(tallies, 1);
+		struct tally *tally = &tallies->items[tallies->count];
+		count_with_neighbours(search, path, tally);
+		tallies->count += is_candidate(search, tally);
+	}
+	vector_deinit(&paths);
+}
+
+/* The file may be damaged or out of date, so its path is one more witness and no more. */
+static void weigh_remembered(const struct path_search *search, const struct tally *best,
+			     struct path_verdict *verdict)
+{
+	struct tally tally;
+	count_path(search, search->remembered, &tally);
+	bool is_common = !search->has_clones && tally.is_shared && !tally.confirmed &&
+			 is_common_property(search, &tally);
+	bool differs = best && give_other_names(&tally, best);
+	bool is_possible = holds(&tally) && !is_common;
+	verdict->refutes_remembered =
+		tally.is_refuted || (verdict->is_proven && (differs || !is_possible));
+	if (verdict->is_proven || !is_possible || (differs && best->confirmed))
+		return;
+	verdict->path = tally.path;
+	bool is_backed = best && (best->confirmed || best->different_names > 1);
+	verdict->trust = differs ? PATH_NONE : is_backed ? PATH_SETTLED : PATH_TENTATIVE;
+}
+
+struct path_verdict path_search_run(const struct path_search *search)
+{
+	tally_vector tallies = { 0 };
+	list_candidates(search, &tallies);
+	const struct tally *best = choose(search, &tallies);
+	struct path_verdict verdict = { PATH_NONE };
+	if (best)
+		verdict = (struct path_verdict){ is_proven(best) ? PATH_SETTLED : PATH_TENTATIVE,
+						 best->path, is_proven(best) };
+	if (search->remembered)
+		weigh_remembered(search, best, &verdict);
+	vector_deinit(&tallies);
+	return verdict;
+}

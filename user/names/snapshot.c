@@ -1,0 +1,339 @@
+#include "names/snapshot.h"
+
+enum {
+	MAX_PATHS = 96,
+	/* Where no allocator says, an object is taken to be at least this large. */
+	NEAR_BYTES = 256,
+	SMALLEST_ALLOCATION_BYTES = 24,
+	ALLOCATION_SLACK_BYTES = 16,
+	MAX_HEAP_CHUNK_BYTES = 64 << 20,
+	/* An array for a name is longer than this, and a number or a tag is shorter. */
+	PADDED_BYTES = 16,
+	TEXT_ALIGNMENT = 4,
+};
+
+struct snapshot *snapshot_create(size_t *total_bytes)
+{
+	struct snapshot *snapshot = NEW(struct snapshot);
+	snapshot->total_bytes = total_bytes;
+	return snapshot_retain(snapshot);
+}
+
+struct snapshot *snapshot_retain(struct snapshot *snapshot)
+{
+	if (snapshot)
+		snapshot->references++;
+	return snapshot;
+}
+
+void snapshot_release(struct snapshot *snapshot)
+{
+	if (!snapshot || --snapshot->references)
+		return;
+	*snapshot->total_bytes -= snapshot->bytes.count;
+	vector_deinit(&snapshot->objects);
+	vector_deinit(&snapshot->bytes);
+	free(snapshot);
+}
+
+static uint64_t word_at(const char *bytes, size_t offset)
+{
+	uint64_t word;
+	memcpy(&word, bytes + offset, sizeof(word));
+	return word;
+}
+
+/* In an array, the next object starts with the same tag or table of functions. */
+static size_t size_in_array(const char *bytes, size_t size)
+{
+	for (size_t offset = 16; offset + 8 <= size && word_at(bytes, 0) > UINT16_MAX;
+	     offset += 8) {
+		if (word_at(bytes, offset) == word_at(bytes, 0))
+			return offset;
+	}
+	return size;
+}
+
+/* For a pointer into the middle of an allocation of glibc's: the next one's size comes after it. */
+static size_t size_in_allocation(uint64_t address, const char *bytes, size_t size)
+{
+	for (size_t offset = ~address & 8; offset + 8 <= size; offset += 16) {
+		uint64_t word = word_at(bytes, offset);
+		if ((word & 0xb) == 1 && word > 32 && word < MAX_HEAP_CHUNK_BYTES)
+			return offset;
+	}
+	return size;
+}
+
+void snapshot_add(struct snapshot *snapshot, uint64_t address, uint8_t flags, const void *bytes,
+		  size_t size)
+{
+	if (!(flags & (PIECE_SIZED | PIECE_TEXT))) {
+		size = size_in_array(bytes, size);
+		if (snapshot->objects.count && snapshot->objects.items->flags & PIECE_SIZED)
+			size = size_in_allocation(address, bytes, size);
+	}
+	if (flags & PIECE_CONTINUES && snapshot->objects.count)
+		snapshot->objects.items[snapshot->objects.count - 1].size += size;
+	else
+		vector_push(
+			&snapshot->objects,
+			(struct snapshot_object){ address, snapshot->bytes.count, size, flags });
+	vector_append(&snapshot->bytes, bytes, size);
+	*snapshot->total_bytes += size;
+	snapshot->piece_count++;
+}
+
+void snapshot_spoil_text(struct snapshot *snapshot, const struct snapshot_object *object)
+{
+	if (object->size)
+		snapshot->bytes.items[object->start] = ' ';
+}
+
+static const struct snapshot_object *object_at(const struct snapshot *snapshot, uint64_t address)
+{
+	vector_for_each(object, &snapshot->objects) {
+		if (object->address == address)
+			return object;
+	}
+	return NULL;
+}
+
+static const char *bytes_of(const struct snapshot *snapshot, const struct snapshot_object *object)
+{
+	return snapshot->bytes.items + object->start;
+}
+
+static bool is_letter(char c)
+{
+	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$';
+}
+
+static bool is_digit(char c)
+{
+	return c >= '0' && c <= '9';
+}
+
+static enum text_grade grade_characters(const char *text, size_t room)
+{
+	size_t length = strnlen(text, room);
+	if (length == room || !is_letter(text[0]))
+		return TEXT_DAMAGED;
+	bool is_odd = false;
+	for (size_t i = 0; i < length; i++) {
+		if (text[i] == '.' || text[i] & 0x80)
+			is_odd = true;
+		else if (!is_letter(text[i]) && !is_digit(text[i]))
+			return TEXT_DAMAGED;
+	}
+	if (length > 4 && !strncmp(text, "_Z", 2) && (is_digit(text[2]) || strchr("NLS", text[2])))
+		return TEXT_MANGLED;
+	return is_odd ? TEXT_ODD : TEXT_PLAIN;
+}
+
+static bool is_padded(const char *text, size_t room)
+{
+	size_t at = strlen(text);
+	while (at < MIN(room, PADDED_BYTES) && !text[at])
+		at++;
+	return at >= PADDED_BYTES;
+}
+
+static enum text_grade grade_text(const struct snapshot *snapshot,
+				  const struct snapshot_object *object, size_t offset,
+				  bool is_inline)
+{
+	const char *bytes = bytes_of(snapshot, object), *text = bytes + offset;
+	size_t room = object->size - offset;
+	enum text_grade grade = grade_characters(text, room);
+	size_t length = grade == TEXT_DAMAGED ? 0 : strlen(text);
+	if (!length || length >= sizeof(uint64_t))
+		return grade;
+	/* The bytes of a pointer are letters now and then, and a short name is a low address. */
+	uint64_t word = (offset | 7) < object->size ? word_at(bytes, offset & ~7UL) : 0;
+	if (word >> 32 && (offset % 8 || length > 4) && object_at(snapshot, word))
+		return TEXT_DAMAGED;
+	bool is_tiny = object->flags & PIECE_SIZED && object->size <= SMALLEST_ALLOCATION_BYTES;
+	bool is_sure = is_inline ? length >= 3 && is_padded(text, room) : length >= 2 || is_tiny;
+	return is_sure ? grade : MIN(grade, TEXT_SLIGHT);
+}
+
+static struct found_text take_text(const struct snapshot *snapshot,
+				   const struct snapshot_object *object, size_t offset,
+				   bool is_inline, struct found_text found)
+{
+	if (offset >= object->size)
+		return found;
+	const char *text = bytes_of(snapshot, object) + offset;
+	found.grade =
+		is_inline && !*text ? TEXT_ABSENT : grade_text(snapshot, object, offset, is_inline);
+	found.text = found.grade >= TEXT_ODD ? text : NULL;
+	found.address = object->address + offset;
+	return found;
+}
+
+static bool is_far(const struct snapshot_object *object, size_t offset)
+{
+	return !(object->flags & PIECE_SIZED) && offset >= NEAR_BYTES;
+}
+
+struct found_text snapshot_follow(const struct snapshot *snapshot, const struct name_path *path)
+{
+	const struct snapshot_object *object = snapshot->objects.items;
+	struct found_text found = { TEXT_ABSENT, .objects = { object->address } };
+	for (unsigned int hop = 0; hop < path->hop_count; hop++) {
+		size_t offset = path->hops[hop];
+		if (offset + 8 > object->size || object->flags & PIECE_TEXT)
+			return found;
+		uint64_t address = word_at(bytes_of(snapshot, object), offset);
+		if (!address)
+			return found;
+		found.is_far = found.is_far || is_far(object, offset);
+		found.objects[hop + 1] = address;
+		object = object_at(snapshot, address);
+		if (object && !(object->flags & PIECE_PAGED_OUT))
+			continue;
+		bool is_unseen = object || (may_be_pointer(address) && hop >= snapshot->whole_hops);
+		found.grade = is_unseen ? TEXT_UNSEEN : TEXT_DAMAGED;
+		return found;
+	}
+	found.is_far = found.is_far || is_far(object, path->offset);
+	return take_text(snapshot, object, path->offset, path->offset || !path->hop_count, found);
+}
+
+struct found_text snapshot_first_text(const struct snapshot *snapshot)
+{
+	return take_text(snapshot, snapshot->objects.items, 0, false,
+			 (struct found_text){ TEXT_ABSENT });
+}
+
+bool snapshot_may_be_handle(const struct snapshot *snapshot, uint64_t address)
+{
+	const struct snapshot_object *handle = snapshot->objects.items;
+	const struct snapshot_object *object = object_at(snapshot, address);
+	if (!object || (object->flags ^ handle->flags) & PIECE_SIZED)
+		return false;
+	int difference = (int)object->size - (int)MIN(handle->size, MAX_OBJECT_BYTES);
+	return !(handle->flags & PIECE_SIZED) || abs(difference) <= ALLOCATION_SLACK_BYTES;
+}
+
+bool snapshot_leads_back(const struct snapshot *snapshot, uint64_t address)
+{
+	const struct snapshot_object *object = object_at(snapshot, address);
+	for (size_t offset = 0; object && offset + 8 <= object->size; offset += 8) {
+		if (word_at(bytes_of(snapshot, object), offset) == snapshot->objects.items->address)
+			return true;
+	}
+	return false;
+}
+
+bool snapshot_lacks_neighbour(const struct snapshot *snapshot)
+{
+	const struct snapshot_object *handle = snapshot->objects.items;
+	for (size_t offset = 0; offset + 8 <= handle->size; offset += 8) {
+		const struct snapshot_object *object =
+			object_at(snapshot, word_at(bytes_of(snapshot, handle), offset));
+		if (object && object->flags & PIECE_PAGED_OUT)
+			return true;
+	}
+	return false;
+}
+
+bool paths_have(const path_vector *paths, const struct name_path *wanted)
+{
+	vector_for_each(path, paths) {
+		if (paths_are_equal(path, wanted))
+			return true;
+	}
+	return false;
+}
+
+struct visit {
+	const struct snapshot_object *object;
+	struct name_path path;
+};
+
+struct listing {
+	const struct snapshot *snapshot;
+	path_vector *paths;
+	size_t texts_left;
+	VECTOR(struct visit) visits;
+};
+
+static void list_text(struct listing *listing, struct name_path path)
+{
+	if (!listing->texts_left)
+		return;
+	struct found_text found = snapshot_follow(listing->snapshot, &path);
+	if (!found.text)
+		return;
+	listing->texts_left--;
+	if (!paths_have(listing->paths, &path))
+		vector_push(listing->paths, path);
+}
+
+static bool is_visited(const struct listing *listing, const struct snapshot_object *object)
+{
+	vector_for_each(visit, &listing->visits) {
+		if (visit->object == object)
+			return true;
+	}
+	return false;
+}
+
+/* Small numbers are single letters, so only an array's padding makes a name of one. */
+static bool may_start_inline(const char *bytes, size_t offset, size_t size)
+{
+	if (!is_letter(bytes[offset]) || (offset && bytes[offset - 1] > ' '))
+		return false;
+	size_t length = strnlen(bytes + offset, size - offset);
+	return length < size - offset && (length >= 3 || is_padded(bytes + offset, size - offset));
+}
+
+static void list_object(struct listing *listing, struct visit visit)
+{
+	const char *bytes = bytes_of(listing->snapshot, visit.object);
+	for (size_t offset = 0; offset < visit.object->size; offset += TEXT_ALIGNMENT) {
+		struct name_path path = visit.path;
+		if ((offset || !path.hop_count) &&
+		    may_start_inline(bytes, offset, visit.object->size)) {
+			path.offset = offset;
+			list_text(listing, path);
+			path.offset = 0;
+		}
+		if (offset % 8 || offset + 8 > visit.object->size)
+			continue;
+		const struct snapshot_object *next =
+			object_at(listing->snapshot, word_at(bytes, offset));
+		if (!next)
+			continue;
+		path.hops[path.hop_count++] = offset;
+		list_text(listing, path);
+		if (path.hop_count < MAX_PATH_HOPS && !(next->flags & PIECE_TEXT) &&
+		    !is_visited(listing, next))
+			vector_push(&listing->visits, (struct visit){ next, path });
+	}
+}
+
+static void list_paths(const struct snapshot *snapshot, size_t max_texts, path_vector *paths)
+{
+	struct listing listing = { snapshot, paths, max_texts };
+	vector_push(&listing.visits, (struct visit){ snapshot->objects.items });
+	for (size_t i = 0; i < listing.visits.count && listing.texts_left; i++)
+		list_object(&listing, listing.visits.items[i]);
+	vector_deinit(&listing.visits);
+}
+
+void snapshot_list_paths(const struct snapshot *snapshot, path_vector *paths)
+{
+	list_paths(snapshot, MAX_PATHS, paths);
+}
+
+bool snapshot_has_text(const struct snapshot *snapshot)
+{
+	path_vector paths = { 0 };
+	list_paths(snapshot, 1, &paths);
+	bool has_text = paths.count;
+	vector_deinit(&paths);
+	return has_text;
+}

@@ -1,0 +1,121 @@
+#include "names/symbol_kernel.h"
+
+#include "base/text.h"
+#include "symbols/demangle.h"
+
+enum { MAX_STACKS = 1 << 16 };
+
+static const char stub_prefix[] = "__device_stub__";
+
+struct kernel *kernel_of_symbol(const char *symbol, enum name_source source)
+{
+	AUTO_FREE char *full_name = demangle(symbol);
+	AUTO_FREE char *short_name = demangle_short(symbol);
+	return kernel_create(text_valid_utf8(full_name), text_valid_utf8(short_name), source);
+}
+
+/* clang puts a prefix before the kernel's own name. */
+static char *without_stub_prefix(const char *name)
+{
+	const char *found = strstr(name, stub_prefix);
+	return found ? must_format("%.*s%s", (int)(found - name), name, found + strlen(stub_prefix))
+		     : must_strdup(name);
+}
+
+struct kernel *kernel_of_stub(const struct lookup *stub)
+{
+	const struct source_place *places = lookup_count(stub) == 2 ? stub->places.items : NULL;
+	if (!places || !places[0].function || !places[1].function)
+		return NULL;
+	return kernel_create(without_stub_prefix(places[0].function),
+			     without_stub_prefix(places[1].function), NAME_FROM_SYMBOL);
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+	return text && !strncmp(text, start, strlen(start));
+}
+
+static bool is_inlined(const struct stack *stack, size_t index)
+{
+	const struct frame *frame = stack->frames[index];
+	const struct frame *outer = index + 1 < stack->depth ? stack->frames[index + 1] : NULL;
+	return outer && outer->mapping == frame->mapping &&
+	       outer->elf_address == frame->elf_address;
+}
+
+/* Between a stub and the probe. */
+static bool is_plumbing(const struct frame *frame)
+{
+	static const char *const starts[] = { "__cudaLaunchKernel", "cudaLaunchKernel",
+					      "cudaError cudaLaunchKernel<", "libcudart_static_" };
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		if (starts_with(frame->function, starts[i]))
+			return true;
+	}
+	const char *slash = frame->mapping ? strrchr(frame->mapping->path, '/') : NULL;
+	return starts_with(slash, "/libcudart.so");
+}
+
+/* nvcc's is followed by the kernel's mangled name, without its first underscore. */
+static bool is_stub(const struct frame *frame)
+{
+	return starts_with(frame->function, stub_prefix) &&
+	       frame->function[strlen(stub_prefix)] == 'Z';
+}
+
+static struct kernel *kernel_of_stub_frame(const struct frame *frame)
+{
+	const char *start = frame->function + strlen(stub_prefix) - 1;
+	AUTO_FREE char *symbol = must_format("%.*s", (int)strcspn(start, "(. "), start);
+	struct kernel *kernel = kernel_of_symbol(symbol, NAME_FROM_STACK);
+	if (strcmp(kernel->full_name, symbol) != 0)
+		return kernel;
+	kernel_release(kernel);
+	return NULL;
+}
+
+static struct kernel *kernel_of_stack(const struct stack *stack)
+{
+	size_t index = 0;
+	while (index < stack->depth && is_plumbing(stack->frames[index]))
+		index++;
+	if (index == stack->depth || !is_stub(stack->frames[index]))
+		return NULL;
+	struct kernel *kernel = kernel_of_stub_frame(stack->frames[index]);
+	/*
+	 * Two stubs that are inlined into one function may share their call, which debug data gives
+	 * to either. Only the kernel's own host function is sure to hold no other.
+	 */
+	size_t real = index;
+	while (is_inlined(stack, real))
+		real++;
+	const char *function = stack->frames[real]->function;
+	if (!kernel || real == index || (function && !strcmp(function, kernel->full_name)))
+		return kernel;
+	kernel_release(kernel);
+	return NULL;
+}
+
+void stack_kernels_deinit(struct stack_kernels *kernels)
+{
+	hashmap_for_each(entry, &kernels->by_stack)
+		kernel_release(entry->value);
+	hashmap_deinit(&kernels->by_stack);
+	hashmap_deinit(&kernels->without_stub);
+}
+
+struct kernel *stack_kernels_find(struct stack_kernels *kernels, const struct stack *stack)
+{
+	struct kernel *kernel = hashmap_get(&kernels->by_stack, stack->hash);
+	if (kernel || hashmap_get_number(&kernels->without_stub, stack->hash))
+		return kernel;
+	if (kernels->by_stack.count + kernels->without_stub.count >= MAX_STACKS)
+		stack_kernels_deinit(kernels);
+	kernel = kernel_of_stack(stack);
+	if (kernel)
+		hashmap_put(&kernels->by_stack, stack->hash, kernel);
+	else
+		hashmap_put_number(&kernels->without_stub, stack->hash, 1);
+	return kernel;
+}
