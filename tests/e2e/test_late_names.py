@@ -1,0 +1,253 @@
+"""Kernels that were made before the attach are named from the stack, or from their handles."""
+import os
+import subprocess
+import sys
+from itertools import groupby
+
+import pytest
+
+from conftest import skip_outside_ci
+from tools.session import BUILD, ROOT, WORKLOADS, read_line, wait_until
+
+LIBRARY = BUILD / "tests/standins/libnamed_handles.so"
+REBUILT = LIBRARY.with_name("libnamed_handles-rebuilt.so")
+CONDA_POCL = ROOT / "build/pocl/etc/OpenCL/vendors"
+UNKNOWN = "?"
+
+
+def launches_by_grid(trace):
+    return {int(call.args["grid"].split(",")[0]): call for call in trace.calls("launch")}
+
+
+def compare(session, workload):
+    """The true name, the recorded name and its source, for each launch."""
+    truth = dict(line.split() for line in workload.stdout.splitlines())
+    launches = launches_by_grid(session.trace())
+    assert truth and list(launches) == [int(grid) for grid in truth]
+    return [
+        (name, call.args.get("kernel", UNKNOWN), call.args["name_source"])
+        for name, call in zip(truth.values(), launches.values())
+    ]
+
+
+def record_steps(session, *steps, api="cu", library=LIBRARY):
+    workload = session.start_ready(WORKLOADS / "late_kernels", library, api, *steps)
+    session.record_rest(workload)
+    return compare(session, workload)
+
+
+def from_memory(launches):
+    return [(name, name, "unknown" if name == UNKNOWN else "memory") for name, _, _ in launches]
+
+
+def unnamed(launches):
+    return [(name, UNKNOWN, "unknown") for name, _, _ in launches]
+
+
+def remembered(name_cache):
+    return (name_cache / "name-paths").read_text().splitlines()[1:]
+
+
+@pytest.mark.parametrize("api", ["cu", "hip"])
+@pytest.mark.parametrize("layout", ["pointer", "string", "wrapped"])
+@pytest.mark.parametrize("kernels", ["make=saxpy", "many=200"])
+def test_each_layout_names_every_launch(session, api, layout, kernels):
+    steps = f"layout={layout}", kernels, "ready", "launch", "launch"
+    launches = record_steps(session, *steps, api=api)
+    assert launches == from_memory(launches)
+
+
+@pytest.mark.parametrize("api, kernels", [("cu", "make=saxpy"), ("hip", "many=200")])
+def test_a_layout_without_a_name_gives_none(session, name_cache, api, kernels):
+    launches = record_steps(session, "layout=nameless", kernels, "ready", "launch", api=api)
+    assert launches == unnamed(launches)
+    assert not name_cache.exists()
+
+
+def test_one_library_has_several_kinds_of_handle(each_method):
+    steps = [
+        step
+        for layout in ["pointer", "wrapped", "string"]
+        for step in [f"layout={layout}", "load", *(f"make={layout}_{i}" for i in range(4))]
+    ]
+    launches = record_steps(each_method, *steps, "ready", "launch", "sleep=200", "launch")
+    assert launches == from_memory(launches)
+
+
+def test_long_mangled_names_are_read_whole(session):
+    names = ["x" * length for length in (1, 249, 250, 251, 3000, 16000)]
+    made = [f"make=_Z{len(name)}{name}Pf" for name in names]
+    launches = record_steps(session, *made, "ready", "launch", "sleep=200", "launch", "launch")
+    assert [name for _, name, _ in launches] == [f"{name}(float*)" for name in names] * 3
+
+
+def test_past_the_budget_for_snapshots_the_path_gives_the_names(session, name_cache):
+    steps = "many=3000", "ready", "launch", "ready", "sleep=200", "launch"
+    workload = session.start_ready(WORKLOADS / "late_kernels", LIBRARY, "cu", *steps)
+    gpuobs = session.attach(workload, "--stacks", "none")
+    with gpuobs.stopped():
+        workload.go()
+        workload.read_until_ready()
+    wait_until((name_cache / "name-paths").exists, "the path")
+    workload.go()
+    workload.finish()
+    gpuobs.finish()
+    launches = compare(session, workload)
+    assert launches[:1000] + launches[3000:] == from_memory(launches[:1000] + launches[3000:])
+    assert all(found in (name, UNKNOWN) for name, found, _ in launches)
+
+
+@pytest.mark.parametrize("first", ["make=old ready", "ready make=old"], ids=["late", "created"])
+@pytest.mark.parametrize("layout", ["pointer", "string"])
+def test_a_reused_handle_gets_its_new_name(session, first, layout):
+    again = ["unload", "make-unseen=new", "launch", "unload", "make=newest", "launch"]
+    launches = record_steps(session, f"layout={layout}", *first.split(), "launch", *again)
+    assert [(name, source) for _, name, source in launches] == [
+        ("old", "memory" if first.endswith("ready") else "creation"),
+        ("new", "memory"),
+        ("newest", "creation"),
+    ]
+
+
+def test_a_path_through_the_module_is_not_learnt_from_its_first_kernel(session):
+    steps = "make=kept", "launch", "load", "make=old", "unload", "make-unseen=new", "launch"
+    launches = record_steps(session, "layout=nameless", "ready", *steps)
+    assert [name for _, name, _ in launches] == ["kept", UNKNOWN]
+
+
+def test_a_handle_that_no_probe_saw_freed_is_looked_at_again(session):
+    steps = "launch", "free-unseen", "make-unseen=new", "sleep=300", "launch", "launch"
+    launches = record_steps(session, "ready", "make=old", *steps)
+    assert [launches[0], launches[-1]] == [("old", "old", "creation"), ("new", "new", "memory")]
+
+
+@pytest.mark.parametrize("learnt", [[], ["launch", "sleep=200"]], ids=["searched", "followed"])
+def test_bad_handles_and_names_cost_only_themselves(session, learnt):
+    bad = "wild", "make-unseen=a", "unterminate", "make-unseen=b", "device=in_a_device"
+    steps = "many=8", "ready", *learnt, *bad, "make-unseen=c", "edge=at_the_edge", "launch"
+    launches = record_steps(session, *steps)
+    assert launches == from_memory(launches)
+    assert sum(name == UNKNOWN for name, _, _ in launches) == 8
+
+
+LONE_AND_AMBIGUOUS = "layout=two-texts", "make=saxpy", "ready", "launch"
+
+
+@pytest.mark.parametrize("teacher", ["many=5 ready", "ready make=known"])
+def test_a_path_is_remembered_for_its_build_id(session, name_cache, teacher):
+    launches = record_steps(session, *LONE_AND_AMBIGUOUS)
+    assert launches == unnamed(launches) and not name_cache.exists()
+
+    record_steps(session, "layout=two-texts", *teacher.split(), "launch")
+    [line] = remembered(name_cache)
+    assert line.split()[0] in subprocess.check_output(["readelf", "-n", LIBRARY], text=True)
+    launches = record_steps(session, *LONE_AND_AMBIGUOUS)
+    assert launches == from_memory(launches)
+    launches = record_steps(session, *LONE_AND_AMBIGUOUS, library=REBUILT)
+    assert launches == unnamed(launches)
+
+
+def test_a_wrong_path_in_the_cache_is_replaced(session, name_cache):
+    many = "layout=two-texts", "many=5", "ready", "launch"
+    record_steps(session, *many)
+    file = name_cache / "name-paths"
+    good = file.read_text()
+    # From the kernel's name to the module's.
+    assert good.endswith(" 24 0\n")
+    for steps in [many, ("layout=two-texts", "ready", "make=known", "make-unseen=k", "launch")]:
+        file.write_text(good.replace(" 24 0\n", " 40 0\n"))
+        launches = record_steps(session, *steps)
+        assert [name for _, name, _ in launches] == [name for name, _, _ in launches]
+        assert file.read_text() == good
+
+
+def test_a_cache_that_cannot_be_written_is_harmless(session, monkeypatch):
+    (session.folder / "file").touch()
+    monkeypatch.setenv("GPUOBS_CACHE", str(session.folder / "file/cache"))
+    launches = record_steps(session, "many=5", "ready", "launch")
+    assert launches == from_memory(launches)
+
+
+STUB_KERNELS = {1: "saxpy", 2: "plain", 3: "ops::scale", 4: "left", 5: "right"}
+
+
+def record_stubs(session, build):
+    session.record_rest(session.start_ready(WORKLOADS / f"late_stubs-{build}"))
+    launches = launches_by_grid(session.trace())
+    assert list(launches) == list(STUB_KERNELS)
+    return launches
+
+
+@pytest.mark.parametrize("build", ["O0"])
+def test_nvcc_s_stub_frame_names_a_launch(session, cuda_home, build):
+    launches = record_stubs(session, build)
+    assert {grid: call.name for grid, call in launches.items()} == STUB_KERNELS
+    assert {call.args["name_source"] for call in launches.values()} == {"stack"}
+    assert launches[3].args["kernel"] == "void ops::scale<float, 8>(float*)"
+
+
+def test_an_inlined_stub_names_only_its_kernel_s_host_function(session, cuda_home):
+    launches = record_stubs(session, "inlined")
+    assert (launches[3].name, launches[3].args["name_source"]) == ("ops::scale", "stack")
+    assert launches[4].args["name_source"] == launches[5].args["name_source"] == "unknown"
+    assert all(call.name in (STUB_KERNELS[n], "cudaLaunchKernel") for n, call in launches.items())
+
+
+@pytest.fixture(params=["debian", "conda-forge"])
+def pocl(request, monkeypatch):
+    if request.param == "conda-forge":
+        if not CONDA_POCL.exists():
+            skip_outside_ci("conda-forge's PoCL is not installed")
+        monkeypatch.setenv("OCL_ICD_VENDORS", str(CONDA_POCL))
+    return request.param
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_pyopencl(session, pocl, count):
+    names = ["add", "k", "scale_rows_and_columns_in_place", "Relu", "_step2", "sum"][:count]
+    job = session.start(sys.executable, ROOT / "tests/workloads/pyopencl_late.py", *names)
+    assert ("debian" in read_line(job.popen.stdout)) == (pocl == "debian")
+    session.record_rest(job)
+    assert [
+        (call.args["grid"], call.name, call.args["name_source"])
+        for call in session.trace().calls("launch")
+    ] == [(f"{size},1,1", name, "memory") for size, name in enumerate(names, 1)] * 3
+
+
+def record_clpeak(session, option, arguments_set):
+    """Attaches when it has made its kernels, and is about to give the last one its arguments."""
+    environment = os.environ | {
+        "LD_PRELOAD": str(WORKLOADS / "libhold_at_argument.so"),
+        "HOLD_AT_ARGUMENT": str(arguments_set),
+        "POCL_MEMORY_LIMIT": "1",
+    }
+    clpeak = session.start("clpeak", option, env=environment)
+    clpeak.read_until_ready()
+    assert ("debian" in clpeak.stdout) == (os.environ["OCL_ICD_VENDORS"] == "pocl.icd")
+    session.record_rest(clpeak)
+
+
+def name_sources(trace):
+    return trace.texts("string_value", "from args where key = 'debug.name_source' group by 1")
+
+
+def test_clpeak_with_one_kernel(session, pocl):
+    record_clpeak(session, "--kernel-latency", arguments_set=2)
+    trace = session.trace()
+    assert trace.counts("launch") == {"global_bandwidth_v1_local_offset": 20002}
+    assert name_sources(trace) == ["memory"]
+
+
+@pytest.mark.slow
+def test_clpeak_with_many_kernels(session, pocl):
+    record_clpeak(session, "--global-bandwidth", arguments_set=20)
+    trace = session.trace()
+    runs = [
+        (name, len(list(calls))) for name, calls in groupby(c.name for c in trace.calls("launch"))
+    ]
+    assert runs == [
+        (f"global_bandwidth_v{width}_{kind}_offset", 22)
+        for width in (1, 2, 4, 8, 16)
+        for kind in ("local", "global")
+    ]
+    assert name_sources(trace) == ["memory"]

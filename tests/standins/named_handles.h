@@ -1,0 +1,19 @@
+/* What the stand-in with real kernel objects has beside CUDA's and HIP's functions. */
+#pragma once
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Of the handles that it makes from now on. Returns false for a name that it does not know. */
+int standin_set_layout(const char *name);
+/* Makes a handle as a runtime's private tables do, where no probe sees it. */
+void *standin_make_function(void *module, const char *name);
+/* The same for the end of a handle. The next one of its layout gets its address. */
+void standin_free_function(void *function);
+/* For a handle of the layout "pointer". */
+void standin_point_name_at(void *function, const char *name);
+
+#ifdef __cplusplus
+}
+#endif
