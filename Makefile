@@ -1,7 +1,8 @@
 # make        builds build/gpuobs          sudo make demo    traces a bundled OpenCL program
 # make lint   checks format and style      sudo make test    runs every test (test-quick: the core)
 # V=1 shows the commands                   sudo make bench   measures the performance targets
-#                                        sudo make test-vm runs the tests on older kernels in QEMU
+#                                          sudo make test-vm runs older kernels and arm64 in QEMU
+# make portable  builds one that needs only glibc; sudo make test-gpu checks it on an NVIDIA GPU
 
 BUILD ?= build
 CLANG ?= clang
@@ -15,19 +16,22 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/lib/linux-
 	/usr/sbin/bpftool) bpftool)
 
 VERSION := 0.1.0
-ARCH := $(shell uname -m)
+# The CPU that $(CC) builds for. Its own files are in the folders of that name.
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
 PACKAGES := libbpf libelf libdw libzstd liblzma zlib capstone libxxhash libtraceevent
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers $(WERROR)
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DGPUOBS_VERSION='"$(VERSION)"' -pthread -Iuser -iquote . \
-	-isystem $(BUILD)/bpf $(WARNINGS) \
+	-iquote user/arch/$(ARCH) -iquote bpf/$(ARCH) -isystem $(BUILD)/bpf $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 USER_LIBS = -pthread $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
-BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -Ivmlinux/$(ARCH) -Wall $(WERROR)
+BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -O2 -g -Ivmlinux/$(ARCH) -iquote bpf -iquote bpf/$(ARCH) \
+	-Wall $(WERROR)
 # Otherwise a loop's end may fall through to its start, which the verifier of Linux 6.1 refuses.
 BPF_LAYOUT_FLAGS := -mllvm -disable-block-placement
 
-USER_SOURCES := $(sort $(shell find user -name '*.c'))
+USER_SOURCES := $(sort $(shell find user -name '*.c' ! -path 'user/arch/*/*' \
+	! -path 'user/portable/*') $(wildcard user/arch/$(ARCH)/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
@@ -89,7 +93,7 @@ demo:
 
 test-quick: TEST_ARGS += -m 'not slow'
 test: TEST_PROGRAMS = test-programs vm-programs
-test: TEST_PATHS = tests
+test: TEST_PATHS = tests -n 2 --dist loadgroup
 test-quick: TEST_PROGRAMS = test-programs
 test-quick: TEST_PATHS = tests --ignore tests/vm
 test-vm: TEST_PROGRAMS = vm-programs
@@ -104,7 +108,10 @@ bench:
 	$(Q)$(PYTHON) -B tests/bench/devices.py $(BUILD)
 
 FORMATTED := $(shell find bpf examples tests user vmlinux -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
-TIDY := $(addprefix tidy/,$(filter-out $(MODULE_SOURCES),$(filter %.c %.cpp,$(FORMATTED))))
+OTHER_CPUS_SOURCES := $(foreach cpu,$(filter-out $(ARCH),x86_64 aarch64),$(wildcard user/arch/$(cpu)/* \
+	tests/*/$(cpu)/*))
+TIDY := $(addprefix tidy/,$(filter-out $(MODULE_SOURCES) $(OTHER_CPUS_SOURCES), \
+	$(filter %.c %.cpp,$(FORMATTED))))
 
 lint:
 	$(call prepare,lint,lint-sources)
@@ -121,9 +128,10 @@ tidy/user/% tidy/tests/bench/floor.c: TIDY_FLAGS = $(USER_FLAGS)
 tidy/tests/standins/nvml.c: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(NVML_FLAGS)
 tidy/tests/unit/%: TIDY_FLAGS = $(USER_FLAGS) -Wno-unused-parameter
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+tidy/bpf/%: override TIDY_TARGET =
 $(TIDY): tidy/%: $(SKELETON)
 	@echo '  TIDY  $*'
-	$(Q)clang-tidy --quiet $* -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $* -- $(TIDY_TARGET) $(TIDY_FLAGS) -fno-caret-diagnostics
 
 format:
 	clang-format -i $(FORMATTED)

@@ -147,11 +147,11 @@ static __always_inline __u64 argument(const struct hit *hit, __u8 word)
 static __always_inline bool look_at_handle(const struct hit *hit)
 {
 	struct thread *thread = hit->thread;
-	return note_handle(&thread->handles,
-			   &(struct handle_use){ hit->task, hit->spec, thread->entry.words,
-						 thread->pid, thread->tid,
-						 COOKIE_PROBE(hit->cookie), thread->salt,
-						 hit->regs->ip, thread->entry.header.time_ns });
+	return note_handle(
+		&thread->handles,
+		&(struct handle_use){ hit->task, hit->spec, thread->entry.words, thread->pid,
+				      thread->tid, COOKIE_PROBE(hit->cookie), thread->salt,
+				      program_counter(hit->regs), thread->entry.header.time_ns });
 }
 
 static __always_inline __u8 read_block(const struct hit *hit,
@@ -193,7 +193,7 @@ static __always_inline void note_lower_layer(const struct hit *hit, struct open_
 	outer->lower = (struct lower_layer){ value, COOKIE_PROBE(hit->cookie),
 					     COOKIE_FLAGS(hit->cookie), outer->lower.count + 1 };
 	outer->lower_sp = hit->regs->sp;
-	outer->lower_site = hit->regs->ip;
+	outer->lower_site = program_counter(hit->regs);
 }
 
 static __always_inline void send_lower_layer(const struct hit *hit, const struct open_call *outer)
@@ -210,12 +210,14 @@ static __always_inline void remember_call(const struct hit *hit, struct open_cal
 {
 	const volatile struct probe_spec *spec = hit->spec;
 	call->sp = hit->regs->sp;
-	call->site = hit->regs->ip;
+	if (HAS_LINK_REGISTER)
+		call->bp = frame_pointer(hit->regs);
+	call->site = program_counter(hit->regs);
 	call->probe = COOKIE_PROBE(hit->cookie);
 	call->category = spec->category;
 	call->layer = spec->layer;
 	call->return_address = hit->thread->entry.words[RETURN_ADDRESS_WORD];
-	call->first_argument = hit->regs->di;
+	call->first_argument = first_argument(hit->regs);
 	call->lower.count = 0;
 	call->out_pointer = argument(hit, spec->out_word);
 	if (UNLIKELY(spec->payload_kind)) {
@@ -288,7 +290,7 @@ static __always_inline int handle_entry(const struct hit *hit)
 	}
 	if (nesting->depth) {
 		if (!is_awaited_layer(timed_call(nesting, nesting->depth - 1), hit->regs, spec))
-			drop_abandoned_calls(nesting, hit->regs->sp, hit->task);
+			drop_abandoned_calls(nesting, hit->regs, hit->task);
 		struct open_call *top = timed_call(nesting, nesting->depth - 1);
 		if (nesting->depth && is_layer_of(top, hit->regs, spec->category)) {
 			note_lower_layer(hit, top);
@@ -321,16 +323,16 @@ static __always_inline bool park_return(const struct hit *hit, const struct open
 		     place->introduced_ns != thread->introduced_ns))
 		return false;
 
-	struct parked_return parked = { 0, bpf_ktime_get_boot_ns(), hit->regs->ax, call->lower };
-	/*
-	 * A reader trusts what it copies between two equal start times. x86-64 keeps stores in
-	 * order.
-	 */
+	struct parked_return parked = { 0, bpf_ktime_get_boot_ns(), call_result(hit->regs),
+					call->lower };
+	/* A reader trusts what it copies between two equal start times, or else the check. */
 	place->parked.start_ns = 0;
 	barrier();
 	place->parked = parked;
 	barrier();
 	place->parked.start_ns = parked.start_ns = call->start_ns;
+	if (!STORES_KEEP_ORDER)
+		place->check = parked_check(&parked);
 	thread->entry.previous = parked;
 	return true;
 }
@@ -359,7 +361,7 @@ static __always_inline void handle_return(const struct hit *hit)
 		send_payload(&hit->thread->payload, spec->payload_kind, call);
 
 	record->header.type = RECORD_RETURN;
-	record->result = hit->regs->ax;
+	record->result = call_result(hit->regs);
 	record->lower = call->lower;
 	record->out = 0;
 	if (spec->out_size && call->out_pointer &&
@@ -373,13 +375,13 @@ static __always_inline void handle_return(const struct hit *hit)
 /* bpf_session_is_return() would tell too, but it is a call, and its signature differs by kernel. */
 static __always_inline bool is_session_return(const struct hit *hit)
 {
-	if ((hit->regs->ip & 0xfff) != COOKIE_PAGE_OFFSET(hit->cookie))
+	if ((program_counter(hit->regs) & 0xfff) != COOKIE_PAGE_OFFSET(hit->cookie))
 		return true;
-	/* One return address in 4096 has the site's offset by chance. */
+	/* A return address may have the site's offset by chance. */
 	struct nesting *nesting = &hit->thread->nesting;
-	return UNLIKELY(nesting->depth &&
-			timed_call(nesting, nesting->depth - 1)->sp < hit->regs->sp) &&
-	       bpf_get_func_ip(hit->regs) != hit->regs->ip;
+	return UNLIKELY(nesting->depth && timed_call(nesting, nesting->depth - 1)->sp <=
+						  entry_stack_pointer(hit->regs)) &&
+	       bpf_get_func_ip(hit->regs) != program_counter(hit->regs);
 }
 
 /* User space sets each program's attach type before it loads them. */

@@ -11,7 +11,6 @@ enum {
 	 * A call's words, in this order: argument registers, the return address, stack arguments,
 	 * blocks of memory that arguments point to, and the stack.
 	 */
-	REGISTER_WORDS = 6,
 	RETURN_ADDRESS_WORD = REGISTER_WORDS,
 	ARGUMENT_WORDS = 16,
 	MAX_BLOCKS = 2,
@@ -146,7 +145,17 @@ struct parking_place {
 	 * one.
 	 */
 	__u64 tid, introduced_ns;
+	/* Unless STORES_KEEP_ORDER. BPF has no barrier that all supported kernels can compile. */
+	__u64 check;
 } __attribute__((aligned(64)));
+
+static inline __u64 parked_check(const struct parked_return *parked)
+{
+	const struct lower_layer *lower = &parked->lower;
+	__u64 hash = hash_mix(hash_mix(0, parked->start_ns), parked->end_ns);
+	hash = hash_mix(hash_mix(hash, parked->result), lower->value);
+	return hash_mix(hash, (__u64)lower->count << 32 | (__u64)lower->flags << 16 | lower->probe);
+}
 
 /* It may end after the words in use. */
 struct entry_record {

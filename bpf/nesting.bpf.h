@@ -2,7 +2,7 @@
  * Which calls a thread is inside, and whether a new one is only a lower layer of one of them.
  *
  * A return may never come (longjmp), or never be probed. So a call counts as open only while the
- * stack slot of its return address still holds what it held during the call.
+ * place of its return address still holds what it held during the call.
  */
 #pragma once
 
@@ -13,6 +13,7 @@ enum { MAX_LAYER_DISTANCE_BYTES = 1 << 20 };
 
 struct open_call {
 	__u64 sp; /* 0 for no call. */
+	__u64 bp; /* Only with a link register. */
 	__u64 site;
 	__u16 probe;
 	__u8 category;
@@ -39,12 +40,14 @@ static __always_inline struct open_call *timed_call(struct nesting *nesting, __u
 }
 
 /* Drops the timed calls that the thread has left without returning. */
-static __always_inline void drop_abandoned_calls(struct nesting *nesting, __u64 sp,
+static __always_inline void drop_abandoned_calls(struct nesting *nesting,
+						 const struct pt_regs *regs,
 						 const struct task_struct *task)
 {
 	for (int i = 0; i < MAX_OPEN_CALLS && nesting->depth; i++) {
 		const struct open_call *top = timed_call(nesting, nesting->depth - 1);
-		if (top->sp >= sp && read_user_word(top->sp) == return_trampoline(task))
+		if (top->sp >= regs->sp && keeps_return_address(regs, top->site, top->sp, top->bp,
+								return_trampoline(task)))
 			break;
 		nesting->depth--;
 	}
@@ -59,12 +62,14 @@ static __always_inline bool is_inside_untimed(const struct open_call *outer,
 	 */
 	if (outer->sp < regs->sp || outer->lower.count)
 		return false;
-	bool passed_on = outer->probe == probe && outer->site != regs->ip &&
-			 outer->first_argument == regs->di;
+	bool passed_on = outer->probe == probe && outer->site != program_counter(regs) &&
+			 outer->first_argument == first_argument(regs);
 	/* Another tool may have a return probe on it. */
 	return (outer->layer < layer || passed_on) &&
-	       (read_user_word(outer->sp) == outer->return_address ||
-		hidden_return_address(outer->sp) == outer->return_address);
+	       (keeps_return_address(regs, outer->site, outer->sp, outer->bp,
+				     outer->return_address) ||
+		hidden_return_address(outer->sp + RETURN_ADDRESS_BYTES - 8) ==
+			outer->return_address);
 }
 
 /*
@@ -84,10 +89,10 @@ static __always_inline bool is_awaited_layer(const struct open_call *outer,
 static __always_inline bool is_layer_of(const struct open_call *outer, const struct pt_regs *regs,
 					__u8 category)
 {
-	if (outer->category != category || category == SPEC_APART || outer->site == regs->ip ||
-	    outer->sp - regs->sp > MAX_LAYER_DISTANCE_BYTES)
+	if (outer->category != category || category == SPEC_APART ||
+	    outer->site == program_counter(regs) || outer->sp - regs->sp > MAX_LAYER_DISTANCE_BYTES)
 		return false;
 	/* A copy may go down in pieces, but a second launch is a second kernel. */
 	return category != SPEC_LAUNCH || !outer->lower.count ||
-	       (regs->sp <= outer->lower_sp && regs->ip != outer->lower_site);
+	       (regs->sp <= outer->lower_sp && program_counter(regs) != outer->lower_site);
 }

@@ -27,7 +27,7 @@ static __always_inline bool try_thread_state(struct python_scratch *scratch,
 					     const struct python_layout *layout, __u64 thread_id)
 {
 	__u64 state = scratch->thread_state;
-	if (!state || read_user_word(state + layout->thread_id) != thread_id)
+	if (!state || !is_own_pthread(read_user_word(state + layout->thread_id), thread_id))
 		return false;
 	__u64 frame = read_user_word(state + layout->thread_frame);
 	if (frame && layout->flags & PYTHON_HAS_CFRAME)

@@ -24,7 +24,7 @@ enum {
 	MARK_OWNER_MASK = 0xff,
 };
 #define COPY_CREDIT_NS 200000000ULL
-#define POINTER_LIMIT (1ULL << 47)
+#define POINTER_LIMIT (1ULL << POINTER_BITS)
 
 enum copy_result { COPY_DONE, COPY_UNREADABLE, COPY_NO_ROOM };
 
@@ -40,7 +40,7 @@ static __always_inline __u64 take_block(struct stack_scratch *scratch, __u64 add
 		word = true_word(scratch, slot, word);
 		scratch->block.words[i] = word;
 		if (word - LOWEST_POINTER < POINTER_LIMIT)
-			sum += hash_mix(i << 47, word) | 1;
+			sum += hash_mix(i << POINTER_BITS, word) | 1;
 	}
 	return sum;
 }
@@ -157,7 +157,8 @@ static __always_inline int send_stack_copy(struct stack_scratch *scratch,
 	if (!is_within_budget(scratch))
 		return STACK_NO_TIME;
 
-	save_registers(regs, copy);
+	copy->sp = regs->sp;
+	save_registers(regs, scratch->link, copy->registers);
 	copy->salt = scratch->salt;
 	copy->ranges[0].start = sp;
 	copy->ranges[0].end = end;

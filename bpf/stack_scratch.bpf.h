@@ -8,6 +8,7 @@
 
 #include "ring.bpf.h"
 
+/* The smallest page of any CPU. A read within one is all there or all missing. */
 enum { PAGE_BYTES = 4096, PAGE_WORDS = PAGE_BYTES / 8 };
 
 struct native_walk {
@@ -33,6 +34,10 @@ struct stack_scratch {
 	struct stack_copy copy;
 	struct stack_block_record block;
 	__u32 block_marks[STACK_BLOCK_SLOTS];
+	/* Only with a link register. */
+	__u64 signature_bits;
+	__u64 link; /* In a system call; otherwise the walk starts from it, and this is 0. */
+	__u64 guessed_count; /* The walk's count after its latest guess. */
 };
 
 struct {

@@ -39,6 +39,9 @@ static __always_inline void copy_instead(struct stack_scratch *scratch,
 	scratch->block.header = header_for(request, RECORD_STACK_BLOCK);
 	scratch->now_ns = scratch->block.header.time_ns;
 	scratch->copy.pc = request->is_in_system_call ? request->return_address : 0;
+	if (HAS_LINK_REGISTER)
+		scratch->copy.pc =
+			true_word(scratch, request->regs->sp - 8, request->return_address);
 	stack->head.native_end = send_stack_copy(scratch, request->task, request->regs);
 	if (stack->head.native_end == STACK_COPIED) {
 		__builtin_memcpy(stack->words, &scratch->copy, sizeof(scratch->copy));
@@ -102,10 +105,19 @@ static __always_inline __u64 take_stack(struct stack_request *request, struct st
 	scratch->trampoline = return_trampoline(task);
 	scratch->stack_top = stack_top_above(task, request->regs->sp);
 	scratch->window_bytes = 0;
-	scratch->native =
-		(struct native_walk){ request->return_address,
-				      request->regs->sp + (request->is_in_system_call ? 0 : 8),
-				      request->regs->bp };
+	scratch->native = (struct native_walk){
+		request->return_address,
+		request->regs->sp + (request->is_in_system_call ? 0 : RETURN_ADDRESS_BYTES),
+		frame_pointer(request->regs)
+	};
+	if (HAS_LINK_REGISTER) {
+		scratch->signature_bits = signature_bits(task);
+		scratch->guessed_count = 0;
+		scratch->link = request->is_in_system_call
+					? true_word(scratch, request->regs->sp - 8,
+						    link_register(request->regs))
+					: 0;
+	}
 	unwind_stack(scratch, stack);
 	if (UNLIKELY(stack->head.native_end == STACK_COPIED))
 		copy_instead(scratch, request, stack);

@@ -1,11 +1,7 @@
 /* What the stack walkers in BPF and user space agree on. docs/stacks.md explains the scheme. */
 #pragma once
 
-#ifdef __bpf__
-#include <vmlinux.h>
-#else
-#include <linux/types.h>
-#endif
+#include "abi.h"
 
 enum {
 	MAX_NATIVE_FRAMES = 256,
@@ -53,7 +49,19 @@ _Static_assert(sizeof(struct stack_head) == 8, "stack_head is one word");
 
 enum { MAX_GUESSED_FRAME_BYTES = 8 << 20 };
 
-/* The canonical frame address (CFA) is the caller's stack pointer, above the return address. */
+/*
+ * Unless GUESS_FINDS_CFA, a frame above a guessed one gets too low a CFA from the stack pointer. If
+ * it keeps a frame pointer, that points to where it has saved its caller's, and gives the true one.
+ */
+static inline __u64 cfa_after_guess(__u64 from_sp, __u64 from_bp)
+{
+	return from_bp - from_sp <= MAX_GUESSED_FRAME_BYTES ? from_bp : from_sp;
+}
+
+/*
+ * Of a frame_rule. The canonical frame address (CFA) is the caller's stack pointer, and bp is the
+ * frame pointer.
+ */
 enum rule_kind {
 	RULE_UNKNOWN,
 	RULE_FROM_SP,
@@ -63,20 +71,7 @@ enum rule_kind {
 	RULE_ROOT,
 	RULE_NOT_CODE,	 /* For what a walk has led to that is no return address. */
 	RULE_NEEDS_COPY, /* Only user space can take this step. */
-};
-
-/*
- * How to get from a frame to its caller's. The offsets are whole words, and that from the stack
- * pointer is above zero.
- */
-union frame_rule {
-	struct {
-		__u8 kind;
-		__u8 runs_python;
-		__s16 bp_offset; /* From the CFA to the caller's bp; 0 if that is unchanged. */
-		__s32 cfa_offset;
-	};
-	__u64 word;
+	RULE_LEAF,	 /* As RULE_FROM_SP, with the return address still in the link register. */
 };
 
 /* Only the low half counts. */
@@ -122,8 +117,9 @@ enum {
 struct stack_copy {
 	__u64 salt;
 	__u64 took_ns;
-	__u64 pc; /* After a system call; or 0 if the return address is at `sp`. */
-	__u64 sp, bp, bx, r12, r13, r14, r15;
+	__u64 pc; /* Where the walk starts; or 0 if that is the return address at `sp`. */
+	__u64 sp;
+	__u64 registers[COPIED_REGISTERS];
 	/* The second is the thread's own stack, while a signal handler runs on another. */
 	struct {
 		__u64 start, end;

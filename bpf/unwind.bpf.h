@@ -8,8 +8,14 @@ enum { PLAIN_STEPS_PER_RUN = 16 };
 
 struct rule_bucket rules[1 << RULE_BUCKET_BITS];
 
+static __always_inline __u64 unsigned_word(const struct stack_scratch *scratch, __u64 word)
+{
+	return HAS_LINK_REGISTER ? word & ~scratch->signature_bits : word;
+}
+
 static __always_inline __u64 true_word(const struct stack_scratch *scratch, __u64 slot, __u64 word)
 {
+	word = unsigned_word(scratch, word);
 	return UNLIKELY(word == scratch->trampoline && word) ? hidden_return_address(slot) : word;
 }
 
@@ -40,11 +46,34 @@ static __always_inline bool read_stack_word(struct stack_scratch *scratch, __u64
 	return true;
 }
 
+/* Only a function that is in a system call can still have its return address in the register. */
+static __always_inline bool step_from_leaf(struct stack_scratch *scratch, union frame_rule rule)
+{
+	struct native_walk *walk = &scratch->native;
+	if (walk->count != 1 || !scratch->link)
+		return false;
+	walk->pc = scratch->link;
+	walk->sp += rule_cfa_offset(rule.word);
+	return true;
+}
+
+/* Whether the last step was a guess that gave no more than a lower bound for the stack pointer. */
+static __always_inline bool follows_guess(const struct stack_scratch *scratch, __u64 count)
+{
+	return !GUESS_FINDS_CFA && count && scratch->guessed_count == count;
+}
+
 static __always_inline bool step_by_rule(struct stack_scratch *scratch, union frame_rule rule)
 {
 	struct native_walk *walk = &scratch->native;
-	__u64 cfa = (rule.kind == RULE_FROM_SP ? walk->sp : walk->bp) + rule.cfa_offset;
-	__u64 bp_slot = cfa + rule.bp_offset;
+	if (HAS_LINK_REGISTER && UNLIKELY(rule.kind == RULE_LEAF))
+		return step_from_leaf(scratch, rule);
+	__u64 cfa = (rule.kind == RULE_FROM_SP ? walk->sp : walk->bp) + RULE_CFA_OFFSET(rule);
+	__u64 gap = rule_gap(rule.word);
+	if (follows_guess(scratch, walk->count - 1) && rule.kind == RULE_FROM_SP &&
+	    rule_saves_bp(rule.word))
+		cfa = cfa_after_guess(cfa, walk->bp - RULE_BP_OFFSET(rule) + gap);
+	__u64 bp_slot = cfa - gap + RULE_BP_OFFSET(rule);
 	if (UNLIKELY(rule.kind == RULE_REALIGNED)) {
 		bp_slot = walk->bp;
 		if (!read_stack_word(scratch, cfa, &cfa))
@@ -53,9 +82,9 @@ static __always_inline bool step_by_rule(struct stack_scratch *scratch, union fr
 	if (UNLIKELY(cfa <= walk->sp ||
 		     (rule.kind == RULE_GUESSED && cfa - walk->sp > MAX_GUESSED_FRAME_BYTES)))
 		return false;
-	if (bp_slot != cfa && !read_stack_word(scratch, bp_slot, &walk->bp))
+	if (bp_slot != cfa - gap && !read_stack_word(scratch, bp_slot, &walk->bp))
 		return false;
-	if (!read_stack_word(scratch, cfa - 8, &walk->pc))
+	if (!read_stack_word(scratch, cfa - gap - 8, &walk->pc))
 		return false;
 	walk->sp = cfa;
 	return true;
@@ -65,8 +94,8 @@ static __always_inline bool step_by_rule(struct stack_scratch *scratch, union fr
  * Takes the steps that need no read and no special case. The last step must have read its return
  * address from the window.
  *
- * This loop is most of a deep stack's cost. It counts in offsets into the window, and takes the
- * rule apart by shifts: from the union's fields, clang makes twice the code.
+ * This loop is most of a deep stack's cost. It counts in offsets into the window, and `slot` is
+ * that of the word below the stack pointer.
  */
 __noinline int unwind_plainly(struct stack_scratch *scratch, struct stack_words *stack)
 {
@@ -76,11 +105,12 @@ __noinline int unwind_plainly(struct stack_scratch *scratch, struct stack_words 
 	if (walk->count >= MAX_NATIVE_FRAMES - PLAIN_STEPS_PER_RUN)
 		return 0;
 	__u64 *frames = &stack->words[AT_MOST(walk->count, MAX_NATIVE_FRAMES)];
-	__u64 pc = walk->pc, sum = walk->rule_sum, slot = walk->sp - 8 - scratch->window_start;
+	__u64 pc = unsigned_word(scratch, walk->pc), sum = walk->rule_sum;
+	__u64 slot = walk->sp - 8 - scratch->window_start;
 	__u64 steps = 0;
 	for (; steps < PLAIN_STEPS_PER_RUN; steps++) {
 		__u64 rule = find_rule(RULE_KEY(scratch->salt, pc)).word;
-		__u64 next_slot = (__s64)rule >> 32;
+		__u64 next_slot = rule_cfa_offset(rule);
 		if (UNLIKELY((__u8)rule != RULE_FROM_SP)) {
 			next_slot += walk->bp - 8 - scratch->window_start;
 			if ((__u8)rule != RULE_FROM_BP || next_slot <= slot || next_slot & 7)
@@ -88,11 +118,12 @@ __noinline int unwind_plainly(struct stack_scratch *scratch, struct stack_words 
 		} else {
 			next_slot += slot;
 		}
-		if (UNLIKELY(next_slot >= scratch->window_bytes))
+		__u64 return_slot = next_slot - rule_gap(rule);
+		if (UNLIKELY(return_slot >= scratch->window_bytes))
 			break;
-		if (rule & 0xffff0000) {
-			__u64 bp_slot = next_slot + 8 + ((__s64)(rule << 32) >> 48);
-			if (UNLIKELY(bp_slot > next_slot))
+		if (rule_saves_bp(rule)) {
+			__u64 bp_slot = return_slot + 8 + rule_bp_offset(rule);
+			if (UNLIKELY(bp_slot > return_slot))
 				break;
 			walk->bp = window_word(scratch, bp_slot);
 		}
@@ -101,7 +132,7 @@ __noinline int unwind_plainly(struct stack_scratch *scratch, struct stack_words 
 		sum = rule_sum_add(sum, (union frame_rule){ .word = rule });
 		frames[steps] = pc;
 		slot = next_slot;
-		pc = window_word(scratch, slot);
+		pc = unsigned_word(scratch, window_word(scratch, return_slot));
 	}
 	walk->count += steps;
 	walk->rule_sum = sum;
@@ -140,7 +171,10 @@ __noinline int unwind_step(struct stack_scratch *scratch, struct stack_words *st
 	walk->python_calls += rule.runs_python;
 	if (end != STACK_GOES_ON || walk->count == MAX_NATIVE_FRAMES)
 		return end != STACK_GOES_ON ? end : STACK_TOO_DEEP;
-	unwind_plainly(scratch, stack);
+	if (!GUESS_FINDS_CFA && rule.kind == RULE_GUESSED)
+		scratch->guessed_count = walk->count;
+	else
+		unwind_plainly(scratch, stack);
 	return STACK_GOES_ON;
 }
 

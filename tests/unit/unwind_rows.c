@@ -45,15 +45,19 @@ static bool check_address(struct module *module, Dwarf_CFI *cfi, uint64_t addres
 	bool is_usable = unwind_row_find(module, address, &row);
 	bool has_frame = !dwarf_cfi_addrframe(cfi, address, &frame);
 	assert_true(is_usable);
-	assert_true(row.is_guessed == !has_frame || address - module->entry_point < 96);
+	bool is_known_code =
+		unwind_row_to_rule(&row).kind == RULE_LEAF || address - module->entry_point < 256;
+	assert_true(row.is_guessed == !has_frame || (!has_frame && is_known_code));
 	if (has_frame) {
 		bool is_signal_frame;
-		dwarf_frame_info(frame, NULL, NULL, &is_signal_frame);
+		int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal_frame);
 		assert_int_equal(row.is_signal_frame, is_signal_frame);
 		check_cfa(frame, &row);
-		const int numbers[] = { REGISTER_BX, REGISTER_BP, REGISTER_R12, REGISTER_PC };
-		for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		const int numbers[] = { COPIED_REGISTER_NUMBERS };
+		for (size_t i = 0; i < ARRAY_SIZE(numbers) && numbers[i] != return_column; i++)
 			check_register(frame, numbers[i], &row.registers[numbers[i]]);
+		if (row.registers[REGISTER_PC].kind != LOCATION_REGISTER)
+			check_register(frame, return_column, &row.registers[REGISTER_PC]);
 	}
 	free(frame);
 	return has_frame;
@@ -78,8 +82,10 @@ static void check_file_at(const void *address, size_t stride)
 
 static void rows_agree_with_libdw(void **state)
 {
-	check_file_at((const void *)getauxval(AT_BASE), 1);
-	check_file_at(dlsym(RTLD_NEXT, "gnu_get_libc_version"), 5);
+	/* arm64 runs emulated, and its instructions have four bytes. */
+	size_t stride = HAS_LINK_REGISTER ? 44 : 1;
+	check_file_at((const void *)getauxval(AT_BASE), stride);
+	check_file_at(dlsym(RTLD_NEXT, "gnu_get_libc_version"), stride * 5);
 }
 
 static enum rule_kind kind_for(int64_t cfa_offset, int64_t bp_offset)

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/experiment_code.h"
 #include "base/clock.h"
 #include "capture/links.h"
 #include "runtimes/catalog.h"
@@ -30,21 +31,6 @@ enum {
 	CALLS_PER_ROUND = 25,
 	CALLS = ROUNDS * CALLS_PER_ROUND
 };
-
-/* In assembly, because the cost depends on the first instruction. */
-void experiment_untimed(void);
-void experiment_stepped(void);
-void experiment_timed(void);
-/* Calls the function with that frame pointer, which decides how long its stack is. */
-void experiment_call(void (*function)(void), const void *frame_pointer);
-extern const char experiment_called[];
-__asm__(".pushsection .text\n"
-	"experiment_untimed: push %rbp; pop %rbp; ret\n"
-	"experiment_stepped: xor %eax, %eax; ret\n"
-	"experiment_timed: push %rbp; pop %rbp; ret\n"
-	"experiment_call: push %rbp; mov %rsi, %rbp; call *%rdi\n"
-	"experiment_called: pop %rbp; ret\n"
-	".popsection");
 
 /* In memory that parent and child share. */
 struct findings {

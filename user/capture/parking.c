@@ -27,5 +27,7 @@ bool parking_read(const struct programs *programs, __u32 tid, struct parked_retu
 	__u64 start_ns = __atomic_load_n(&place->parked.start_ns, __ATOMIC_ACQUIRE);
 	*parked_out = place->parked;
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	return place->tid == tid && start_ns && start_ns == place->parked.start_ns;
+	bool is_whole = STORES_KEEP_ORDER ? start_ns == place->parked.start_ns
+					  : parked_check(parked_out) == place->check;
+	return place->tid == tid && start_ns && is_whole;
 }

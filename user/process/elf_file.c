@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "machine.h"
+
 enum { MAX_NOTE_BYTES = 64 << 10, MAX_SECTIONS = 1 << 20, MAX_NAMES_BYTES = 16 << 20 };
 
 static void start_libelf(void)
@@ -18,7 +20,7 @@ static bool has_usable_header(int fd)
 	Elf64_Ehdr header;
 	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64 ||
+	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != MACHINE_IN_ELF ||
 	    header.e_phnum > MAX_SEGMENTS)
 		return false;
 	Elf64_Shdr first;

@@ -14,6 +14,13 @@
 #include "base/file.h"
 #include "process/procfs.h"
 
+/* Forms of those below that newer CPUs do without. */
+#ifdef SYS_fork
+#define OLD_SYSTEM_CALLS SYS_fork, SYS_vfork, SYS_epoll_wait
+#else
+#define OLD_SYSTEM_CALLS
+#endif
+
 #define MAX_HOLD_NS (2 * NS_PER_S)
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, MAX_AUXV_BYTES = 4096 };
@@ -80,27 +87,13 @@ static bool is_disturbed_by_tracer(uint64_t number)
 {
 	static const uint64_t numbers[] = {
 		/* A thread would run unheld, and a child may be a debugger or a leak checker. */
-		SYS_clone,
-		SYS_clone3,
-		SYS_fork,
-		SYS_vfork,
-		SYS_ptrace,
+		SYS_clone, SYS_clone3, SYS_ptrace,
 		/* Under a tracer, even an ignored signal makes these fail with EINTR. */
-		SYS_epoll_wait,
-		SYS_epoll_pwait,
-		SYS_epoll_pwait2,
-		SYS_rt_sigtimedwait,
-		SYS_semop,
-		SYS_semtimedop,
-		SYS_io_getevents,
-		SYS_io_uring_enter,
-		SYS_accept,
-		SYS_accept4,
-		SYS_connect,
-		SYS_recvfrom,
-		SYS_recvmsg,
+		SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop, SYS_semtimedop,
+		SYS_io_getevents, SYS_io_uring_enter, SYS_accept, SYS_accept4, SYS_connect,
+		SYS_recvfrom, SYS_recvmsg,
 		/* A filter may hand system calls to a tracer. */
-		SYS_seccomp,
+		SYS_seccomp, OLD_SYSTEM_CALLS
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
 		if (numbers[i] == number)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "arch/code.h"
 #include "base/hashmap.h"
 #include "unwind/eh_frame.h"
 
@@ -54,12 +55,11 @@ static struct hashmap find_jump_targets(const struct module *module, struct code
 	AUTO_FREE uint8_t *code = must_calloc(size + 1, 1);
 	size = module_read(module, range.start, code, size);
 	struct hashmap targets = { 0 };
-	for (size_t at = 1; at + 5 <= size && targets.count < MAX_JUMP_TARGETS; at++) {
-		if (code[at] != 0xe9 && (code[at - 1] != 0x0f || (code[at] & 0xf0) != 0x80))
+	for (size_t at = 0; at < size && targets.count < MAX_JUMP_TARGETS; at++) {
+		int64_t distance = code_long_jump_at(code, size, at);
+		if (!distance)
 			continue;
-		int32_t distance;
-		memcpy(&distance, code + at + 1, sizeof(distance));
-		uint64_t target = range.start + at + 5 + distance;
+		uint64_t target = range.start + at + distance;
 		const struct segment *segment = module_segment_at(module, target);
 		if (!is_in(range, target) && segment && segment->executable)
 			hashmap_put_number(&targets, target, 1);

@@ -1,8 +1,9 @@
 #include "stacks/points.h"
 
+#include "arch/code.h"
 #include "base/text.h"
 
-enum { FULL_BYTES = 32 << 20, ENTRY_OVERHEAD_BYTES = 64, LONGEST_CALL_BYTES = 7 };
+enum { FULL_BYTES = 32 << 20, ENTRY_OVERHEAD_BYTES = 64 };
 
 #define INTERRUPTED_BIT (1ULL << 63)
 
@@ -108,35 +109,6 @@ static const struct unwind_row *keep_row(struct points *points, const struct unw
 	return known ? known : add_copy(points, &points->rows, hash, row, sizeof(*row));
 }
 
-/* The length of `call *operand`, from the bytes after its opcode; or 0 if it is something else. */
-static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
-{
-	unsigned int mode = modrm >> 6, base = modrm & 7;
-	if ((modrm >> 3 & 7) != 2)
-		return 0;
-	bool has_sib = mode != 3 && base == 4;
-	bool is_absolute = mode == 0 && (has_sib ? sib & 7 : base) == 5;
-	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
-}
-
-/* A damaged stack or a wrong guess leads to other data, function pointers among it. */
-static bool cannot_follow_call(const struct module *module, const struct segment *segment,
-			       uint64_t elf_address)
-{
-	uint8_t code[LONGEST_CALL_BYTES + 1] = { 0 };
-	size_t size = MIN(elf_address - segment->elf_address, LONGEST_CALL_BYTES);
-	if (module_read(module, elf_address - size, code + LONGEST_CALL_BYTES - size, size) != size)
-		return false;
-	for (size_t length = 2; length <= LONGEST_CALL_BYTES; length++) {
-		const uint8_t *call = code + LONGEST_CALL_BYTES - length;
-		bool is_system_call = length == 2 && call[0] == 0x0f && call[1] == 0x05;
-		if (is_system_call || (call[0] == 0xe8 && length == 5) ||
-		    (call[0] == 0xff && indirect_call_length(call[1], call[2]) == length))
-			return false;
-	}
-	return true;
-}
-
 struct point *points_get_native(struct points *points, const struct address_space *space,
 				uint64_t address, bool is_interrupted)
 {
@@ -155,13 +127,11 @@ struct point *points_get_native(struct points *points, const struct address_spac
 	struct module *module = mapping->module;
 	uint64_t bias = module ? mapping->bias : mapping->start;
 	struct unwind_row row;
-	bool is_fiber_root = module && unwind_row_of_fiber_root(module, address - bias, &row);
-	bool has_row = is_fiber_root || unwind_row_find(module, inside - bias, &row);
+	bool is_landing = module && unwind_row_of_landing(module, address - bias, &row);
+	bool has_row = is_landing || unwind_row_find(module, inside - bias, &row);
 	/* A signal handler, too, is made to return to the start of a function. */
-	bool is_exact = is_interrupted || is_fiber_root || (has_row && row.is_signal_frame);
-	bool is_false = module && !is_exact &&
-			cannot_follow_call(module, module_segment_at(module, inside - bias),
-					   address - bias);
+	bool is_exact = is_interrupted || is_landing || (has_row && row.is_signal_frame);
+	bool is_false = module && !is_exact && code_cannot_follow_call(module, address - bias);
 	if (module && module_has_other_code(module))
 		has_row = false;
 	else if (is_false)

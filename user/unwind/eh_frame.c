@@ -86,7 +86,8 @@ static bool parse_augmentation(const char *letters, struct cursor data,
 			cursor_take(&data, 1);
 		else if (*letters == 'S')
 			entry->is_signal_frame = true;
-		else
+		else if (*letters != 'B' &&
+			 *letters != 'G') /* arm64's second key and memory tags */
 			return false;
 	}
 	return !data.failed;

@@ -2,7 +2,13 @@
 
 #include <dwarf.h>
 
-enum { MAX_REMEMBERED_ROWS = 8, PRIMARY_MASK = 0xc0, LOADER_ENTRY_BYTES = 96 };
+enum {
+	MAX_REMEMBERED_ROWS = 8,
+	PRIMARY_MASK = 0xc0,
+	/* arm64's, which say whether the return address is signed. BPF strips it in any case. */
+	CFA_NEGATE_RA_STATE_WITH_PC = 0x2c,
+	CFA_NEGATE_RA_STATE = 0x2d,
+};
 
 /* Runs a call frame program up to an address. */
 struct machine {
@@ -104,6 +110,12 @@ static bool define_cfa(struct machine *machine, uint8_t opcode)
 	return sets_register || sets_offset || opcode == DW_CFA_def_cfa_expression;
 }
 
+static bool changes_no_location(uint8_t opcode)
+{
+	return opcode == DW_CFA_nop || opcode == CFA_NEGATE_RA_STATE ||
+	       opcode == CFA_NEGATE_RA_STATE_WITH_PC;
+}
+
 static void execute(struct machine *machine)
 {
 	uint8_t opcode = cursor_unsigned(&machine->program, 1);
@@ -125,7 +137,7 @@ static void execute(struct machine *machine)
 		machine->row = machine->remembered[--machine->remembered_count];
 	} else if (opcode == DW_CFA_GNU_args_size) {
 		operand(machine);
-	} else if (opcode != DW_CFA_nop && !define_cfa(machine, opcode)) {
+	} else if (!changes_no_location(opcode) && !define_cfa(machine, opcode)) {
 		uint64_t number = operand(machine);
 		set_register(machine, number, register_location(machine, opcode, number));
 	}
@@ -148,39 +160,14 @@ static bool compute_row(const struct eh_frame_entry *entry, uint64_t elf_address
 	is_valid = is_valid && run_until(&machine, entry->program, elf_address);
 	*row_out = machine.row;
 	row_out->is_signal_frame = entry->is_signal_frame;
-	return is_valid && entry->return_column == REGISTER_PC &&
-	       row_out->cfa.kind != LOCATION_UNCHANGED &&
-	       row_out->registers[REGISTER_PC].kind != LOCATION_UNCHANGED;
+	return is_valid && row_out->cfa.kind != LOCATION_UNCHANGED &&
+	       unwind_row_place_return_address(row_out, entry->return_column);
 }
 
-static const struct unwind_row root_row = {
+const struct unwind_row unwind_root_row = {
 	.cfa = { LOCATION_REGISTER, REGISTER_SP, .offset = 8 },
 	.registers[REGISTER_PC] = { LOCATION_UNDEFINED },
 };
-
-/* After an endbr64, if there is one. */
-static bool code_starts_with(const struct module *module, uint64_t elf_address, const char *start)
-{
-	char code[16] = { 0 };
-	module_read(module, elf_address, code, sizeof(code));
-	return !memcmp(code + (memcmp(code, "\xf3\x0f\x1e\xfa", 4) ? 0 : 4), start, strlen(start));
-}
-
-/* The dynamic loader's first lines run the libraries' constructors, and have no unwind data. */
-static bool is_loader_entry(const struct module *module, uint64_t elf_address)
-{
-	/* mov %rsp, %rdi */
-	return elf_address - module->entry_point < LOADER_ENTRY_BYTES &&
-	       code_starts_with(module, module->entry_point, "\x48\x89\xe7");
-}
-
-bool unwind_row_of_fiber_root(const struct module *module, uint64_t elf_address,
-			      struct unwind_row *row_out)
-{
-	*row_out = root_row;
-	/* mov %rbx, %rsp; mov (%rsp), %rdi */
-	return code_starts_with(module, elf_address, "\x48\x89\xdc\x48\x8b\x3c\x24");
-}
 
 bool unwind_row_find(struct module *module, uint64_t elf_address, struct unwind_row *row_out)
 {
@@ -197,50 +184,7 @@ bool unwind_row_find(struct module *module, uint64_t elf_address, struct unwind_
 	bool is_valid = result == EH_FRAME_FOUND ? compute_row(&entry, elf_address, row_out)
 						 : result == EH_FRAME_ABSENT;
 	eh_frame_entry_deinit(&entry);
-	if (result == EH_FRAME_ABSENT && is_loader_entry(module, elf_address))
-		*row_out = root_row;
+	if (result == EH_FRAME_ABSENT)
+		unwind_row_of_known_code(module, elf_address, row_out);
 	return is_valid;
-}
-
-/* What GCC writes for a function that realigns its stack and keeps the old pointer in its frame. */
-static bool is_realigned(const struct unwind_row *row, int64_t *offset_out)
-{
-	const struct location *bp = &row->registers[REGISTER_BP];
-	if (row->cfa.kind != LOCATION_IS_EXPRESSION || bp->kind != LOCATION_AT_EXPRESSION ||
-	    bp->expression_size != 2 || bp->expression[0] != DW_OP_breg6 || bp->expression[1])
-		return false;
-	struct cursor cfa = cursor_over(row->cfa.expression, row->cfa.expression_size);
-	bool is_from_bp = cursor_unsigned(&cfa, 1) == DW_OP_breg6;
-	*offset_out = (int64_t)cursor_leb128(&cfa, true);
-	return is_from_bp && cursor_unsigned(&cfa, 1) == DW_OP_deref && !cursor_left(&cfa);
-}
-
-union frame_rule unwind_row_to_rule(const struct unwind_row *row)
-{
-	const union frame_rule needs_copy = { .kind = RULE_NEEDS_COPY };
-	const struct location *pc = &row->registers[REGISTER_PC],
-			      *bp = &row->registers[REGISTER_BP];
-	if (pc->kind == LOCATION_UNDEFINED)
-		return (union frame_rule){ .kind = RULE_ROOT };
-	if (row->is_signal_frame || pc->kind != LOCATION_AT_CFA || pc->offset != -8 ||
-	    row->registers[REGISTER_SP].kind != LOCATION_UNCHANGED)
-		return needs_copy;
-
-	int64_t offset = row->cfa.offset;
-	if (is_realigned(row, &offset) && offset == (int32_t)offset)
-		return (union frame_rule){ .cfa_offset = (int32_t)offset, .kind = RULE_REALIGNED };
-
-	bool is_from_sp = row->cfa.register_number == REGISTER_SP;
-	bool is_bp_saved = bp->kind == LOCATION_AT_CFA && bp->offset < 0 && bp->offset >= INT16_MIN;
-	if (row->cfa.kind != LOCATION_REGISTER || offset != (int32_t)offset || offset % 8 ||
-	    (is_from_sp ? offset <= 0 : row->cfa.register_number != REGISTER_BP) ||
-	    (is_bp_saved ? bp->offset % 8 != 0 : bp->kind != LOCATION_UNCHANGED))
-		return needs_copy;
-	return (union frame_rule){
-		.cfa_offset = (int32_t)offset,
-		.bp_offset = (int16_t)(is_bp_saved ? bp->offset : 0),
-		.kind = row->is_guessed ? RULE_GUESSED
-			: is_from_sp	? RULE_FROM_SP
-					: RULE_FROM_BP,
-	};
 }

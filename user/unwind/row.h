@@ -2,20 +2,8 @@
 #pragma once
 
 #include "bpf/stacks.h"
+#include "machine.h"
 #include "unwind/eh_frame.h"
-
-/* DWARF's numbers on x86-64. */
-enum dwarf_register {
-	REGISTER_BX = 3,
-	REGISTER_BP = 6,
-	REGISTER_SP = 7,
-	REGISTER_R12 = 12,
-	REGISTER_R13,
-	REGISTER_R14,
-	REGISTER_R15,
-	REGISTER_PC,
-	REGISTER_COUNT,
-};
 
 enum location_kind {
 	LOCATION_UNCHANGED,
@@ -46,11 +34,23 @@ struct unwind_row {
 	bool is_guessed;      /* The code has no unwind data, so this follows the frame pointer. */
 };
 
+extern const struct unwind_row unwind_root_row;
+
 /* `module` is NULL for generated code. Returns false if the unwind data is damaged. */
 bool unwind_row_find(struct module *module, uint64_t elf_address, struct unwind_row *row_out);
-/* Whether that is where glibc has the function of a makecontext return to. */
-bool unwind_row_of_fiber_root(const struct module *module, uint64_t elf_address,
-			      struct unwind_row *row_out);
 
+/* The rest is in user/arch/, for each CPU. */
+
+/*
+ * Whether that is a place that functions are made to return to without a call, and whose unwind
+ * data does not say so: the end of a makecontext fiber, or of a signal handler.
+ */
+bool unwind_row_of_landing(const struct module *module, uint64_t elf_address,
+			   struct unwind_row *row_out);
+/* Leaves the row alone, unless that is well-known code which comes without unwind data. */
+void unwind_row_of_known_code(const struct module *module, uint64_t elf_address,
+			      struct unwind_row *row);
+/* Gives REGISTER_PC its location. Returns false if the row has none for it. */
+bool unwind_row_place_return_address(struct unwind_row *row, uint64_t return_column);
 /* The row in the form that BPF can follow, where there is one. */
 union frame_rule unwind_row_to_rule(const struct unwind_row *row);

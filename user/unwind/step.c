@@ -131,7 +131,7 @@ static enum stack_end evaluate(const struct unwind_state *state, const struct lo
 static void set_register(struct unwind_state *state, unsigned int number, uint64_t value)
 {
 	state->registers[number] = value;
-	state->known |= 1U << number;
+	state->known |= 1ULL << number;
 }
 
 enum stack_end unwind_begin(struct unwind_state *state, const struct stack_image *image,
@@ -139,17 +139,25 @@ enum stack_end unwind_begin(struct unwind_state *state, const struct stack_image
 {
 	*state = (struct unwind_state){ image, copy };
 	uint64_t pc = copy->pc;
-	if (!pc && stack_image_read(image, copy, copy->sp, &pc) != IMAGE_READ)
+	if (!pc &&
+	    (HAS_LINK_REGISTER || stack_image_read(image, copy, copy->sp, &pc) != IMAGE_READ))
 		return STACK_UNREADABLE;
 	set_register(state, REGISTER_PC, pc);
-	set_register(state, REGISTER_SP, copy->sp + (copy->pc ? 0 : 8));
-	set_register(state, REGISTER_BP, copy->bp);
-	set_register(state, REGISTER_BX, copy->bx);
-	set_register(state, REGISTER_R12, copy->r12);
-	set_register(state, REGISTER_R13, copy->r13);
-	set_register(state, REGISTER_R14, copy->r14);
-	set_register(state, REGISTER_R15, copy->r15);
+	set_register(state, REGISTER_SP, copy->sp + (copy->pc ? 0 : RETURN_ADDRESS_BYTES));
+	static const uint8_t numbers[COPIED_REGISTERS] = { COPIED_REGISTER_NUMBERS };
+	for (size_t i = 0; i < COPIED_REGISTERS; i++)
+		set_register(state, numbers[i], copy->registers[i]);
 	return STACK_GOES_ON;
+}
+
+static uint64_t correct_cfa(const struct unwind_state *state, const struct unwind_row *row,
+			    uint64_t cfa)
+{
+	const struct location *bp = &row->registers[REGISTER_BP];
+	if (row->cfa.register_number != REGISTER_SP || bp->kind != LOCATION_AT_CFA ||
+	    row->is_signal_frame)
+		return cfa;
+	return cfa_after_guess(cfa, state->registers[REGISTER_BP] - bp->offset);
 }
 
 static enum stack_end follow_row(struct unwind_state *state, const struct unwind_row *row)
@@ -158,12 +166,17 @@ static enum stack_end follow_row(struct unwind_state *state, const struct unwind
 	enum stack_end end = evaluate(state, &row->cfa, 0, &cfa);
 	if (end != STACK_GOES_ON)
 		return end;
+	if (state->follows_guess)
+		cfa = correct_cfa(state, row, cfa);
+	/* A function that has not saved its return address needs no frame. */
+	bool is_leaf = HAS_LINK_REGISTER && row->registers[REGISTER_PC].kind == LOCATION_REGISTER;
 	/* A signal handler may have a stack of its own, at any address. */
-	if ((cfa <= sp && !row->is_signal_frame) ||
+	if ((cfa <= sp - is_leaf && !row->is_signal_frame) ||
 	    (row->is_guessed && cfa - sp > MAX_GUESSED_FRAME_BYTES))
 		return STACK_BAD_RULE;
 
 	struct unwind_state caller = *state;
+	caller.follows_guess = row->is_guessed && !GUESS_FINDS_CFA;
 	set_register(&caller, REGISTER_SP, cfa);
 	for (unsigned int number = 0; number < REGISTER_COUNT; number++) {
 		const struct location *location = &row->registers[number];
@@ -177,7 +190,7 @@ static enum stack_end follow_row(struct unwind_state *state, const struct unwind
 			return end;
 		/* In an epilogue, a rule may still name the slot of a register that is back. */
 		else if (location->kind != LOCATION_AT_CFA || cfa + location->offset >= sp)
-			caller.known &= ~(1U << number);
+			caller.known &= ~(1ULL << number);
 	}
 	*state = caller;
 	return STACK_GOES_ON;

@@ -8,7 +8,8 @@ struct unwind_state {
 	const struct stack_image *image;
 	const struct stack_copy *copy;
 	uint64_t registers[REGISTER_COUNT];
-	uint32_t known; /* A bit for each register. */
+	uint64_t known; /* A bit for each register. */
+	bool follows_guess;
 };
 
 /*
