@@ -116,7 +116,7 @@ TIDY := $(addprefix tidy/,$(filter-out $(MODULE_SOURCES) $(OTHER_CPUS_SOURCES), 
 lint:
 	$(call prepare,lint,lint-sources)
 
-lint-sources: $(TIDY) $(MODULE_TIDY)
+lint-sources: $(TIDY) $(MODULE_TIDY) arm64-tidy
 	$(Q)clang-format --dry-run -Werror $(FORMATTED)
 	shellcheck .ci/run $(filter-out %.mk,$(wildcard scripts/*)) $(SHELL_SCRIPTS) \
 		tests/standins/npu-smi tests/vm/guest/*

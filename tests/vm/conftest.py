@@ -2,21 +2,15 @@ import pytest
 
 from conftest import skip_outside_ci
 from vm.guest_session import GuestSession
-from vm.machine import KERNELS, SERIES, Machine
+from vm.machine import ARM64, SERIES, Machine, kernel_of
 
 
 @pytest.fixture(scope="session")
 def machines():
-    """They boot side by side."""
     machines = {}
-    try:
-        for series in SERIES:
-            if (KERNELS / series / "vmlinuz").exists():
-                machines[series] = Machine(series)
-        yield machines
-    finally:
-        for machine in machines.values():
-            machine.close()
+    yield machines
+    for machine in machines.values():
+        machine.close()
 
 
 @pytest.fixture(scope="session", params=SERIES)
@@ -24,14 +18,25 @@ def series(request):
     return request.param
 
 
-@pytest.fixture
-def vm(machines, series, session):
-    """A guest, once for each kernel. Only one that an earlier test has broken boots again."""
-    if series not in machines:
-        skip_outside_ci(f"apt has no Linux {series}: see scripts/fetch-vm-kernels")
-    if not machines[series].is_running:
+def guest_of(machines, series, session):
+    """A guest boots for its first test, and again only after a test has broken it."""
+    if not kernel_of(series).exists():
+        skip_outside_ci(f"apt has no Linux for {series}: see scripts/fetch-vm-kernels")
+    if series in machines and not machines[series].is_running:
         machines.pop(series).close()
+    if series not in machines:
         machines[series] = Machine(series)
     guest = GuestSession(machines[series], session)
     yield guest
     guest.close()
+
+
+@pytest.fixture
+def vm(machines, series, session):
+    """Once for each x86-64 kernel."""
+    yield from guest_of(machines, series, session)
+
+
+@pytest.fixture
+def arm64(machines, session):
+    yield from guest_of(machines, ARM64, session)

@@ -36,13 +36,16 @@ class GuestSession:
         self.machine = machine
         self.session = session
         self.series = machine.series
+        self.programs = {
+            name: machine.board.build / path.relative_to(BUILD) for name, path in PROGRAMS.items()
+        }
         self.folder = Path(tempfile.mkdtemp(dir=machine.exchange))
         self.output = self.folder / "trace.pftrace"
         self.modules = []
 
     def run(self, script, status=0, timeout_s=TIMEOUT_S):
         """In `folder`, with the variables of PROGRAMS and the functions of guest/functions.sh."""
-        variables = " ".join(f"{name}={quoted(path)}" for name, path in PROGRAMS.items())
+        variables = " ".join(f"{name}={quoted(path)}" for name, path in self.programs.items())
         result = self.machine.run(f"cd {quoted(self.folder)}; {variables}\n{script}", timeout_s)
         assert status in (None, result.status), (result.status, result.stdout, result.stderr)
         return result
@@ -53,7 +56,7 @@ class GuestSession:
         self.run("\n".join(f"insmod /modules/{module}.ko" for module in modules))
 
     def record(self, *command, args=(), **options):
-        return self.run(quoted(GPUOBS, "-o", self.output, *args, "--", *command), **options)
+        return self.run(f"$GPUOBS {quoted('-o', self.output, *args, '--', *command)}", **options)
 
     def record_rest(self, *command, args=(), **options):
         """Attaches at the workload's `ready` step. Gives its stdout, and gpuobs's stderr."""

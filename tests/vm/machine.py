@@ -12,15 +12,56 @@ from tools.session import BUILD, ROOT, TIMEOUT_S
 
 KERNELS = ROOT / "build/kernels"
 SERIES = ["6.1", "6.12"]
+ARM64 = "arm64"
+ARM64_ROOT = KERNELS / ARM64 / "root"
 GUEST_FILES = Path(__file__).with_name("guest")
 # Tests load these themselves, because they add tracepoints and devices.
 NOT_AT_BOOT = {"gpu-sched.ko", "vgem.ko"}
 KERNEL_ARGUMENTS = (
-    "console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 no_hash_pointers"
+    "loglevel=5 panic=-1 oops=panic panic_on_warn=1 no_hash_pointers"
     # These only save time, or allow for a busy host.
     " mitigations=off cryptomgr.notests no_timer_check tsc=reliable nowatchdog"
 )
-KERNEL_TROUBLE = re.compile(r"\b(BUG|WARNING|Oops)\b|Kernel panic|Call Trace")
+KERNEL_TROUBLE = re.compile(r"\b(BUG|WARNING|Oops)\b|Kernel panic|Call [Tt]race")
+
+
+@dataclasses.dataclass
+class Board:
+    """What differs between the CPUs."""
+
+    qemu: str
+    control_port: str  # The option that adds it.
+    kernel_arguments: str
+    image: str
+    root: Path
+    build: Path
+
+
+PC = Board(
+    "qemu-system-x86_64",
+    "-serial chardev:control",
+    "console=ttyS0 control=ttyS1",
+    "vmlinuz",
+    Path("/"),
+    BUILD,
+)
+# The architecture's own algorithm for pointer authentication is far slower to emulate.
+VIRT = Board(
+    "qemu-system-aarch64 -M virt -cpu max,pauth-impdef=on,sve=off",
+    "-device pci-serial,chardev=control",
+    "console=ttyAMA0 control=ttyS0",
+    "Image",
+    ARM64_ROOT,
+    BUILD / ARM64,
+)
+
+
+def board_of(series):
+    return VIRT if series == ARM64 else PC
+
+
+def kernel_of(series):
+    return KERNELS / series / board_of(series).image
 
 
 @dataclasses.dataclass
@@ -35,19 +76,21 @@ def read_text(path):
 
 
 class Machine:
-    """The guest sees /usr, the sources and the build read-only, and `exchange` writable, each at
-    the host's path. It starts to boot at once."""
+    """The guest sees its CPU's /usr. It also sees the sources and the build read-only, and
+    `exchange` writable, each at the host's path. It starts to boot at once."""
 
     def __init__(self, series):
         self.series = series
+        self.board = board_of(series)
         self.folder = Path(tempfile.mkdtemp(prefix="gpuobs-vm-"))
         self.exchange = self.folder / "exchange"
         self.exchange.mkdir()
         self.log = self.folder / "console.log"
         self.numbers = itertools.count()
         self.has_booted = False
-        read_only = [Path("/usr"), ROOT] + ([] if BUILD.is_relative_to(ROOT) else [BUILD])
-        self.shares = [(path, True) for path in read_only] + [(self.exchange, False)]
+        read_only = [ROOT] + ([] if BUILD.is_relative_to(ROOT) else [BUILD])
+        self.shares = [(self.board.root / "usr", "/usr", True)]
+        self.shares += [(path, path, path != self.exchange) for path in [*read_only, self.exchange]]
         command = self.qemu_command(self.make_initramfs())
         with self.log.open("ab") as log:
             self.qemu = subprocess.Popen(
@@ -58,7 +101,7 @@ class Machine:
         root = self.folder / "root"
         shutil.copytree(GUEST_FILES, root)
         (root / "busybox").mkdir()
-        shutil.copy(shutil.which("busybox"), root / "busybox")
+        shutil.copy(self.board.root / "bin/busybox", root / "busybox")
         shutil.copytree(KERNELS / self.series / "modules", root / "modules")
         for module in (BUILD / "tests/vm" / self.series).glob("*.ko"):
             shutil.copy(module, root / "modules")
@@ -70,7 +113,7 @@ class Machine:
         (root / "shares").write_text(
             "".join(
                 f"share{index} {'ro,cache=loose' if is_read_only else 'cache=none'} {path}\n"
-                for index, (path, is_read_only) in enumerate(self.shares)
+                for index, (_, path, is_read_only) in enumerate(self.shares)
             )
         )
         initramfs = self.folder / "initramfs"
@@ -86,15 +129,15 @@ class Machine:
 
     def qemu_command(self, initramfs):
         # It also ends if pytest is killed.
-        command = ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64"]
+        command = ["setpriv", "--pdeathsig", "KILL", *self.board.qemu.split()]
         # With a thread for each CPU, QEMU can run stale code while the kernel patches itself.
         command += "-accel tcg,thread=single -smp 2 -m 1G -nic none".split()
         command += "-nodefaults -display none -no-reboot".split()
-        command += ["-kernel", KERNELS / self.series / "vmlinuz", "-initrd", initramfs]
-        command += ["-append", KERNEL_ARGUMENTS]
+        command += ["-kernel", kernel_of(self.series), "-initrd", initramfs]
+        command += ["-append", f"{self.board.kernel_arguments} {KERNEL_ARGUMENTS}"]
         command += ["-chardev", f"file,id=log,path={self.log},append=on", "-serial", "chardev:log"]
-        command += ["-serial", "stdio"]
-        for index, (path, is_read_only) in enumerate(self.shares):
+        command += ["-chardev", "stdio,id=control", *self.board.control_port.split()]
+        for index, (path, _, is_read_only) in enumerate(self.shares):
             share = f"local,path={path},mount_tag=share{index},security_model=none,multidevs=remap"
             command += ["-virtfs", share + (",readonly=on" if is_read_only else "")]
         return command

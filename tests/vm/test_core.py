@@ -37,7 +37,12 @@ def test_a_command_s_calls_arguments_and_native_stacks(vm):
         assert functions[:4] == ["launch_loop", "launch", "run_rest", "main"]
         assert functions[-1] == "_start"
     assert good.args == common | {"call": "cuMemAlloc_v2", "bytes": 4096, "address": 0x7000000000}
-    assert failed.args == common | {"call": "cuMemAlloc_v2", "bytes": 8 << 30, "result": 2}
+    assert failed.args == common | {
+        "call": "cuMemAlloc_v2",
+        "bytes": 8 << 30,
+        "result": 2,
+        "result_name": "CUDA_ERROR_OUT_OF_MEMORY",
+    }
     assert copy.args == common | {"call": "cuMemcpyHtoD_v2", "bytes": 4096, "direction": "HtoD"}
     assert free.args == common | {"call": "cuMemFree_v2", "address": 0x7000000000}
     assert wait.name == "cuStreamSynchronize" and wait.dur >= 50e6

@@ -191,10 +191,6 @@ FRAME static void costly_signal(void)
 }
 
 void toggle_stepping(void);
-__asm__(".pushsection .text\n"
-	"toggle_stepping: .cfi_startproc; pushf; .cfi_adjust_cfa_offset 8\n"
-	"xorq $0x100, (%rsp); popf; .cfi_adjust_cfa_offset -8; ret; .cfi_endproc\n"
-	".popsection");
 
 /* A signal after each instruction: of PLT stubs, lazy binding, prologues, and the vDSO. */
 FRAME static void stepped(void)
@@ -223,16 +219,11 @@ void with_false_caller(void (*function)(void));
 extern const char with_frame_pointer_end[];
 /* Jumps to the function with that stack pointer. */
 void with_stack_pointer(void *stack_pointer, void *function);
-__asm__(".pushsection .text\n"
-	".type with_frame_pointer, @function; .type without_frame_pointer, @function\n"
-	"with_frame_pointer: push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret\n"
-	"with_frame_pointer_end: .size with_frame_pointer, . - with_frame_pointer\n"
-	"without_frame_pointer: push %rbp; mov $12345, %ebp; call *%rdi; pop %rbp; ret\n"
-	".size without_frame_pointer, . - without_frame_pointer\n"
-	"with_false_caller: .cfi_startproc; lea with_frame_pointer+1(%rip), %rax; push %rax\n"
-	"call *%rdi; pop %rax; ret; .cfi_endproc\n"
-	"with_stack_pointer: mov %rdi, %rsp; jmp *%rsi\n"
-	".popsection");
+#ifdef __aarch64__
+#include "aarch64/odd_frames.h"
+#else
+#include "x86_64/odd_frames.h"
+#endif
 
 FRAME static void frame_pointer(void)
 {
@@ -261,6 +252,7 @@ FRAME static void generated(void)
 		void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		copy = memcpy(page, code, (uintptr_t)with_frame_pointer_end - (uintptr_t)code);
+		__builtin___clear_cache(page, (char *)page + 4096);
 	}
 	copy(plain);
 	KEEP(0);

@@ -33,6 +33,31 @@ go() {
 	echo >&4
 }
 
+# For several workloads at once. Each writes to NAME.out, and $pids lists them all.
+# Usage: start_named NAME COMMAND...
+start_named() {
+	local name=$1
+	shift
+	rm -f "/tmp/$name.go"
+	mkfifo "/tmp/$name.go"
+	: >"$name.out"
+	"$@" <>"/tmp/$name.go" >>"$name.out" &
+	echo $! >"$name.pid"
+	pids=${pids:+$pids,}$!
+	wait_for '^ready [0-9]' "$name.out" $!
+}
+
+# Lets it run to its Nth `ready` step, or else to its end.
+# Usage: run_named NAME [N]
+run_named() {
+	echo >"/tmp/$1.go"
+	if [ "$2" ]; then
+		wait_for '^ready [0-9]' "$1.out" "$(cat "$1.pid")" "$2"
+	else
+		wait "$(cat "$1.pid")"
+	fi
+}
+
 # Starts $gpuobs with these arguments, and waits until it records. Its messages go to gpuobs.err.
 start_gpuobs() {
 	: >gpuobs.err
