@@ -109,6 +109,12 @@ def test_a_late_attach_claims_nothing_that_it_has_not_seen(session):
     assert known.args["kernel_count"] == 1
 
 
+def test_a_program_that_asks_for_a_name_reveals_it(session):
+    steps = "immediate kernel=early ready ask-name launch=1"
+    session.record_rest(session.start_ready(*program(steps)))
+    assert pick(session.trace().calls(), "name_source") == [("early", "creation")]
+
+
 def test_copies_and_memory(session):
     memory = "device-memory=1000 shared-memory=300 free host-memory=50 free"
     copies = "immediate copy=77 copy-region=3 copy-region=0"
