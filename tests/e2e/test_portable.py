@@ -6,10 +6,12 @@ import shutil
 import pytest
 
 from conftest import skip_outside_ci
+from tools.device_trace import kernel_events
 from tools.programs import build, build_plugin, run
-from tools.session import GPUOBS, PORTABLE, ROOT
+from tools.session import GPUOBS, PORTABLE, ROOT, WORKLOADS
 
 CHECK = ROOT / "scripts/check-portable"
+IO_PGETEVENTS = 333
 
 
 @pytest.fixture
@@ -44,9 +46,10 @@ def test_it_records_stacks_lines_and_tracepoints_on_glibc_2_34(session, old_syst
     gpuobs = session.start(
         *old_system,
         *["/gpuobs", "-o", "/trace", "--pid", str(job.pid)],
-        *["--tracepoint", "syscalls/sys_enter_exit_group"],
+        *["--tracepoint", "syscalls/sys_enter_io_pgetevents"],
     )
     gpuobs.wait_for_message("^recording")
+    caller = session.start(WORKLOADS / "tracepoint_calls", f"{IO_PGETEVENTS},1").finish()
     job.go()
     job.finish()
     assert "warning" not in gpuobs.finish().stderr
@@ -61,7 +64,7 @@ def test_it_records_stacks_lines_and_tracepoints_on_glibc_2_34(session, old_syst
     ]
     assert "line: inlined_step" in linecache.getline(frames[0].file, frames[0].line)
     assert frames[-1].function == "_start" and len(trace.calls()) == 20
-    assert trace.value("select count(*) from ftrace_event where name glob '*exit_group'") == 1
+    assert caller.pid in [tid for _, tid, _ in kernel_events(trace, "sys_enter_io_pgetevents")]
 
 
 def test_the_check_names_a_shared_library(session):
