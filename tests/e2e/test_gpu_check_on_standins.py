@@ -1,0 +1,98 @@
+"""tests/gpu/run, with stand-ins for the job, the CUDA driver and NVML."""
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpu.recording import Recording
+from tools.programs import STANDINS
+from tools.session import BUILD, ROOT, STEPS
+
+STANDIN_JOB = ["python3", "-B", "tests/gpu/standin_job.py", STANDINS]
+
+
+@pytest.fixture
+def run_check(session, nvidia, portable, cuda_home):
+    """With only the files and the programs that the GPU's machine needs to have."""
+    shutil.copytree(ROOT / "tests/gpu", session.folder / "tests/gpu")
+    (session.folder / "build/portable").mkdir(parents=True)
+    shutil.copy(portable, session.folder / "build/portable")
+    nvidia.programs.write({"python3": Path(sys.executable), "dirname": Path("/usr/bin/dirname")})
+    environment = nvidia.environment | {"PATH": str(nvidia.programs.root), "OUT": "out"}
+
+    def run(*job, status):
+        check = session.start("tests/gpu/run", "--", *job, env=environment).finish(None)
+        assert (check.popen.returncode, check.stderr) == (status, ""), check.stdout
+        return check.stdout
+
+    return run
+
+
+def test_a_faithful_job_passes(session, run_check):
+    report = run_check(*STANDIN_JOB, "pointer", status=0)
+    assert report.endswith("\n17 passed, 0 failed, 0 skipped\n")
+    assert "profiler 60, gpuobs 60" in report and "profiler 300, gpuobs 300" in report
+    assert re.search(r"^ +60 +100\.0% +name_source \w+$", report, re.MULTILINE)
+    out = session.folder / "out"
+    assert (out / "report.txt").read_text() == report
+    assert "gpuobs in loop: lost: 0 calls" in (out / "log.txt").read_text()
+    assert len(session.trace(out / "loop.pftrace").calls("launch")) == 60
+
+
+def test_an_unfaithful_job_fails_with_the_differences(run_check):
+    report = run_check(*STANDIN_JOB, "pointer", "--unfaithful", status=1)
+    assert re.findall("^FAIL +(.*)", report, re.MULTILINE) == [
+        "loop: the job's results are unchanged",
+        "loop: as many kernels ran as the profiler saw",
+        "loop: no launch has a wrong name",
+        "loop: each kernel has the profiler's name and count",
+        "new_graph: no launch has a wrong name",
+        "new_graph: each kernel has the profiler's name and count",
+    ]
+    assert re.findall(r"^ +(\d+) +(\d+)  (.*)", report, re.MULTILINE) == [
+        ("21", "20", "cutlass::device_kernel (by its short name)"),
+        ("0", "20", "nvjet_gemm_128x64"),
+        ("21", "0", "nvjet_gemm_64x64"),
+        ("21", "20", "void at::native::elementwise<4, float>(float*)"),
+        ("0", "100", "nvjet_gemm_128x64"),
+        ("100", "0", "nvjet_gemm_64x64"),
+    ]
+    assert report.endswith("\n11 passed, 6 failed, 0 skipped\n")
+
+
+def test_unknown_names_fail_but_are_not_called_wrong(run_check):
+    report = run_check(*STANDIN_JOB, "nameless", status=1)
+    assert re.findall("^FAIL +(.*)", report, re.MULTILINE) == [
+        f"{phase}: each kernel has the profiler's name and count" for phase in ("loop", "new_graph")
+    ]
+    assert re.search(r"^ +0 +60  \(name unknown\)$", report, re.MULTILINE)
+
+
+def test_a_job_that_dies_fails_with_its_last_words(run_check):
+    report = run_check("python3", "-c", "import no_torch_here", status=1)
+    assert "ended with status 1" in report and "No module named 'no_torch_here'" in report
+    assert report.endswith("\n0 passed, 1 failed, 0 skipped\n")
+
+
+def test_without_a_gpu_or_build_tools_it_is_skipped(session):
+    settings = [f"BUILD={BUILD}", "CC=missing", "PKG_CONFIG=missing"]
+    run = session.start("make", "-s", "-C", ROOT, "test-gpu", *settings).finish()
+    assert re.fullmatch("skipped: .*driver.*\n0 passed, 0 failed, 1 skipped\n", run.stdout)
+
+
+def test_its_reader_agrees_with_perfettos(session):
+    steps = ["ready", "kernel=_Z1kPf", "runtime=3", "memory=8", "launch=9000", "ready"]
+    job = session.start_ready(STEPS, *steps)
+    gpuobs = session.attach(job, "--compress", "none", "--ring-size", "256K")
+    with gpuobs.stopped():
+        job.go()
+        job.wait_ready()
+    job.go()
+    gpuobs.finish()
+    ours, perfettos = Recording(session.output.read_bytes()), session.trace(may_have_losses=True)
+    for category in ("launch", "copy", "alloc", "sync", "gap"):
+        expected = [(each.name, each.args) for each in perfettos.calls(category)]
+        assert [(each.name, each.args) for each in ours.of(category)] == expected != []
+    assert ours.lost_events == sum(count for _, _, count in perfettos.problems()) > 0

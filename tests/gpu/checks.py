@@ -1,0 +1,169 @@
+"""Compares what gpuobs recorded in one run of a job with what the profiler saw in another."""
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Callable, Iterator
+
+from job_protocol import REPLAYS
+from recording import Recording, Slice
+
+UNKNOWN = "(name unknown)"
+COUNTERS = {"utilisation", "memory_used", "clock", "power", "temperature"}
+
+
+@dataclass
+class Verdict:
+    claim: str
+    holds: bool
+    evidence: str = ""
+
+
+@dataclass
+class PhaseRuns:
+    profiled_kernels: Counter[str]
+    profiled_result: str
+    recording: Recording
+    recorded_result: str
+    folded_stacks: str
+
+
+def kernels_in_profile(chrome_trace: str) -> Counter[str]:
+    """Copies and memsets have categories of their own."""
+    events = json.loads(chrome_trace, strict=False)["traceEvents"]
+    return Counter(event["name"] for event in events if event.get("cat", "").lower() == "kernel")
+
+
+def is_replay(launch: Slice) -> bool:
+    return "GraphLaunch" in str(launch.args["call"])
+
+
+def replays(recording: Recording) -> list[Slice]:
+    return [launch for launch in recording.of("launch") if is_replay(launch)]
+
+
+def kernel_launches(recording: Recording) -> list[Slice]:
+    return [launch for launch in recording.of("launch") if not is_replay(launch)]
+
+
+def full_name(launch: Slice) -> str:
+    return str(launch.args.get("kernel", UNKNOWN))
+
+
+def by_comparable_name(
+    profiled: Counter[str], runs: list[Slice]
+) -> tuple[Counter[str], Counter[str]]:
+    """The profiler leaves symbols over 1 KiB mangled. Those are compared by their short name."""
+    profiled, recorded = profiled.copy(), Counter(map(full_name, runs))
+    unmatched = {full_name(run): run.name for run in runs if full_name(run) not in profiled}
+    for name, short_name in unmatched.items():
+        path = "".join(f"{len(part)}{part}" for part in short_name.split("::"))
+        starts, shared_name = (f"_Z{path}", f"_ZN{path}"), f"{short_name} (by its short name)"
+        for symbol in [symbol for symbol in profiled if symbol.startswith(starts)]:
+            if symbol not in recorded:
+                profiled[shared_name] += profiled.pop(symbol)
+        if shared_name in profiled:
+            recorded[shared_name] += recorded.pop(name)
+    return profiled, recorded
+
+
+def differences(profiled: Counter[str], recorded: Counter[str]) -> str:
+    rows = [
+        f"{profiled[name]:>9} {recorded[name]:>9}  {name}"
+        for name in sorted(profiled | recorded)
+        if profiled[name] != recorded[name]
+    ]
+    heading = f"{'profiler':>9} {'gpuobs':>9}  kernel"
+    return "\n".join([heading, *rows]) if rows else f"no differences in {len(profiled)} kernels"
+
+
+def shares(launches: list[Slice], argument: str) -> str:
+    counts = Counter(launch.args.get(argument, "(none)") for launch in launches)
+    return "\n".join(
+        f"{count:>9} {count / len(launches):>9.1%}  {argument} {value}"
+        for value, count in counts.most_common()
+    )
+
+
+def compare_runs(profiled: Counter[str], runs: list[Slice]) -> Iterator[Verdict]:
+    profiled, recorded = by_comparable_name(profiled, runs)
+    expected = sum(profiled.values())
+    yield Verdict(
+        "as many kernels ran as the profiler saw",
+        len(runs) == expected > 0,
+        f"profiler {expected}, gpuobs {len(runs)}\n{shares(runs, 'call')}",
+    )
+    yield Verdict("no launch has a wrong name", set(recorded - profiled) <= {UNKNOWN})
+    yield Verdict(
+        "each kernel has the profiler's name and count",
+        profiled == recorded and expected > 0,
+        f"{differences(profiled, recorded)}\n{shares(runs, 'name_source')}",
+    )
+
+
+def check_loop(phase: PhaseRuns) -> Iterator[Verdict]:
+    launches = kernel_launches(phase.recording)
+    yield from compare_runs(phase.profiled_kernels, launches)
+    yield Verdict(
+        "stacks lead to the job's Python code",
+        bool(re.search(r"[;.]loop \(.*_job\.py:", phase.folded_stacks)),
+        shares(launches, "stack_cut"),
+    )
+    counters = phase.recording.counters
+    yield Verdict(
+        f"NVML gives {', '.join(sorted(COUNTERS))}",
+        COUNTERS <= counters,
+        f"recorded: {' '.join(sorted(counters))}",
+    )
+
+
+def check_old_graph(phase: PhaseRuns) -> Iterator[Verdict]:
+    seen = replays(phase.recording)
+    yield Verdict(
+        f"each of {REPLAYS} replays says that its contents are unknown",
+        [(launch.args.get("kernels"), launch.args.get("kernel_count")) for launch in seen]
+        == [("unknown", None)] * REPLAYS,
+        shares(seen, "kernels"),
+    )
+
+
+def check_new_graph(phase: PhaseRuns) -> Iterator[Verdict]:
+    launches, seen = kernel_launches(phase.recording), replays(phase.recording)
+    captured = [launch for launch in launches if launch.args.get("captured")]
+    eager = [launch for launch in launches if not launch.args.get("captured")]
+    yield from compare_runs(phase.profiled_kernels, eager + captured * len(seen))
+    yield Verdict(
+        f"each of {REPLAYS} replays holds the kernels that were captured",
+        bool(captured)
+        and [launch.args.get("kernel_count") for launch in seen] == [len(captured)] * REPLAYS
+        and all(
+            launch.name in str(replay.args.get("kernels"))
+            for replay in seen
+            for launch in captured
+            if "kernel" in launch.args
+        ),
+        f"{len(captured)} captured\n{shares(seen, 'kernel_count')}\n{shares(seen, 'kernels')}",
+    )
+
+
+CHECKS: dict[str, Callable[[PhaseRuns], Iterator[Verdict]]] = {
+    "loop": check_loop,
+    "old_graph": check_old_graph,
+    "new_graph": check_new_graph,
+}
+
+
+def check_phase(name: str, phase: PhaseRuns) -> Iterator[Verdict]:
+    lost, gaps = phase.recording.lost_events, phase.recording.of("gap")
+    yield Verdict(
+        "the job's results are unchanged",
+        phase.recorded_result == phase.profiled_result,
+    )
+    yield Verdict(
+        "nothing is lost or unobserved",
+        not lost and not gaps,
+        "\n".join([f"{lost} events lost"] * bool(lost) + [f"{gap.args}" for gap in gaps]),
+    )
+    yield from CHECKS[name](phase)
