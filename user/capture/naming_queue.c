@@ -146,7 +146,7 @@ static void emit(struct naming_queue *queue, struct event event, const struct ca
 		sink_emit(queue->sink, event);
 		return;
 	}
-	queue->unnamed_calls += !call_names_are_ready(names);
+	queue->unnamed_calls += call_names_lack_symbols(names);
 	struct call call = *event.call;
 	call.stack = names->stack ? call_stack_frames(names->stack) : NULL;
 	call.kernel = call.has_kernel ? call_names_kernel(names, &call) : NULL;
