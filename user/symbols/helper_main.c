@@ -10,6 +10,7 @@
 #include "symbols/demangle.h"
 #include "symbols/dwarf_source.h"
 #include "symbols/helper_protocol.h"
+#include "symbols/kernel_hosts.h"
 #include "symbols/mini_debug_info.h"
 #include "symbols/sandbox.h"
 #include "symbols/symbols.h"
@@ -22,6 +23,7 @@ struct file {
 	struct module *parts[FILE_PARTS]; /* Any may be NULL. */
 	int shared_fd;
 	struct dwarf_source *dwarf;
+	struct kernel_hosts kernel_hosts;
 	bool has_tried_mini_debug_info, has_tried_dwarf;
 };
 
@@ -40,6 +42,7 @@ static void close_file(struct file *file)
 	if (!file)
 		return;
 	dwarf_source_destroy(file->dwarf);
+	kernel_hosts_deinit(&file->kernel_hosts);
 	for (int part = 0; part < FILE_PARTS; part++)
 		module_release(file->parts[part]);
 	close_indirect(&file->shared_fd);
@@ -97,7 +100,9 @@ static void look_up(struct file *file, const struct helper_request *request, pla
 		return;
 	}
 	AUTO_FREE char *symbol = find_symbol(file, request->lookup_kind, request->elf_address);
-	if (symbol)
+	if (request->lookup_kind == LOOKUP_KERNEL_HOST)
+		kernel_hosts_find(&file->kernel_hosts, file->parts[MAPPED_FILE], symbol, places);
+	else if (symbol)
 		vector_push(places, (struct source_place){ demangle(symbol) });
 	if (symbol && request->lookup_kind == LOOKUP_EXACT)
 		vector_push(places, (struct source_place){ demangle_short(symbol) });

@@ -10,6 +10,8 @@ enum lookup_kind {
 	LOOKUP_EXACT,
 	/* From DWARF and debug files: the inlined functions, innermost first, and the real one. */
 	LOOKUP_SOURCE,
+	/* As LOOKUP_EXACT, for the function that covers the address if it is a CUDA kernel's. */
+	LOOKUP_KERNEL_HOST,
 };
 
 /* Demangled, valid UTF-8. What is unknown is NULL or 0. */
