@@ -141,8 +141,9 @@ send_evidence(struct handle_scratch *scratch, struct handle_walk *walk, __u64 ba
 	struct sighting_record *record = &scratch->record;
 	if (!is_safe_to_read(walk, record->handle))
 		return SIGHTING_WILD;
+	/* The launch itself will bring the page in. */
 	if (!load_object(walk, record->handle, MAX_HANDLE_BYTES))
-		return SIGHTING_WILD;
+		return SIGHTING_MISSED;
 	record->first_word = piece_word(walk, 0);
 	record->shape = shape_of_piece(walk);
 	find_kind(scratch);
@@ -184,8 +185,7 @@ __noinline int look_into_handle(struct handle_scratch *scratch)
 		record->evidence = send_evidence(scratch, walk, backlog_bytes);
 		record->piece_count = walk->piece.index;
 	}
-	bool has_failed = !walk || walk->has_failed;
-	if (has_failed)
+	if (!walk || walk->has_failed)
 		record->evidence = SIGHTING_MISSED;
 
 	/* The sooner there is a path, the fewer snapshots there are. */
@@ -195,7 +195,7 @@ __noinline int look_into_handle(struct handle_scratch *scratch)
 	if (bpf_ringbuf_output(&ring, record, sizeof(*record),
 			       wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
 		return LOOK_UNREPORTED;
-	return has_failed ? LOOK_AGAIN : LOOK_DONE;
+	return record->evidence == SIGHTING_MISSED ? LOOK_AGAIN : LOOK_DONE;
 }
 
 /*

@@ -32,7 +32,9 @@ struct WithPointer {
 
 struct Lockable {
 	virtual ~Lockable() = default;
-	char lock_name[64] = "function lock";
+
+      private:
+	char lock_name[64] __attribute__((unused)) = "function lock";
 };
 
 struct WithString : Lockable {
@@ -117,13 +119,13 @@ int standin_set_layout(const char *name)
 	return found != std::end(names);
 }
 
-void *standin_make_function(void *handle, const char *name)
+void *standin_make_function(void *module, const char *name)
 {
-	auto *module = static_cast<Module *>(handle);
-	module->newest = make_object(module, name);
-	module->functions.push_back(module->newest);
-	module->symbols.push_back(strdup(name));
-	return module->newest;
+	auto *owner = static_cast<Module *>(module);
+	owner->newest = make_object(owner, name);
+	owner->functions.push_back(owner->newest);
+	owner->symbols.push_back(strdup(name));
+	return owner->newest;
 }
 
 void standin_free_function(void *function)

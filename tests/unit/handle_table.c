@@ -62,5 +62,39 @@ static void an_unload_ends_the_names_that_its_module_had_then(void **state)
 	name_services_destroy(names.services);
 }
 
-RUN_TESTS(cmocka_unit_test(a_full_table_keeps_its_names_and_counts_the_rest),
+static bool has_name_by_path(struct handle_reader *reader, struct handle_services *services,
+			     uint64_t handle, uint64_t text_address)
+{
+	struct piece_record piece = { .flags = PIECE_TEXT, .size = 6, text_address, "saxpy" };
+	handle_reader_add_piece(reader, services, &piece, sizeof(piece));
+	struct sighting_record record = { .evidence = SIGHTING_NAME,
+					  .piece_count = 1,
+					  .handle = handle,
+					  .path = { { 8, 16 }, 2 } };
+	struct sighting *sighting = handle_reader_add_sighting(reader, services, &record,
+							       &(struct handle_context){ 0 });
+	bool has_name = sighting_kernel(sighting);
+	sighting_release(sighting);
+	return has_name;
+}
+
+static void a_long_path_is_dropped_when_two_handles_share_its_text(void **state)
+{
+	struct handle_services services = { .plans_fd = -1 };
+	struct handle_kind *kind = handle_kinds_get(&services.kinds, &(struct module){ 0 }, 0,
+						    (struct handle_shape){ 0 }, false);
+	kind->verdict = (struct path_verdict){ PATH_SETTLED, { { 8, 16 }, 2 } };
+	struct handle_reader reader = { 0 };
+	vector_push(&reader.kinds, (struct bound_kind){ kind, { .site_end = 1 } });
+	assert_true(has_name_by_path(&reader, &services, 1, 1000));
+	assert_true(has_name_by_path(&reader, &services, 1, 1000));
+	assert_true(has_name_by_path(&reader, &services, 2, 2000));
+	assert_false(has_name_by_path(&reader, &services, 3, 2000));
+	assert_false(has_name_by_path(&reader, &services, 1, 1000));
+	handle_reader_deinit(&reader, &services);
+	handle_kinds_deinit(&services.kinds);
+}
+
+RUN_TESTS(cmocka_unit_test(a_long_path_is_dropped_when_two_handles_share_its_text),
+	  cmocka_unit_test(a_full_table_keeps_its_names_and_counts_the_rest),
 	  cmocka_unit_test(an_unload_ends_the_names_that_its_module_had_then))

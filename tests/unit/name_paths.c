@@ -185,6 +185,17 @@ static void a_known_name_picks_its_path_or_rules_one_out(void **state)
 	}
 }
 
+static void a_module_that_is_named_after_its_kernel_proves_nothing(void **state)
+{
+	add_sample();
+	OBJECT(HANDLE(0), TEXT(0), TEXT(1));
+	add_text(TEXT(0), "alpha");
+	add_text(TEXT(1), "alpha");
+	know("alpha");
+	assert_text(search(), "tentative 0 +0");
+	clear();
+}
+
 static void a_remembered_path_never_overrules_a_guess(void **state)
 {
 	add_sample();
@@ -272,6 +283,7 @@ RUN_TESTS(cmocka_unit_test(clones_keep_their_name_though_their_neighbours_differ
 	  cmocka_unit_test(one_handle_is_not_guessed_past_what_may_be_its_name),
 	  cmocka_unit_test(numbers_files_and_architectures_are_no_names),
 	  cmocka_unit_test(a_known_name_picks_its_path_or_rules_one_out),
+	  cmocka_unit_test(a_module_that_is_named_after_its_kernel_proves_nothing),
 	  cmocka_unit_test(a_remembered_path_never_overrules_a_guess),
 	  cmocka_unit_test(a_name_from_the_stack_teaches_a_path_and_another_refutes_it),
 	  cmocka_unit_test(the_file_of_paths_is_not_trusted))

@@ -23,7 +23,7 @@ static struct kernel {
 	char *name;
 } kernels[MAX_KERNELS];
 static size_t kernel_count;
-static void *library, *module;
+static void *library, *module, *cold_page;
 static const char *api, *value;
 static int (*launch_kernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
 			    unsigned, void *, void **, void **);
@@ -85,6 +85,11 @@ static void free_unseen(void)
 	STANDIN(standin_free_function)(kernels[--kernel_count].handle);
 }
 
+static void forget(void)
+{
+	kernel_count = 0;
+}
+
 static void load(void)
 {
 	((int (*)(void **, const void *))find(api, "ModuleLoadData"))(&module, "");
@@ -93,7 +98,7 @@ static void load(void)
 static void unload(void)
 {
 	((int (*)(void *))find(api, "ModuleUnload"))(module);
-	kernel_count = 0;
+	forget();
 }
 
 static void set_layout(void)
@@ -104,7 +109,7 @@ static void set_layout(void)
 /* Between two pages that cannot be read. */
 static char *lone_page(int fill)
 {
-	char *pages = mmap(NULL, 3UL * PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *pages = mmap(NULL, 3UL * PAGE_BYTES, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	require(pages != MAP_FAILED &&
 			!mprotect(pages + PAGE_BYTES, PAGE_BYTES, PROT_READ | PROT_WRITE),
 		"mmap");
@@ -156,6 +161,18 @@ static void move_name_to_device(void)
 	move_name(memcpy(page, value, strlen(value) + 1), "?");
 }
 
+static void move_name_to_own_page(void)
+{
+	cold_page = memcpy(lone_page(0), value, strlen(value) + 1);
+	move_name(cold_page, value);
+}
+
+/* A probe cannot read a page that has to be faulted in, and a shared one keeps its contents. */
+static void page_out(void)
+{
+	require(!madvise(cold_page, PAGE_BYTES, MADV_DONTNEED), "madvise");
+}
+
 static void launch(void)
 {
 	static unsigned int grid;
@@ -187,12 +204,15 @@ static void run_step(const char *word)
 		{ "many=", make_many },
 		{ "make-unseen=", make_unseen },
 		{ "free-unseen", free_unseen },
+		{ "forget", forget },
 		{ "load", load },
 		{ "unload", unload },
 		{ "wild", add_wild },
 		{ "unterminate", unterminate },
 		{ "edge=", move_name_to_edge },
 		{ "device=", move_name_to_device },
+		{ "own-page=", move_name_to_own_page },
+		{ "page-out", page_out },
 		{ "launch", launch },
 		{ "sleep=", pause_ms },
 		{ "ready", ready },

@@ -188,6 +188,18 @@ static struct sighting *add_name(struct handle_reader *reader, const struct sigh
 	return sighting;
 }
 
+/* Whether the look may have failed to see a name that is there. */
+static bool is_incomplete(const struct sighting_record *record, const struct snapshot *pieces)
+{
+	if (!pieces)
+		return record->evidence != SIGHTING_WILD;
+	vector_for_each(object, &pieces->objects) {
+		if (object->flags & PIECE_PAGED_OUT)
+			return true;
+	}
+	return false;
+}
+
 struct sighting *handle_reader_add_sighting(struct handle_reader *reader,
 					    struct handle_services *services,
 					    const struct sighting_record *record,
@@ -195,14 +207,18 @@ struct sighting *handle_reader_add_sighting(struct handle_reader *reader,
 {
 	struct snapshot *pieces = take_pieces(reader, record);
 	struct sighting *sighting = NULL, *earlier = context->earlier;
-	bool is_blind = record->evidence == SIGHTING_MISSED ||
-			(record->evidence == SIGHTING_BARE && earlier && earlier->snapshot);
-	if (is_blind && earlier && earlier->epoch == record->epoch)
-		sighting = sighting_retain(earlier);
-	else if (record->evidence == SIGHTING_SNAPSHOT && pieces)
+	if (record->evidence == SIGHTING_SNAPSHOT && pieces)
 		sighting = add_snapshot(reader, services, record, context, pieces);
 	else if (record->evidence == SIGHTING_NAME || record->evidence == SIGHTING_BARE)
 		sighting = add_name(reader, record, context, pieces);
+
+	if (earlier && earlier->epoch == record->epoch && !sighting_kernel(sighting) &&
+	    (!sighting || !sighting->snapshot || sighting_kernel(earlier)) &&
+	    is_incomplete(record, pieces)) {
+		sighting_retain(earlier);
+		sighting_release(sighting);
+		sighting = earlier;
+	}
 	snapshot_release(pieces);
 	return sighting;
 }

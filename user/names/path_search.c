@@ -225,21 +225,24 @@ static const struct tally *find_best(const tally_vector *tallies, bool allows_da
 	return is_tied ? NULL : best;
 }
 
-/* With only one name to go by, nothing that is nearer may be the name. */
-static bool is_safe_guess(const struct path_search *search, const tally_vector *tallies,
-			  const struct tally *best)
+/* A doubtful path that is shorter may be the true one, unless only the best one's texts vary. */
+static bool has_nearer_rival(const tally_vector *tallies, const struct tally *best)
+{
+	vector_for_each(tally, tallies) {
+		if (path_length(&tally->path) < path_length(&best->path) &&
+		    (tally->different_names > 1 || best->different_names == 1))
+			return true;
+	}
+	return false;
+}
+
+/* With only one name to go by, the snapshot must show all that is as near. */
+static bool is_safe_guess(const struct path_search *search, const struct tally *best)
 {
 	const struct snapshot *snapshot = search->samples[first_named(best)].snapshot;
 	unsigned int length = path_length(&best->path);
-	if (length > MIN(MAX_GUESSED_LENGTH, snapshot->whole_hops))
-		return false;
-	if (length == 1)
-		return true;
-	vector_for_each(tally, tallies) {
-		if (path_length(&tally->path) < length)
-			return false;
-	}
-	return !snapshot_lacks_neighbour(snapshot);
+	return length <= MIN(MAX_GUESSED_LENGTH, snapshot->whole_hops) &&
+	       (length == 1 || !snapshot_lacks_neighbour(snapshot));
 }
 
 static const struct tally *choose(const struct path_search *search, const tally_vector *tallies)
@@ -252,12 +255,26 @@ static const struct tally *choose(const struct path_search *search, const tally_
 		if (sound && sound->different_names > 1)
 			return NULL;
 	}
-	return best->different_names > 1 || is_safe_guess(search, tallies, best) ? best : NULL;
+	if (has_nearer_rival(tallies, best))
+		return NULL;
+	return best->different_names > 1 || is_safe_guess(search, best) ? best : NULL;
 }
 
-static bool is_proven(const struct tally *tally)
+/* As when a module is named after its only kernel. */
+static bool has_twin(const tally_vector *tallies, const struct tally *best)
 {
-	if (tally->confirmed && path_length(&tally->path) == 1)
+	size_t first = first_named(best);
+	vector_for_each(tally, tallies) {
+		if (!compare_evidence(tally, best) &&
+		    tally->found[first].address != best->found[first].address)
+			return true;
+	}
+	return false;
+}
+
+static bool is_proven(const tally_vector *tallies, const struct tally *tally)
+{
+	if (tally->confirmed && path_length(&tally->path) == 1 && !has_twin(tallies, tally))
 		return true;
 	if (tally->confirmed > 1 && tally->different_names > 1)
 		return true;
@@ -274,6 +291,10 @@ static void count_with_neighbours(const struct path_search *search, const struct
 		passing +=
 			tally->found[i].text &&
 			passes_another_handle(search->samples[i].snapshot, *path, &tally->found[i]);
+	/* The only handle that is launched may lead to others. */
+	if (tally->different_names == 1 && path->hop_count)
+		tally->is_shared |= snapshot_has_sharer(
+			search->samples[first_named(tally)].snapshot, path->hops[0]);
 	tally->is_foreign |= passing * 2 > tally->names;
 }
 
@@ -319,9 +340,11 @@ struct path_verdict path_search_run(const struct path_search *search)
 	list_candidates(search, &tallies);
 	const struct tally *best = choose(search, &tallies);
 	struct path_verdict verdict = { PATH_NONE };
-	if (best)
-		verdict = (struct path_verdict){ is_proven(best) ? PATH_SETTLED : PATH_TENTATIVE,
-						 best->path, is_proven(best) };
+	if (best) {
+		verdict.path = best->path;
+		verdict.is_proven = is_proven(&tallies, best);
+		verdict.trust = verdict.is_proven ? PATH_SETTLED : PATH_TENTATIVE;
+	}
 	if (search->remembered)
 		weigh_remembered(search, best, &verdict);
 	vector_deinit(&tallies);

@@ -217,6 +217,20 @@ bool snapshot_may_be_handle(const struct snapshot *snapshot, uint64_t address)
 	return !(handle->flags & PIECE_SIZED) || abs(difference) <= ALLOCATION_SLACK_BYTES;
 }
 
+bool snapshot_has_sharer(const struct snapshot *snapshot, size_t offset)
+{
+	const struct snapshot_object *handle = snapshot->objects.items;
+	vector_for_each(object, &snapshot->objects) {
+		if (object->address != handle->address && object->flags & PIECE_SIZED &&
+		    offset + 8 <= MIN(object->size, handle->size) &&
+		    word_at(bytes_of(snapshot, object), offset) ==
+			    word_at(bytes_of(snapshot, handle), offset) &&
+		    snapshot_may_be_handle(snapshot, object->address))
+			return true;
+	}
+	return false;
+}
+
 bool snapshot_leads_back(const struct snapshot *snapshot, uint64_t address)
 {
 	const struct snapshot_object *object = object_at(snapshot, address);

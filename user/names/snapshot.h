@@ -58,6 +58,8 @@ struct found_text snapshot_follow(const struct snapshot *snapshot, const struct 
 struct found_text snapshot_first_text(const struct snapshot *snapshot);
 /* Whether the object at that address has the handle's size, as far as that is known. */
 bool snapshot_may_be_handle(const struct snapshot *snapshot, uint64_t address);
+/* Whether it has another handle with the very same pointer at that offset. */
+bool snapshot_has_sharer(const struct snapshot *snapshot, size_t offset);
 /* Whether the object at that address holds a pointer to the handle. */
 bool snapshot_leads_back(const struct snapshot *snapshot, uint64_t address);
 /* Whether a word of the handle points to memory that could not be read just then. */
