@@ -130,6 +130,19 @@ def test_bad_handles_and_names_cost_only_themselves(session, learnt):
     assert sum(name == UNKNOWN for name, _, _ in launches) == 8
 
 
+def test_a_name_outlasts_its_page(session):
+    steps = "own-page=cold", "ready", "launch", "page-out", "sleep=300", "launch", "launch"
+    launches = record_steps(session, "many=3", *steps)
+    assert launches == from_memory(launches)
+
+
+def test_kernels_that_are_never_launched_show_what_is_the_module_s(session):
+    launches = record_steps(
+        session, "layout=two-texts", "many=3", "forget", "make=saxpy", "ready", "launch"
+    )
+    assert launches == [("saxpy", "saxpy", "memory")]
+
+
 LONE_AND_AMBIGUOUS = "layout=two-texts", "make=saxpy", "ready", "launch"
 
 
@@ -178,7 +191,7 @@ def record_stubs(session, build):
     return launches
 
 
-@pytest.mark.parametrize("build", ["O0"])
+@pytest.mark.parametrize("build", ["O0", "O2"])
 def test_nvcc_s_stub_frame_names_a_launch(session, cuda_home, build):
     launches = record_stubs(session, build)
     assert {grid: call.name for grid, call in launches.items()} == STUB_KERNELS

@@ -29,6 +29,12 @@ void call_names_add_layer(struct call_names *names, struct kernel_names *known,
 		return;
 	names->services = known->services;
 	struct found_kernel found = kernel_names_find(known, space, probe, fields);
+	/* CUDA 13's stubs pass a handle where older ones passed their kernel's address. */
+	if (!found.kernel && !found.stub && !names->stub && names->stack &&
+	    probe->row->flags & ROW_HOST_STUB && probe->runtime->api == API_CUDA)
+		found.stub = stack_kernels_ask(&known->services->stack_kernels,
+					       known->services->symbolizer, space,
+					       call_stack_frames(names->stack));
 	if (found.sighting && !was_seen_created(found.kernel)) {
 		sighting_retain(found.sighting);
 		sighting_release(names->sighting);

@@ -28,7 +28,8 @@ struct kernel *kernel_of_stub(const struct lookup *stub)
 	if (!places || !places[0].function || !places[1].function)
 		return NULL;
 	return kernel_create(without_stub_prefix(places[0].function),
-			     without_stub_prefix(places[1].function), NAME_FROM_SYMBOL);
+			     without_stub_prefix(places[1].function),
+			     stub->kind == LOOKUP_KERNEL_HOST ? NAME_FROM_STACK : NAME_FROM_SYMBOL);
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -80,27 +81,19 @@ static struct kernel *kernel_of_stack(const struct stack *stack)
 	size_t index = 0;
 	while (index < stack->depth && is_plumbing(stack->frames[index]))
 		index++;
-	if (index == stack->depth || !is_stub(stack->frames[index]))
-		return NULL;
-	struct kernel *kernel = kernel_of_stub_frame(stack->frames[index]);
-	/*
-	 * Two stubs that are inlined into one function may share their call, which debug data gives
-	 * to either. Only the kernel's own host function is sure to hold no other.
-	 */
-	size_t real = index;
-	while (is_inlined(stack, real))
-		real++;
-	const char *function = stack->frames[real]->function;
-	if (!kernel || real == index || (function && !strcmp(function, kernel->full_name)))
-		return kernel;
-	kernel_release(kernel);
-	return NULL;
+	/* Two stubs that are inlined into one function may share their call. */
+	return index < stack->depth && is_stub(stack->frames[index]) && !is_inlined(stack, index)
+		       ? kernel_of_stub_frame(stack->frames[index])
+		       : NULL;
 }
 
 void stack_kernels_deinit(struct stack_kernels *kernels)
 {
 	hashmap_for_each(entry, &kernels->by_stack)
 		kernel_release(entry->value);
+	hashmap_for_each(entry, &kernels->hosts)
+		lookup_release(entry->value);
+	hashmap_deinit(&kernels->hosts);
 	hashmap_deinit(&kernels->by_stack);
 	hashmap_deinit(&kernels->without_stub);
 }
@@ -118,4 +111,31 @@ struct kernel *stack_kernels_find(struct stack_kernels *kernels, const struct st
 	else
 		hashmap_put_number(&kernels->without_stub, stack->hash, 1);
 	return kernel;
+}
+
+static struct module *module_mapped_at(const struct address_space *space, uint64_t start)
+{
+	vector_for_each(mapping, &space->mappings) {
+		if (mapping->start == start)
+			return mapping->module;
+	}
+	return NULL;
+}
+
+struct lookup *stack_kernels_ask(struct stack_kernels *kernels, struct symbolizer *symbolizer,
+				 const struct address_space *space, const struct stack *stack)
+{
+	const struct frame *caller = stack->depth ? stack->frames[0] : NULL;
+	if (!caller || caller->is_python)
+		return NULL;
+	uint64_t key = hash_bytes(&caller->elf_address, sizeof(uint64_t), caller->mapping->hash);
+	struct lookup *host = hashmap_get(&kernels->hosts, key);
+	struct module *module = host ? NULL : module_mapped_at(space, caller->mapping->start);
+	if (!module)
+		return host;
+	if (kernels->hosts.count >= MAX_STACKS)
+		stack_kernels_deinit(kernels);
+	host = symbolizer_ask(symbolizer, LOOKUP_KERNEL_HOST, module, caller->elf_address - 1);
+	hashmap_put(&kernels->hosts, key, host);
+	return host;
 }
