@@ -1,7 +1,5 @@
 """Collectives on the NCCL stand-in. The real library's arguments are in test_probe_tables.py."""
-import time
-
-from tools.scripts import record_script, start_script
+from tools.scripts import record_script, record_with_a_full_ring
 
 LIBRARIES = ["libcuda.so.1", "libnccl.so.2"]
 HELPERS = """
@@ -113,16 +111,5 @@ def test_lost_calls_make_the_sequence_relative(session):
         ready()
         all_reduce(comm)
         """
-    job = start_script(session, HELPERS + script, *LIBRARIES)
-    gpuobs = session.attach(job, "--ring-size", "256K", "--stacks", "none")
-    job.go()
-    job.wait_ready()
-    with gpuobs.stopped():
-        job.go()
-        job.wait_ready()
-    time.sleep(1)
-    job.go()
-    job.finish()
-    assert gpuobs.finish().number(r"^lost: ([\d,]+) calls") > 0
-    first, *_, last = numbering(session.trace(may_have_losses=True))
+    first, *_, last = numbering(record_with_a_full_ring(session, HELPERS + script, *LIBRARIES))
     assert (first, last[1:]) == ((1, 0, 0, 2), (1, 0, 2))

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tools.scripts import record_script, script_lines
+from tools.scripts import record_script, record_with_a_full_ring, script_lines
 
 pytestmark = pytest.mark.usefixtures("cuda_home")
 
@@ -83,7 +83,7 @@ def test_a_graph_from_before_the_attach_has_unknown_contents(session):
         """,
     )
     assert contents(trace) == [("unknown", None)] * 2
-    assert {call.args["caveat"] for call in replays(trace)} == {"it was captured before the attach"}
+    assert {call.args["caveat"] for call in replays(trace)} == {"its capture was not seen"}
     assert run.number(r"replays whose kernels are unknown: (\d+)") == 2
     assert "(name unknown)" not in run.stderr
 
@@ -147,6 +147,42 @@ def test_graphs_that_change(session):
         ("b (1), d (1)", 2),
     ]
     assert [call.args.get("captured") for call in replays(trace)] == [None] * 4 + [1, None]
+
+
+def test_a_node_that_is_added_during_the_capture_makes_it_unknown(session):
+    _, trace = record_script(
+        session,
+        HELPERS
+        + """
+        upcoming = made(c.cuStreamCreate, 0) + 0x100
+        c.cuStreamBeginCapture_v2(0x50, 0)
+        launch("a", 0x50)
+        c.cuGraphAddKernelNode_v2(0, upcoming, 0, 0, 0)
+        assert end(0x50) == upcoming
+        c.cuGraphLaunch(instantiate(upcoming), 0x50)
+        """,
+    )
+    assert contents(trace) == [("unknown", None)]
+
+
+def test_graphs_and_names_outlast_a_full_ring(session):
+    script = """
+        ready()
+        kernel = made(c.cuModuleGetFunction, 0, "gemm")
+        executable = instantiate(capture("a"))
+        def step():
+            c.cudaSetDevice(0)
+            c.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+        ready()
+        for _ in range(20000):
+            step()
+        ready()
+        step()
+        c.cuGraphLaunch(executable, 0)
+        """
+    trace = record_with_a_full_ring(session, HELPERS + script)
+    assert trace.calls("launch")[-2].name == "gemm"
+    assert contents(trace) == [("a (1)", 1)]
 
 
 def test_a_capture_that_fails_captures_no_more(session):

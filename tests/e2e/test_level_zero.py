@@ -73,6 +73,13 @@ def test_an_ordinary_list_runs_at_each_execute(session):
     assert [gpuobs.number(rf"^\s*([\d,]+)\s.*\b{name}$") for name in "ab"] == [200, 106]
 
 
+def test_another_thread_may_execute_a_list(session):
+    # After the pause, the thread's returns are parked.
+    session.record(*program("list kernel=a sleep=500" + " reset launch=2 execute-in-thread" * 5))
+    executes = [call for call in session.trace().calls() if call.name == EXECUTE]
+    assert pick(executes, "kernels") == [(EXECUTE, "a (2)")] * 5
+
+
 def test_a_reused_list_handle_has_its_new_kind(session):
     session.record(*program("kernel=k list launch=1 destroy immediate launch=1"))
     recorded, run = session.trace().calls()
@@ -104,7 +111,7 @@ def test_a_late_attach_claims_nothing_that_it_has_not_seen(session):
         (APPEND, "unknown", None, None),
         (APPEND, "unknown", 1, None),
     ]
-    assert "older than the attach" in unsure.args["caveat"]
+    assert "not seen created" in unsure.args["caveat"]
     assert unknown.args["kernels"] == "unknown" and "kernel_count" not in unknown.args
     assert known.args["kernel_count"] == 1
 

@@ -87,6 +87,24 @@ def test_what_does_not_free_and_what_frees_all(session):
     assert [bytes for bytes, _, _ in left(session, trace)] == [7]
 
 
+def test_mapped_memory_lives_until_it_is_unmapped(session):
+    _, trace = record_script(
+        session,
+        """
+        import struct
+        for address in (0x1000, 0x2000, 0x3000, 0x4000):
+            handle = made(c.cuMemCreate, 0x1000, struct.pack("iiii16x", 1, 0, 1, 0), 0)
+            c.cuMemMap(address, 0x1000, 0, handle, 0)
+            c.cuMemRelease(handle)
+        c.cuMemUnmap(0x4000, 0x1000)
+        c.cuMemUnmap(0, 0x3000)
+        """,
+    )
+    pages = [value // 0x1000 for value in live_bytes(trace)["cuda device 0 live bytes"]]
+    assert pages == [1, 2, 3, 4, 3, 2, 1, 0]
+    assert [bytes for bytes, _, _ in left(session, trace)] == [0x1000]
+
+
 def test_opencl_buffers_are_freed_by_their_last_release(session):
     script = """if True:
         import pyopencl as cl

@@ -128,3 +128,19 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
 {
 	return make(handle);
 }
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+		  unsigned long long flags)
+{
+	return result();
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
+{
+	return result();
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+	return result();
+}

@@ -1,6 +1,7 @@
 """Records a few lines of Python that call the stand-ins. See tests/workloads/gpu_script.py."""
 import sys
 import textwrap
+import time
 
 from tools.programs import STANDINS
 from tools.session import ROOT
@@ -22,6 +23,22 @@ def start_script(session, script, *libraries):
 def record_script(session, script, *libraries, args=(), may_have_losses=False):
     run = session.record_rest(start_script(session, script, *libraries), *args)
     return run, session.trace(may_have_losses=may_have_losses)
+
+
+def record_with_a_full_ring(session, script, *libraries):
+    """gpuobs stands still between the script's second ready() and its third."""
+    job = start_script(session, script, *libraries)
+    gpuobs = session.attach(job, "--ring-size", "256K", "--stacks", "none")
+    job.go()
+    job.wait_ready()
+    with gpuobs.stopped():
+        job.go()
+        job.wait_ready()
+    time.sleep(1)
+    job.go()
+    job.finish()
+    assert gpuobs.finish().number(r"^lost: ([\d,]+) calls") > 0
+    return session.trace(may_have_losses=True)
 
 
 def script_lines(session, trace, call):

@@ -1,6 +1,8 @@
 /* Runs the steps on its command line against the real Level Zero loader. */
 #include <dlfcn.h>
 #include <level_zero/ze_api.h>
+#include <pthread.h>
+#include <unistd.h>
 
 #include "workloads/step_runner.h"
 
@@ -100,6 +102,25 @@ static void execute(const char *value)
 	MUST(zeCommandQueueSynchronize(queue, UINT64_MAX));
 }
 
+static void *run_execute(void *value)
+{
+	MUST(zeCommandQueueExecuteCommandLists(queue, list_count, lists, NULL));
+	return NULL;
+}
+
+static void execute_in_thread(const char *value)
+{
+	pthread_t thread;
+	MUST(zeCommandListClose(latest_list()));
+	MUST(pthread_create(&thread, NULL, run_execute, NULL));
+	MUST(pthread_join(thread, NULL));
+}
+
+static void rest(const char *value)
+{
+	MUST(usleep(number_in(value) * 1000));
+}
+
 /* The latest list is immediate, and runs all the others. */
 static void execute_on_list(const char *value)
 {
@@ -175,6 +196,8 @@ int main(int argc, char **argv)
 		{ "launch", launch },
 		{ "wild-grid", launch_with_wild_grid },
 		{ "execute", execute },
+		{ "execute-in-thread", execute_in_thread },
+		{ "sleep", rest },
 		{ "execute-on-list", execute_on_list },
 		{ "graph", capture_and_replay },
 		{ "copy", copy },

@@ -218,7 +218,6 @@ static void note_losses(struct correlator *correlator, const struct entry_record
 	/* The record that was lost may have given a known handle to something else. */
 	correlator->bookkeeping_lost = record->bookkeeping_lost;
 	correlator->tracking.loss_epoch++;
-	correlator->tracking.bookkeeping_epoch++;
 	hashmap_for_each(entry, &correlator->processes) {
 		struct traced_process *process = entry->value;
 		kernel_names_distrust(&process->kernel_names);
@@ -248,7 +247,8 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 		note_losses(correlator, entry);
 		/* Other threads' launches must not be overtaken by their graph, or a new name. */
 		const struct row *row = catalog_probe(record->probe)->row;
-		if (row->effect == EFFECT_END_CAPTURE || row->naming == NAMING_RELEASE)
+		if (row->effect == EFFECT_END_CAPTURE || row_replays_lists(row) ||
+		    row->naming == NAMING_RELEASE)
 			correlator_collect_parked(correlator, record->time_ns);
 	}
 	add_to_thread(correlator, thread, record, size);

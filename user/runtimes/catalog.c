@@ -109,12 +109,40 @@ static uint8_t word_of(const struct probe *probe, enum field field)
 	return place->offset / 8;
 }
 
-/* Those that come as often as launches must not use up the ring's reserve. */
+/* Those that may come as often as launches must not use up the ring's reserve. */
 static bool must_arrive(const struct row *row)
 {
-	return row->naming || (row->effect && row->category != CATEGORY_RANGE &&
-			       row->effect != EFFECT_RECORD_EVENT &&
-			       row->effect != EFFECT_WAIT_EVENT && row->effect != EFFECT_SET_BLOCK);
+	switch (row->effect) {
+	case EFFECT_NONE:
+		return row->naming;
+	case EFFECT_SET_DEVICE:
+	case EFFECT_SET_CONTEXT:
+	case EFFECT_PUSH_CONTEXT:
+	case EFFECT_POP_CONTEXT:
+	case EFFECT_RECORD_EVENT:
+	case EFFECT_WAIT_EVENT:
+	case EFFECT_RESET_LIST:
+	case EFFECT_TELL_RANK:
+	case EFFECT_TELL_RANKS:
+	case EFFECT_RETAIN_MEMORY:
+	case EFFECT_MAP_MEMORY:
+	case EFFECT_UNMAP_MEMORY:
+	case EFFECT_SET_BLOCK:
+		return false;
+	default:
+		return row->category != CATEGORY_RANGE;
+	}
+}
+
+/* Calls of one such number merge when one passes to another. */
+static uint8_t merging_category(const struct probe *probe)
+{
+	const struct row *row = probe->row;
+	if (row->effect == EFFECT_RETAIN_MEMORY)
+		return CATEGORY_COUNT;
+	return row_is_silent(row) || row->flags & ROW_HOLDS_WORK || probe->is_operator
+		       ? SPEC_APART
+		       : row->category;
 }
 
 static uint8_t flags_of(const struct row *row, const struct probe_spec *spec)
@@ -135,8 +163,7 @@ static void compile(struct probe *probe)
 {
 	const struct row *row = probe->row;
 	struct probe_spec *spec = &probe->spec;
-	bool is_apart = row_is_silent(row) || row->flags & ROW_HOLDS_WORK || probe->is_operator;
-	spec->category = is_apart ? SPEC_APART : row->category;
+	spec->category = merging_category(probe);
 	spec->layer = probe->runtime->layer;
 	/* The return address tells a driver's own calls from the application's. */
 	spec->stack_words = probe->runtime->api == API_VULKAN;
@@ -223,6 +250,12 @@ struct probe_spec catalog_spec(size_t id)
 	return probe ? probe->spec : catalog.any_operator.spec;
 }
 
+bool catalog_is_operator(const char *function)
+{
+	build_once();
+	return catalog.any_operator.runtime->is_operator(function);
+}
+
 static const struct probe *find_operator(const char *symbol, uint64_t hash)
 {
 	pthread_mutex_lock(&operators.lock);
@@ -252,8 +285,7 @@ const struct probe *catalog_find(const char *symbol)
 	uint64_t id_after = hashmap_get_number(&catalog.id_after, hash);
 	if (id_after)
 		return &catalog.probes.items[id_after - 1];
-	const struct runtime *runtime = catalog.any_operator.runtime;
-	return runtime && runtime->is_operator(symbol) ? find_operator(symbol, hash) : NULL;
+	return catalog_is_operator(symbol) ? find_operator(symbol, hash) : NULL;
 }
 
 const char *api_name(enum api api)

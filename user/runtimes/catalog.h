@@ -29,6 +29,8 @@ struct probe_spec catalog_spec(size_t id);
 const struct probe *catalog_probe(size_t id);
 const struct probe *catalog_find(const char *symbol);
 
+bool catalog_is_operator(const char *function);
+
 const char *api_name(enum api api);
 
 static inline bool probe_has_return(const struct probe *probe)

@@ -114,6 +114,8 @@ static const struct row rows[] = {
 	{ "cuCtxCreate_v3", .fields = { ORDINAL(5) }, .out = 1, SILENT(CREATE_CONTEXT) },
 	{ "cuCtxCreate_v4", .fields = { ORDINAL(4) }, .out = 1, SILENT(CREATE_CONTEXT) },
 	{ "cuDevicePrimaryCtxReset_v2", .fields = { ORDINAL(1) }, SILENT(RESET_DEVICE) },
+	{ "cuMemMap", .fields = { ADDRESS(1), BYTES(2), OBJECT(4) }, SILENT(MAP_MEMORY) },
+	{ "cuMemUnmap", .fields = { ADDRESS(1), BYTES(2) }, SILENT(UNMAP_MEMORY) },
 	{ "cuStreamCreate", .out = 1, SILENT(CREATE_STREAM) },
 	{ "cuStreamCreateWithPriority", .out = 1, SILENT(CREATE_STREAM) },
 	{ "cuMemRetainAllocationHandle", .out = 1, SILENT(RETAIN_MEMORY) },

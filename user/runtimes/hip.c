@@ -137,6 +137,8 @@ static const struct row rows[] = {
 	{ "hipCtxPopCurrent", SILENT_AT_ENTRY(POP_CONTEXT) },
 	{ "hipDevicePrimaryCtxRetain", .fields = { ORDINAL(2) }, .out = 1, SILENT(FIND_CONTEXT) },
 	{ "hipDeviceReset", SILENT(RESET_DEVICE) },
+	{ "hipMemMap", .fields = { ADDRESS(1), BYTES(2), OBJECT(4) }, SILENT(MAP_MEMORY) },
+	{ "hipMemUnmap", .fields = { ADDRESS(1), BYTES(2) }, SILENT(UNMAP_MEMORY) },
 	{ "hipStreamCreate", .out = 1, SILENT(CREATE_STREAM) },
 	{ "hipStreamCreateWithFlags", .out = 1, SILENT(CREATE_STREAM) },
 	{ "hipStreamCreateWithPriority", .out = 1, SILENT(CREATE_STREAM) },

@@ -163,6 +163,8 @@ enum effect {
 	EFFECT_TELL_RANKS,
 
 	EFFECT_RETAIN_MEMORY, /* FIELD_ADDRESS takes one more free. */
+	EFFECT_MAP_MEMORY,   /* FIELD_OBJECT lives while it is at FIELD_ADDRESS, for FIELD_BYTES. */
+	EFFECT_UNMAP_MEMORY, /* All that is mapped from FIELD_ADDRESS on, for FIELD_BYTES. */
 	EFFECT_RESET_DEVICE, /* All memory of FIELD_ORDINAL, or of the thread's device, is freed. */
 	EFFECT_SET_BLOCK,    /* For launches of FIELD_KERNEL that have no FIELD_BLOCK_X. */
 
@@ -182,8 +184,8 @@ struct row {
 	unsigned int flags;
 	enum naming naming;
 	enum effect effect;
-	uint8_t out;	    /* The position of a pointer to a second result, or 0. */
-	const char *symbol; /* If it is not the function's name. */
+	uint8_t out;	       /* The position of a pointer to a second result, or 0. */
+	const char *symbol;    /* If it is not the function's name. */
 	const char *operation; /* Of a collective. */
 };
 
@@ -195,6 +197,12 @@ static inline bool row_has(const struct row *row, enum field field)
 static inline bool row_is_silent(const struct row *row)
 {
 	return row->naming || row->flags & ROW_SILENT;
+}
+
+static inline bool row_replays_lists(const struct row *row)
+{
+	return row->category == CATEGORY_LAUNCH && !row_is_silent(row) &&
+	       row_has(row, FIELD_HANDLES);
 }
 
 /* As opposed to a graph, command lists or a command buffer. */

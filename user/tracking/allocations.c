@@ -28,6 +28,10 @@ struct allocation {
 	uint32_t references;
 };
 
+struct mapped_memory {
+	uint64_t handle, bytes;
+};
+
 static void destroy_site(struct site *site)
 {
 	call_stack_release(site->stack);
@@ -41,6 +45,7 @@ void allocations_deinit(struct allocations *allocations)
 	hashmap_deinit(&allocations->sites);
 	hashmap_free_all(&allocations->by_address);
 	hashmap_free_all(&allocations->pools);
+	hashmap_free_all(&allocations->mappings);
 	*allocations = (struct allocations){ 0 };
 }
 
@@ -257,6 +262,55 @@ static void reset_device(struct allocations *allocations, struct tracking *track
 	vector_deinit(&addresses);
 }
 
+static bool retain(const struct allocations *allocations, uint64_t address)
+{
+	struct allocation *allocation = hashmap_get(&allocations->by_address, address);
+	if (allocation)
+		allocation->references++;
+	return allocation;
+}
+
+static void map_memory(struct allocations *allocations, struct tracking *tracking,
+		       const struct field_values *fields)
+{
+	uint64_t address = fields_handle(fields, FIELD_ADDRESS);
+	struct mapped_memory wanted = { fields_handle(fields, FIELD_OBJECT),
+					fields_handle(fields, FIELD_BYTES) };
+	if (!tracking_has_room(tracking, &allocations->mappings, address) ||
+	    !retain(allocations, wanted.handle))
+		return;
+	struct mapped_memory *mapped = NEW(struct mapped_memory);
+	*mapped = wanted;
+	free(hashmap_put(&allocations->mappings, address, mapped));
+}
+
+static void unmap_memory(struct allocations *allocations, struct tracking *tracking,
+			 const struct field_values *fields, uint64_t time_ns)
+{
+	uint64_t start = fields_handle(fields, FIELD_ADDRESS),
+		 bytes = fields_handle(fields, FIELD_BYTES);
+	const struct mapped_memory *first = hashmap_get(&allocations->mappings, start);
+	VECTOR(uint64_t) addresses = { 0 };
+	if (first && first->bytes == bytes) {
+		vector_push(&addresses, start);
+	} else {
+		hashmap_for_each(entry, &allocations->mappings) {
+			if (entry->key - start < bytes)
+				vector_push(&addresses, entry->key);
+		}
+	}
+	vector_for_each(address, &addresses) {
+		AUTO_FREE struct mapped_memory *mapped =
+			hashmap_remove(&allocations->mappings, *address);
+		struct allocation *allocation =
+			hashmap_get(&allocations->by_address, mapped->handle);
+		if (allocation && !--allocation->references)
+			drop(allocations, tracking,
+			     hashmap_remove(&allocations->by_address, mapped->handle), time_ns);
+	}
+	vector_deinit(&addresses);
+}
+
 void allocations_end(struct allocations *allocations, struct tracking *tracking,
 		     struct tracked_call *tracked, struct call_outcome outcome)
 {
@@ -273,12 +327,12 @@ void allocations_end(struct allocations *allocations, struct tracking *tracking,
 	} else if (row->effect == EFFECT_RESET_DEVICE) {
 		reset_device(allocations, tracking, tracked, outcome.time_ns);
 	} else if (row->effect == EFFECT_RETAIN_MEMORY) {
-		struct allocation *allocation =
-			hashmap_get(&allocations->by_address,
-				    row->out ? outcome_object(outcome)
+		retain(allocations, row->out ? outcome_object(outcome)
 					     : fields_handle(&tracked->fields, FIELD_ADDRESS));
-		if (allocation)
-			allocation->references++;
+	} else if (row->effect == EFFECT_MAP_MEMORY) {
+		map_memory(allocations, tracking, &tracked->fields);
+	} else if (row->effect == EFFECT_UNMAP_MEMORY) {
+		unmap_memory(allocations, tracking, &tracked->fields, outcome.time_ns);
 	}
 }
 

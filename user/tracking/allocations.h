@@ -9,6 +9,7 @@
 /* A zeroed one is empty. */
 struct allocations {
 	struct hashmap by_address, sites, pools;
+	struct hashmap mappings; /* Of allocations that are handles, by where they are mapped. */
 	int track;	     /* For failures, and what is left at the end; 0 until it is needed. */
 	uint64_t loss_epoch; /* At the first allocation. */
 };

@@ -4,14 +4,13 @@
 
 enum { PER_THREAD_STREAM = 2 };
 
-static const char before_attach[] = "it was captured before the attach";
+static const char not_seen[] = "its capture was not seen";
 static const char by_nodes[] = "it was built or changed node by node";
-static const char list_before_attach[] = "its list was filled before the attach";
+static const char list_not_seen[] = "its list was not seen being filled";
 
 struct recording {
 	struct graph *graph; /* NULL for a list that runs at once. */
 	uint64_t loss_epoch;
-	bool is_finished;
 };
 
 static void destroy_recording(struct recording *recording)
@@ -55,11 +54,11 @@ static void start_recording(struct tracking *tracking, struct hashmap *table, ui
 	destroy_recording(hashmap_put(table, stream, recording));
 }
 
+/* What was lost may have added to it, or emptied it. */
 static struct graph *finish_recording(const struct tracking *tracking, struct recording *recording)
 {
-	if (!recording->is_finished && recording->loss_epoch != tracking->loss_epoch)
-		recording->graph->unknown_because = "records were lost during its capture";
-	recording->is_finished = true;
+	if (recording->loss_epoch != tracking->loss_epoch)
+		recording->graph->unknown_because = "records were lost since its capture began";
 	return recording->graph;
 }
 
@@ -82,8 +81,11 @@ void graphs_begin(struct graphs *graphs, struct tracked_call *tracked)
 	if (row->category == CATEGORY_LAUNCH && row_has(row, FIELD_GRAPH)) {
 		struct graph *graph = hashmap_get(&graphs->by_handle,
 						  fields_handle(&tracked->fields, FIELD_GRAPH));
-		call->replayed = graph ? graph_retain(graph) : graph_create(0, before_attach);
+		call->replayed = graph ? graph_retain(graph) : graph_create(0, not_seen);
 	}
+	/* They come with the return. */
+	if (row_replays_lists(row))
+		call->replayed = graph_create(0, "it was written before its lists were read");
 	bool is_on_list = row->flags & ROW_ON_LIST;
 	const struct recording *recording = hashmap_get(&graphs->captures, stream_key(call));
 	if (!recording && is_on_list)
@@ -95,7 +97,7 @@ void graphs_begin(struct graphs *graphs, struct tracked_call *tracked)
 		args_set(&call->args, NUMBER_CAPTURED, 1);
 	if (is_on_list && !recording)
 		args_set_text(&call->args, TEXT_CAVEAT,
-			      "its list is older than the attach, and may only have recorded it");
+			      "its list was not seen created, and may only have recorded it");
 }
 
 static struct graph *replay_list(struct graphs *graphs, struct tracking *tracking, uint64_t list)
@@ -104,7 +106,7 @@ static struct graph *replay_list(struct graphs *graphs, struct tracking *trackin
 	if (recording && recording->graph)
 		return graph_retain(finish_recording(tracking, recording));
 	/* Only a list that records can be replayed. */
-	struct graph *graph = graph_create(0, list_before_attach);
+	struct graph *graph = graph_create(0, list_not_seen);
 	start_recording(tracking, &graphs->lists, list, graph_retain(graph));
 	return graph;
 }
@@ -141,6 +143,10 @@ static void end_capture(struct graphs *graphs, struct tracking *tracking, uint64
 	vector_deinit(&joined);
 	if (!graphs->captures.count)
 		hashmap_deinit(&graphs->events);
+	/* A program can ask for the graph during its capture, and add nodes to it. */
+	const struct graph *edited = hashmap_get(&graphs->by_handle, handle);
+	if (graph && edited && edited->unknown_because == by_nodes)
+		graph->unknown_because = by_nodes;
 	set_graph(graphs, tracking, handle, graph);
 }
 
@@ -204,8 +210,10 @@ void graphs_end(struct graphs *graphs, struct tracking *tracking, struct tracked
 		struct call_outcome outcome)
 {
 	const struct row *row = tracked->probe->row;
-	if (row->category == CATEGORY_LAUNCH && row_has(row, FIELD_HANDLES) && !row_is_silent(row))
+	if (row_replays_lists(row)) {
+		graph_release(tracked->call.replayed);
 		tracked->call.replayed = replay_lists(graphs, tracking, &tracked->payload);
+	}
 	/* A capture that has gone wrong is ended too. */
 	if (!row->effect || (outcome_has_failed(outcome) && row->effect != EFFECT_END_CAPTURE))
 		return;

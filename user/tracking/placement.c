@@ -48,8 +48,8 @@ static int platform_of(const struct placement *placement, const struct tracked_c
 static uint32_t *thread_ordinal(const struct placement *placement, int platform)
 {
 	struct thread_placement *thread = placement->thread;
-	if (thread->bookkeeping_epoch != placement->tracking->bookkeeping_epoch)
-		*thread = (struct thread_placement){ placement->tracking->bookkeeping_epoch };
+	if (thread->loss_epoch != placement->tracking->loss_epoch)
+		*thread = (struct thread_placement){ placement->tracking->loss_epoch };
 	return &thread->ordinal_after[platform];
 }
 

@@ -8,7 +8,7 @@ enum { MAX_PUSHED_CONTEXTS = 8 };
 
 /* Ordinals are kept one higher, so that a zeroed one knows nothing. */
 struct thread_placement {
-	uint64_t bookkeeping_epoch;
+	uint64_t loss_epoch;
 	uint32_t ordinal_after[API_COUNT];
 	uint64_t context, context_since_ns;
 	uint32_t pushed[MAX_PUSHED_CONTEXTS];

@@ -16,8 +16,7 @@ struct tracking {
 	int last_track;
 	uint64_t last_capture;
 	uint64_t overflows;
-	/* These change when any record was lost, and when one was that others depend on. */
-	uint64_t loss_epoch, bookkeeping_epoch;
+	uint64_t loss_epoch; /* It changes whenever records were lost. */
 };
 
 struct tracked_call {

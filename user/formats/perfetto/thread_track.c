@@ -263,14 +263,17 @@ static void put_flow(const struct graph *graph, byte_vector *out)
 		proto_fixed64(out, TRACK_EVENT_FLOW, CAPTURE_FLOW_ID(graph->capture));
 }
 
-static void annotate_contents(struct thread_track *track, struct graph *graph, byte_vector *out)
+static void annotate_contents(struct thread_track *track, const struct call *call, byte_vector *out)
 {
+	struct graph *graph = call->replayed;
 	put_flow(graph, out);
 	vector_for_each(part, &graph->parts)
 		put_flow(*part, out);
 	if (graph->unknown_because) {
 		annotate_constant(track, ANNOTATE_KERNELS, "unknown", out);
-		annotate_constant(track, FIRST_TEXT + TEXT_CAVEAT, graph->unknown_because, out);
+		if (!(call->args.known_texts >> TEXT_CAVEAT & 1))
+			annotate_constant(track, FIRST_TEXT + TEXT_CAVEAT, graph->unknown_because,
+					  out);
 		return;
 	}
 	graph_describe(graph);
@@ -290,7 +293,7 @@ static void annotate_graphs(struct thread_track *track, const struct call *call,
 	if (call->captured_into && call->category == CATEGORY_LAUNCH)
 		put_flow(call->captured_into, out);
 	if (call->replayed)
-		annotate_contents(track, call->replayed, out);
+		annotate_contents(track, call, out);
 }
 
 static uint64_t intern_name(struct thread_track *track, const struct call *call)
