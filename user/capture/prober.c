@@ -9,13 +9,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/hashmap.h"
 #include "base/log.h"
-#include "base/worker.h"
 #include "capture/probe_plan.h"
-#include "capture/python_target.h"
-#include "capture/rewrite_watch.h"
-#include "capture/vulkan_target.h"
+#include "capture/prober_state.h"
 #include "process/procfs.h"
 #include "python/interpreter.h"
 #include "runtimes/catalog.h"
@@ -28,58 +24,7 @@ enum { MAX_WARNINGS = 10 };
 
 static const char leaderless[] = "its main thread has exited, and probes are tied to that";
 
-enum library_state {
-	LIBRARY_WANTED,
-	LIBRARY_SKIPPED, /* It is tried again. */
-	LIBRARY_FAILED,
-	LIBRARY_REWRITTEN,
-	LIBRARY_PROBED,
-};
-
-struct library {
-	struct module *module;
-	enum library_state state;
-	int watch_id;
-	int_vector link_fds;
-	uint64_t gap_id;
-	uint64_t wanted_ns; /* Since when calls may be missing, or 0. */
-	/* If there are none, its symbols give the sites. A file can have an entry of each kind. */
-	site_vector table_sites;
-	/* These are a Vulkan loader's. */
-	struct vulkan_target *devices;
-	uint16_t alarm_generation;
-	uint64_t devices_gap_id;
-};
-
-struct process {
-	int pid;
-	struct address_space space; /* Only if Vulkan is wanted. */
-	VECTOR(struct library) libraries;
-	struct python_target python;
-	uint64_t blind_gap_id;
-	uint16_t generation;
-	uint64_t leader_exit_ns;
-	bool was_probed;
-	bool borrows_memory; /* A vfork child, which is about to call exec and no GPU function. */
-};
-
-struct prober {
-	struct prober_options options;
-	struct worker *worker;
-	change_mailbox mailbox;
-	struct rewrite_watch rewrites;
-	struct alarms *alarms; /* NULL until the first Vulkan loader. */
-	uint16_t alarm_generation;
-	int wake_fd; /* Readable after a rewrite or an alarm. */
-	struct hashmap processes;
-	uint64_t retry_due_ns;
-	bool has_new_child;
-	atomic_bool has_mail;
-	atomic_uint probed_apis, probed_processes, problems;
-};
-
-PRINTF_LIKE(2) static void warn(struct prober *prober, const char *format, ...);
-static void warn(struct prober *prober, const char *format, ...)
+void prober_warn(struct prober *prober, const char *format, ...)
 {
 	char text[1024];
 	va_list args;
@@ -131,8 +76,7 @@ static void drop_library(struct prober *prober, struct process *process, size_t 
 	vector_erase(&process->libraries, index, 1);
 }
 
-/* Those that the added entry takes the place of. */
-static void drop_other_versions(struct prober *prober, struct process *process,
+void prober_drop_other_versions(struct prober *prober, struct process *process,
 				const struct library *added, uint64_t time_ns)
 {
 	for (size_t i = process->libraries.count; i--;) {
@@ -152,7 +96,7 @@ static void want_library(struct prober *prober, const struct change *change, str
 	}
 	struct library library = { .module = module_retain(module),
 				   .wanted_ns = change->harmless_delay ? 0 : change->time_ns };
-	drop_other_versions(prober, process, &library, change->time_ns);
+	prober_drop_other_versions(prober, process, &library, change->time_ns);
 	if (!change->harmless_delay)
 		restart_gap(prober, change->pid, &library, change->time_ns,
 			    change->kind == CHANGE_START ? "attaching to a new process"
@@ -166,7 +110,7 @@ static void go_blind(struct prober *prober, int pid, uint64_t time_ns, const cha
 	if (process->blind_gap_id)
 		return;
 	process->blind_gap_id = gaps_begin(prober->options.gaps, time_ns, pid, reason, NULL);
-	warn(prober, "calls of pid %d may go unrecorded: %s", pid, reason);
+	prober_warn(prober, "calls of pid %d may go unrecorded: %s", pid, reason);
 }
 
 static void handle_mapping(struct prober *prober, const struct change *change)
@@ -264,65 +208,17 @@ static bool must_avoid_returns(struct prober *prober, int pid)
 		return true;
 	if (prober->options.proven->returns_survive_seccomp || !procfs_has_seccomp_filter(pid))
 		return false;
-	warn(prober,
-	     "pid %d gets no durations: on this kernel, its seccomp filter could kill it at a "
-	     "return probe; a newer kernel cures that",
-	     pid);
+	prober_warn(
+		prober,
+		"pid %d gets no durations: on this kernel, its seccomp filter could kill it at a "
+		"return probe; a newer kernel cures that",
+		pid);
 	return true;
 }
 
-static void wake_on(const struct prober *prober, int fd)
+void prober_wake_on(const struct prober *prober, int fd)
 {
 	epoll_ctl(prober->wake_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN });
-}
-
-static struct error *attach_alarms(struct prober *prober, int pid, struct library *loader)
-{
-	const struct programs *programs = prober->options.proven->programs;
-	if (!prober->alarms) {
-		struct error *err = alarms_create(programs->method, prober->options.is_command,
-						  &prober->alarms);
-		if (err)
-			return err;
-		wake_on(prober, alarms_fd(prober->alarms));
-		memory_locks_set_witness(prober->options.locks, alarms_lock_seen_free_ns,
-					 prober->alarms);
-	}
-	loader->alarm_generation = ++prober->alarm_generation % ALARM_GENERATIONS;
-	site_vector sites = { 0 };
-	probe_plan_place_alarms(loader->module, &sites);
-	struct error *err =
-		links_attach_program(programs, alarms_program_fd(prober->alarms),
-				     (struct link_owner){ pid, loader->alarm_generation },
-				     loader->module->fd, &sites, &loader->link_fds);
-	vector_deinit(&sites);
-	return err;
-}
-
-/* The exports are probed in any case, but a program need not call them. */
-static void watch_devices(struct prober *prober, struct process *process, struct library *library)
-{
-	struct vulkan_file *file = probe_plan_vulkan(library->module);
-	if (!(prober->options.apis >> API_VULKAN & 1) || !vulkan_file_is_loader(file) ||
-	    library->table_sites.count)
-		return;
-	struct error *err = NULL;
-	if (vulkan_file_layout(file, library->module)) {
-		err = attach_alarms(prober, process->pid, library);
-		library->devices = vulkan_target_create(&(struct vulkan_target_options){
-			process->pid, library->module, &process->space, prober->options.gaps,
-			library->wanted_ns });
-	} else if (strstr(module_file_name(library->module), "vulkan")) {
-		err = error_create("%s", file->unknown_layout->message);
-	}
-	if (err && err->code != ESRCH) {
-		library->devices_gap_id =
-			gaps_begin(prober->options.gaps, clock_now_ns(), process->pid, err->message,
-				   library->module->path);
-		warn(prober, "pid %d may have only its calls of %s's exports recorded: %s",
-		     process->pid, library->module->path, err->message);
-	}
-	error_destroy(err);
 }
 
 static struct error *attach(struct prober *prober, struct process *process, struct library *library)
@@ -340,13 +236,13 @@ static struct error *attach(struct prober *prober, struct process *process, stru
 			prober->probed_apis |= 1U << catalog_probe(site->probe)->runtime->api;
 		prober->probed_processes += !process->was_probed;
 		process->was_probed = true;
-		watch_devices(prober, process, library);
+		prober_watch_vulkan(prober, process, library);
 	}
 	vector_deinit(&sites);
 	return err;
 }
 
-static void probe_library(struct prober *prober, struct process *process, struct library *library)
+void prober_probe_library(struct prober *prober, struct process *process, struct library *library)
 {
 	uint64_t start_ns = clock_now_ns();
 	struct error *err = link_closer_check(prober->options.closer, library->module);
@@ -365,10 +261,10 @@ static void probe_library(struct prober *prober, struct process *process, struct
 	} else if (state != library->state && err->code != ESRCH) {
 		restart_gap(prober, process->pid, library, start_ns, err->message);
 		library->wanted_ns = library->wanted_ns ? library->wanted_ns : start_ns;
-		warn(prober, "skipping %s in pid %d: %s; %s", library->module->path, process->pid,
-		     err->message,
-		     state == LIBRARY_SKIPPED ? "it is probed when that ends"
-					      : "see `gpuobs doctor`");
+		prober_warn(prober, "skipping %s in pid %d: %s; %s", library->module->path,
+			    process->pid, err->message,
+			    state == LIBRARY_SKIPPED ? "it is probed when that ends"
+						     : "see `gpuobs doctor`");
 	}
 	if (state == LIBRARY_FAILED)
 		remove_probes(prober, library);
@@ -376,102 +272,12 @@ static void probe_library(struct prober *prober, struct process *process, struct
 	error_destroy(err);
 }
 
-static bool has_site(const site_vector *sites, uint64_t file_offset)
-{
-	vector_for_each(site, sites) {
-		if (site->file_offset == file_offset)
-			return true;
-	}
-	return false;
-}
-
-struct table_probing {
-	struct prober *prober;
-	struct process *process;
-};
-
-static bool probe_table_sites(void *context, const struct file_sites *file)
-{
-	const struct table_probing *probing = context;
-	struct process *process = probing->process;
-	struct library added = { .module = file->module };
-	vector_for_each(site, &file->sites) {
-		bool is_known = has_site(&probe_plan_of(file->module)->sites, site->file_offset);
-		vector_for_each(library, &process->libraries)
-			is_known = is_known || (library->module == file->module &&
-						has_site(&library->table_sites, site->file_offset));
-		if (!is_known)
-			vector_push(&added.table_sites, *site);
-	}
-	if (!added.table_sites.count)
-		return false;
-	module_retain(added.module);
-	drop_other_versions(probing->prober, process, &added, clock_now_ns());
-	probe_library(probing->prober, process, &added);
-	vector_push(&process->libraries, added);
-	return true;
-}
-
-static void probe_devices(struct prober *prober, struct process *process)
-{
-	/* An update changes the list of libraries. */
-	VECTOR(struct vulkan_target *) targets = { 0 };
-	vector_for_each(library, &process->libraries) {
-		if (library->devices)
-			vector_push(&targets, library->devices);
-	}
-	vector_for_each(target, &targets) {
-		struct error *err =
-			vulkan_target_update(*target, prober->alarms, probe_table_sites,
-					     &(struct table_probing){ prober, process });
-		if (err)
-			warn(prober, "calls of pid %d may go unrecorded: %s", process->pid,
-			     err->message);
-		error_destroy(err);
-	}
-	vector_deinit(&targets);
-}
-
-static struct vulkan_target *target_of(const struct prober *prober, const struct device_key *key)
-{
-	const struct process *process = hashmap_get(&prober->processes, key->pid);
-	for (size_t i = 0; process && i < process->libraries.count; i++) {
-		const struct library *library = &process->libraries.items[i];
-		if (library->devices && library->alarm_generation == key->generation)
-			return library->devices;
-	}
-	return NULL;
-}
-
-static void take_alarms(struct prober *prober)
-{
-	if (!prober->alarms)
-		return;
-	alarm_vector alarms = { 0 };
-	uint64_t lost_since_ns = alarms_take(prober->alarms, &alarms);
-	vector_for_each(alarm, &alarms) {
-		struct vulkan_target *target = target_of(prober, &alarm->key);
-		if (target)
-			vulkan_target_add_alarm(target, alarm);
-		else
-			vulkan_target_dismiss_alarm(prober->alarms, alarm, prober->options.gaps);
-	}
-	vector_deinit(&alarms);
-	if (!lost_since_ns)
-		return;
-	hashmap_for_each(entry, &prober->processes) {
-		vector_for_each(library, &((struct process *)entry->value)->libraries) {
-			if (library->devices)
-				vulkan_target_suspect(library->devices, lost_since_ns);
-		}
-	}
-}
-
 static void probe_process(struct prober *prober, struct process *process, bool is_retry)
 {
 	/* Not at once, because a thread that calls exec ends the main one too. */
 	if (process->leader_exit_ns && clock_now_ns() - process->leader_exit_ns > RETRY_PERIOD_NS) {
-		warn(prober, "calls of pid %d may go unrecorded: %s", process->pid, leaderless);
+		prober_warn(prober, "calls of pid %d may go unrecorded: %s", process->pid,
+			    leaderless);
 		process->leader_exit_ns = 0;
 	}
 	/* A process without a runtime can still submit jobs. */
@@ -483,9 +289,9 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 				      ? is_retry || !process->borrows_memory
 				      : is_retry && library->state == LIBRARY_SKIPPED;
 		if (is_due)
-			probe_library(prober, process, library);
+			prober_probe_library(prober, process, library);
 	}
-	probe_devices(prober, process);
+	prober_probe_vulkan(prober, process);
 }
 
 static void leave_rewritten_files(struct prober *prober)
@@ -531,7 +337,7 @@ static void run_round(void *context)
 		apply_changes(prober);
 	}
 	prober->has_new_child = false;
-	take_alarms(prober);
+	prober_take_alarms(prober);
 
 	bool is_retry = clock_now_ns() >= prober->retry_due_ns;
 	hashmap_for_each(entry, &prober->processes)
@@ -546,7 +352,7 @@ struct error *prober_create(const struct prober_options *options, struct prober 
 	prober->options = *options;
 	rewrite_watch_init(&prober->rewrites);
 	prober->wake_fd = epoll_create1(EPOLL_CLOEXEC);
-	wake_on(prober, prober->rewrites.fd);
+	prober_wake_on(prober, prober->rewrites.fd);
 	struct error *err =
 		worker_create(&(struct worker_options){ "prober", run_round, prober,
 							RETRY_PERIOD_NS, prober->wake_fd },
@@ -563,7 +369,7 @@ bool prober_stop(struct prober *prober)
 		return false;
 	/* The last changes may still open or close a gap. */
 	apply_changes(prober);
-	take_alarms(prober);
+	prober_take_alarms(prober);
 	hashmap_for_each(entry, &prober->processes)
 		destroy_process(prober, entry->value, clock_now_ns());
 	hashmap_deinit(&prober->processes);

@@ -1,0 +1,71 @@
+/* What the prober's two files share. Only its thread uses this. */
+#pragma once
+
+#include "base/hashmap.h"
+#include "base/worker.h"
+#include "capture/prober.h"
+#include "capture/python_target.h"
+#include "capture/rewrite_watch.h"
+#include "capture/vulkan_target.h"
+
+enum library_state {
+	LIBRARY_WANTED,
+	LIBRARY_SKIPPED, /* It is tried again. */
+	LIBRARY_FAILED,
+	LIBRARY_REWRITTEN,
+	LIBRARY_PROBED,
+};
+
+struct library {
+	struct module *module;
+	enum library_state state;
+	int watch_id;
+	int_vector link_fds;
+	uint64_t gap_id;
+	uint64_t wanted_ns; /* Since when calls may be missing, or 0. */
+	/* If there are none, its symbols give the sites. A file can have an entry of each kind. */
+	site_vector table_sites;
+	/* These are a Vulkan loader's. */
+	struct vulkan_target *devices;
+	uint16_t alarm_generation;
+	uint64_t devices_gap_id;
+};
+
+struct process {
+	int pid;
+	struct address_space space; /* Only if Vulkan is wanted. */
+	VECTOR(struct library) libraries;
+	struct python_target python;
+	uint64_t blind_gap_id;
+	uint16_t generation;
+	uint64_t leader_exit_ns;
+	bool was_probed;
+	bool borrows_memory; /* A vfork child, which is about to call exec and no GPU function. */
+};
+
+struct prober {
+	struct prober_options options;
+	struct worker *worker;
+	change_mailbox mailbox;
+	struct rewrite_watch rewrites;
+	struct alarms *alarms; /* NULL until the first Vulkan loader. */
+	uint16_t alarm_generation;
+	int wake_fd; /* Readable after a rewrite or an alarm. */
+	struct hashmap processes;
+	uint64_t retry_due_ns;
+	bool has_new_child;
+	atomic_bool has_mail;
+	atomic_uint probed_apis, probed_processes, problems;
+};
+
+PRINTF_LIKE(2) void prober_warn(struct prober *prober, const char *format, ...);
+void prober_wake_on(const struct prober *prober, int fd);
+/* Those that the added entry takes the place of. */
+void prober_drop_other_versions(struct prober *prober, struct process *process,
+				const struct library *added, uint64_t time_ns);
+void prober_probe_library(struct prober *prober, struct process *process, struct library *library);
+
+/* These are in prober_vulkan.c. */
+void prober_watch_vulkan(struct prober *prober, struct process *process, struct library *library);
+void prober_probe_vulkan(struct prober *prober, struct process *process);
+void prober_take_alarms(struct prober *prober);
