@@ -225,6 +225,22 @@ static void note_losses(struct correlator *correlator, const struct entry_record
 	}
 }
 
+/*
+ * The launches of other threads must not be overtaken by their graph, or by a new name for their
+ * handle. A return that is no longer parked comes too late, so that launch goes on without it.
+ */
+static void settle_launches(struct correlator *correlator, const struct thread *own,
+			    uint64_t time_ns)
+{
+	hashmap_for_each(entry, &correlator->threads) {
+		struct thread *thread = entry->value;
+		if (thread == own)
+			continue;
+		collect_parked(correlator, thread, time_ns);
+		thread_calls_report_launch(&thread->calls);
+	}
+}
+
 void correlator_add_record(struct correlator *correlator, const struct record_header *record,
 			   size_t size)
 {
@@ -245,11 +261,9 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 		const struct entry_record *entry = (const void *)record;
 		add_parked(correlator, thread, &entry->previous);
 		note_losses(correlator, entry);
-		/* Other threads' launches must not be overtaken by their graph, or a new name. */
 		const struct row *row = catalog_probe(record->probe)->row;
-		if (row->effect == EFFECT_END_CAPTURE || row_replays_lists(row) ||
-		    row->naming == NAMING_RELEASE)
-			correlator_collect_parked(correlator, record->time_ns);
+		if (row->effect == EFFECT_END_CAPTURE || row->naming == NAMING_RELEASE)
+			settle_launches(correlator, thread, record->time_ns);
 	}
 	add_to_thread(correlator, thread, record, size);
 }

@@ -286,15 +286,27 @@ bool thread_calls_unpark(const struct thread_calls *thread, const struct parked_
 	return true;
 }
 
+static void report_early(struct thread_calls *thread, struct tracked_call *held)
+{
+	if (!makes_slice(held) || held->is_reported)
+		return;
+	tracker_place(&thread->tracker, held);
+	report(thread, held, EVENT_CALL_BEGIN);
+}
+
+void thread_calls_report_launch(struct thread_calls *thread)
+{
+	if (thread->open_depth && fields_have(&thread->held[0].fields, FIELD_KERNEL))
+		report_early(thread, &thread->held[0]);
+}
+
 size_t thread_calls_report(struct thread_calls *thread, uint64_t before_ns)
 {
 	size_t open = 0;
 	for (struct tracked_call *held = thread->held; held < thread->held + thread->open_depth;
 	     held++) {
-		if (makes_slice(held) && !held->is_reported && held->call.start_ns < before_ns) {
-			tracker_place(&thread->tracker, held);
-			report(thread, held, EVENT_CALL_BEGIN);
-		}
+		if (held->call.start_ns < before_ns)
+			report_early(thread, held);
 		open += makes_slice(held);
 	}
 	if (thread->held[UNTIMED_DEPTH].call.start_ns < before_ns)

@@ -31,5 +31,7 @@ bool thread_calls_unpark(const struct thread_calls *thread, const struct parked_
 			 struct return_record *record_out);
 /* Reports what has been held since before that time. Returns how many calls are open. */
 size_t thread_calls_report(struct thread_calls *thread, uint64_t before_ns);
+/* Reports the outermost call at once, if it launches a kernel handle. */
+void thread_calls_report_launch(struct thread_calls *thread);
 /* Ends the open calls without a result. `why` is a constant; NULL leaves them open in the trace. */
 void thread_calls_close(struct thread_calls *thread, uint64_t time_ns, const char *why);

@@ -148,8 +148,9 @@ static uint8_t merging_category(const struct probe *probe)
 static uint8_t flags_of(const struct row *row, const struct probe_spec *spec)
 {
 	/* Other threads' records must not overtake these returns. */
-	bool sends_return = row->out || spec->payload_kind || row->effect || row_is_silent(row) ||
-			    row->category == CATEGORY_ALLOC || row->category == CATEGORY_FREE;
+	bool sends_return = row->out || row->flags & ROW_ON_LIST || spec->payload_kind ||
+			    row->effect || row_is_silent(row) || row->category == CATEGORY_ALLOC ||
+			    row->category == CATEGORY_FREE;
 	bool has_handle = !row_is_silent(row) && row->category == CATEGORY_LAUNCH &&
 			  row->fields[FIELD_KERNEL].kind == SOURCE_WORD &&
 			  !(row->flags & (ROW_HOST_STUB | ROW_NO_OBJECT));
