@@ -232,7 +232,6 @@ def record_clpeak(session, option, arguments_set):
     environment = os.environ | {
         "LD_PRELOAD": str(WORKLOADS / "libhold_at_argument.so"),
         "HOLD_AT_ARGUMENT": str(arguments_set),
-        "POCL_MEMORY_LIMIT": "1",
     }
     clpeak = session.start("clpeak", option, env=environment)
     clpeak.read_until_ready()
