@@ -1,6 +1,8 @@
 """Ascend's calls, operators and collectives, on the stand-ins."""
 from collections import Counter
 
+import pytest
+
 from tools.call_lists import live_bytes, pick
 from tools.session import WORKLOADS
 
@@ -109,14 +111,27 @@ def test_an_operator_holds_its_launches_and_names_those_without_a_name(session):
     assert operators_in(session.trace()) == expected * 3
 
 
-def test_after_a_late_attach_the_operator_gives_the_name(each_method):
-    job = each_method.start_ready(
-        STEPS, "stream", "kernel=early", "operators=1", "ready", "operators=3", "launch=1"
-    )
-    each_method.record_rest(job)
+LATE_STEPS = [STEPS, "stream", "kernel=early", "operators=1", "ready", "operators=3", "launch=1"]
+
+
+@pytest.mark.parametrize("method", ["session", "multi"])
+def test_after_a_late_attach_the_operator_gives_the_name(session, method):
+    session.record_rest(session.start_ready(*LATE_STEPS), "--attach", method)
     # The last launch is outside any operator, and must not keep the name of one.
     expected = operators_with("aclnnAdd", "operator") * 3 + [("aclrtLaunchKernel", [])]
-    assert operators_in(each_method.trace()) == expected
+    assert operators_in(session.trace()) == expected
+
+
+@pytest.mark.parametrize(
+    "option", ["--entry-only", pytest.param("--attach=single", marks=pytest.mark.slow)]
+)
+def test_an_operator_without_a_return_probe_gives_its_name_through_the_stack(session, option):
+    run = session.record_rest(session.start_ready(*LATE_STEPS), option)
+    trace = session.trace()
+    names = ["aclnnAdd", "aclnnMatmul", "aclnnMatmul", "NonZero", "aclnnFlashAttentionScore"]
+    assert [call.name for call in trace.calls("launch")] == names * 3 + ["aclrtLaunchKernel"]
+    has_slices = "aclnnAdd" in trace.counts("other")
+    assert has_slices == (option == "--entry-only") == ("get no slices" not in run.stderr)
 
 
 def test_copies_have_their_size_and_direction(session):

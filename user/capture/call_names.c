@@ -66,6 +66,19 @@ static struct kernel *kernel_in_stack(const struct call_names *names, const stru
 					: NULL;
 }
 
+/* For an operator that has no return probe. The innermost, as among open calls; or NULL. */
+static const char *operator_in_stack(const struct call *call)
+{
+	if (!call->stack || call->api != api_name(API_ASCEND))
+		return NULL;
+	for (size_t i = 0; i < call->stack->depth; i++) {
+		const struct frame *frame = call->stack->frames[i];
+		if (frame->function && !frame->is_python && catalog_is_operator(frame->function))
+			return frame->function;
+	}
+	return NULL;
+}
+
 bool call_names_are_ready(const struct call_names *names)
 {
 	if (call_names_lack_symbols(names))
@@ -86,8 +99,10 @@ struct kernel *call_names_kernel(const struct call_names *names, const struct ca
 		sighting_compare(names->sighting, kernel);
 		return kernel;
 	}
-	if (names->operator_name)
-		return kernel_create(must_strdup(names->operator_name),
-				     must_strdup(names->operator_name), NAME_FROM_OPERATOR);
+	const char *operator_name =
+		names->operator_name ? names->operator_name : operator_in_stack(call);
+	if (operator_name)
+		return kernel_create(must_strdup(operator_name), must_strdup(operator_name),
+				     NAME_FROM_OPERATOR);
 	return kernel_retain(sighting_kernel(names->sighting));
 }

@@ -221,12 +221,30 @@ void prober_wake_on(const struct prober *prober, int fd)
 	epoll_ctl(prober->wake_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN });
 }
 
+/* A library has over a thousand, and with single links removing them would take minutes. */
+static void leave_out_operators(struct prober *prober, site_vector *sites)
+{
+	size_t kept = 0;
+	vector_for_each(site, sites) {
+		if (!catalog_probe(site->probe)->is_operator)
+			sites->items[kept++] = *site;
+	}
+	if (kept < sites->count && !prober->has_left_out_operators)
+		log_warning("Ascend's operators get no slices with single links, and name their "
+			    "launches only "
+			    "through the stack; Linux 6.10 cures that");
+	prober->has_left_out_operators |= kept < sites->count;
+	sites->count = kept;
+}
+
 static struct error *attach(struct prober *prober, struct process *process, struct library *library)
 {
 	site_vector sites;
 	probe_plan_select(library->table_sites.count ? &library->table_sites
 						     : &probe_plan_of(library->module)->sites,
 			  prober->options.apis, must_avoid_returns(prober, process->pid), &sites);
+	if (prober->options.proven->programs->method == ATTACH_SINGLE)
+		leave_out_operators(prober, &sites);
 	library->watch_id = rewrite_watch_add(&prober->rewrites, library->module);
 	struct error *err = links_attach(prober->options.proven->programs,
 					 (struct link_owner){ process->pid, process->generation },

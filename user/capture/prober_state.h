@@ -53,7 +53,7 @@ struct prober {
 	int wake_fd; /* Readable after a rewrite or an alarm. */
 	struct hashmap processes;
 	uint64_t retry_due_ns;
-	bool has_new_child;
+	bool has_new_child, has_left_out_operators;
 	atomic_bool has_mail;
 	atomic_uint probed_apis, probed_processes, problems;
 };
