@@ -80,6 +80,7 @@ def gpu_metrics(revision, ticks=(0,) * 6, link_kib=0):
     return bytes(data)
 
 
+@pytest.mark.alone
 def test_amd_through_hwmon_and_never_while_it_is_suspended(machine, session):
     def add(card, changes):
         device = machine.add_pci_device(f"0000:{card + 1:02x}:00.0", "amdgpu", AMD, card)
