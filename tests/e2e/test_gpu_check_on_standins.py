@@ -78,7 +78,7 @@ def test_a_job_that_dies_fails_with_its_last_words(run_check):
 
 def test_without_a_gpu_or_build_tools_it_is_skipped(session):
     settings = [f"BUILD={BUILD}", "CC=missing", "PKG_CONFIG=missing"]
-    run = session.start("make", "-s", "-C", ROOT, "test-gpu", *settings).finish()
+    run = session.start("make", "--no-print-directory", "test-gpu", *settings, cwd=ROOT).finish()
     assert re.fullmatch("skipped: .*driver.*\n0 passed, 0 failed, 1 skipped\n", run.stdout)
 
 
