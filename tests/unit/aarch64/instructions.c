@@ -10,7 +10,7 @@
 
 /* Each list ends where the next label is. */
 __attribute__((visibility("hidden"))) extern const uint32_t emulated[], stepped[], calls[],
-	no_calls[], jumps[], plt[], signed_frame[];
+	no_calls[], jumps[], plt[], old_start[], signed_frame[];
 __asm__(".pushsection .text; .balign 4; .arch armv8.5-a\n"
 	"emulated: b .; bl .; b.ne .; cbz x0, .; cbnz w1, .; tbz x2, 40, .; tbnz w2, 1, .\n"
 	"adr x0, .; adrp x1, .; br x3; blr x4; ret\n"
@@ -22,6 +22,7 @@ __asm__(".pushsection .text; .balign 4; .arch armv8.5-a\n"
 	"plt: bti c; stp x16, x30, [sp, -16]!; adrp x16, .; ldr x17, [x16, 8]; add x16, x16, 8\n"
 	"br x17; nop; nop\n"
 	"adrp x16, .; ldr x17, [x16, 16]; add x16, x16, 16; autia1716; br x17\n"
+	"old_start: mov x29, 0; mov x30, 0; mov x29, sp; bl .; bl .\n"
 	"signed_frame: .cfi_startproc; .cfi_b_key_frame; pacibsp; .cfi_negate_ra_state\n"
 	"str x29, [sp, -48]!; .cfi_def_cfa_offset 48; .cfi_offset x29, -48\n"
 	"str x30, [sp, 16]; .cfi_offset x30, -32; bl .; nop; .cfi_endproc\n"
@@ -93,6 +94,14 @@ static void plt_stubs_are_leaves(void **state)
 	assert_int_equal(rule_at(stepped + 2).kind, RULE_GUESSED);
 }
 
+static void a_start_without_unwind_data_is_the_root_up_to_its_first_call(void **state)
+{
+	uint64_t start = elf_address_of(old_start);
+	self->entry_point = start;
+	assert_int_equal(rule_at(old_start + 3).kind, RULE_ROOT);
+	assert_int_equal(rule_at(old_start + 4).kind, RULE_GUESSED);
+}
+
 static void a_rule_finds_both_registers_anywhere_in_the_frame(void **state)
 {
 	assert_int_equal(rule_at(signed_frame + 1).kind, RULE_LEAF);
@@ -107,4 +116,5 @@ RUN_TESTS(cmocka_unit_test(probes_stay_at_the_entry_and_know_what_is_stepped),
 	  cmocka_unit_test(a_return_address_follows_a_call),
 	  cmocka_unit_test(jumps_lead_where_the_assembler_says),
 	  cmocka_unit_test(plt_stubs_are_leaves),
+	  cmocka_unit_test(a_start_without_unwind_data_is_the_root_up_to_its_first_call),
 	  cmocka_unit_test(a_rule_finds_both_registers_anywhere_in_the_frame))

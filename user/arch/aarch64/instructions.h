@@ -9,6 +9,7 @@ enum { INSTRUCTION_BYTES = 4 };
 #define CBZ_X0 0xb4000000U
 #define MOV_X0_SP 0x910003e0U
 #define MOV_X0_X19 0xaa1303e0U
+#define MOV_X29_0 0xd280001dU
 #define MOV_X8_RT_SIGRETURN 0xd2801168U
 #define PUSH_X16_X30 0xa9bf7bf0U
 #define SVC_0 0xd4000001U

@@ -5,7 +5,7 @@
 #include "instructions.h"
 
 enum {
-	LOADER_ENTRY_BYTES = 256,
+	ENTRY_CODE_BYTES = 256,
 	LONGEST_STUB = 8,
 	/* From the start of the kernel's rt_sigframe to its x0, which x1 to x30, sp and pc follow.
 	 */
@@ -81,13 +81,34 @@ static void find_row_in_plt(const struct module *module, uint64_t elf_address,
 	unwind_row_place_return_address(row, REGISTER_LINK);
 }
 
+/* The dynamic loader's first lines run the libraries' constructors. */
+static bool is_loader_entry(const struct module *module, uint64_t start, uint64_t elf_address)
+{
+	return elf_address - start < ENTRY_CODE_BYTES && instruction_at(module, start) == MOV_X0_SP;
+}
+
+/*
+ * The first call of _start. It has no unwind data in programs that were linked with an old glibc,
+ * as conda's are. Nor have the functions after it, which run destructors.
+ */
+static bool is_program_entry(const struct module *module, uint64_t start, uint64_t elf_address)
+{
+	if (elf_address - start >= ENTRY_CODE_BYTES || instruction_at(module, start) != MOV_X29_0)
+		return false;
+	for (uint64_t at = start; at + INSTRUCTION_BYTES <= elf_address; at += INSTRUCTION_BYTES) {
+		uint32_t instruction = instruction_at(module, at);
+		if (is_direct_call(instruction) || is_jump(instruction))
+			return false;
+	}
+	return true;
+}
+
 void unwind_row_of_known_code(const struct module *module, uint64_t elf_address,
 			      struct unwind_row *row)
 {
-	/* The dynamic loader's first lines run the libraries' constructors. */
-	if (elf_address - module->entry_point < LOADER_ENTRY_BYTES &&
-	    instruction_at(module, first_real_instruction(module, module->entry_point)) ==
-		    MOV_X0_SP)
+	uint64_t start = first_real_instruction(module, module->entry_point);
+	if (is_loader_entry(module, start, elf_address) ||
+	    is_program_entry(module, start, elf_address))
 		*row = unwind_root_row;
 	else if (elf_address % INSTRUCTION_BYTES == 0)
 		find_row_in_plt(module, elf_address, row);
