@@ -2,6 +2,7 @@
 
 ARM64_ROOT := $(abspath build/kernels/arm64/root)
 ARM64_BUILD = BUILD=$(BUILD)/arm64 CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
+	CXX='aarch64-linux-gnu-g++ --sysroot=$(ARM64_ROOT)' \
 	CFLAGS='-O2 -mbranch-protection=standard' CPPFLAGS= LDFLAGS= \
 	PKG_CONFIG='env PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig $(PKG_CONFIG)'
@@ -17,7 +18,8 @@ arm64-programs:
 # Each of two workloads, in the ways that a function may keep its return address.
 ARM64_VARIANTS := $(foreach name,layers native_stacks, \
 	$(addprefix $(T)/variants/$(name)-,bare records signed clang))
-arm64-guest-programs: all $(T)/workloads/steps $(T)/workloads/tracepoint_calls $(ARM64_VARIANTS) \
+arm64-guest-programs: all $(ARM64_VARIANTS) $(T)/standins/libnamed_handles.so \
+	$(addprefix $(T)/workloads/,steps tracepoint_calls late_kernels) \
 	$(addprefix $(T)/unit/,aarch64/instructions text unwind_rows)
 
 VARIANT_CC = $(CC) -fno-ipa-cp -fno-ipa-sra -fno-ipa-icf

@@ -162,10 +162,10 @@ def test_native_stacks_match_backtrace(arm64):
                 assert functions[3:5] == [case, "main"] and functions[-1] == "_start"
 
 
-def test_python_frames_and_stacks_inside_system_calls(arm64):
+def stand_in_for_jobs(guest):
+    """As in e2e/test_tracepoints.py, a rare system call passes for a job's submission."""
     tracefs = "mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing"
-    event_id = arm64.run(f"{tracefs}; cat events/syscalls/sys_enter_io_pgetevents/id").stdout
-    # As in e2e/test_tracepoints.py, a rare system call stands in for a job's submission.
+    event_id = guest.run(f"{tracefs}; cat events/syscalls/sys_enter_io_pgetevents/id").stdout
     fields = [
         f"\tfield:{field};\toffset:{16 + 8 * index};\tsize:8;\tsigned:0;\n"
         for index, field in enumerate(JOB)
@@ -179,17 +179,24 @@ def test_python_frames_and_stacks_inside_system_calls(arm64):
         ),
     }
     for name, text in files.items():
-        (arm64.folder / "sys" / name).parent.mkdir(parents=True)
-        (arm64.folder / "sys" / name).write_text(text)
+        (guest.folder / "sys" / name).parent.mkdir(parents=True)
+        (guest.folder / "sys" / name).write_text(text)
+
+
+def test_python_frames_system_call_stacks_and_kernel_names(arm64):
+    stand_in_for_jobs(arm64)
     cases = "plain with_gil generators through_c deep threads foreign_thread".split()
     driver = BUILT / "standins/libcuda.so.1"
     jobs = [f"{IO_PGETEVENTS},{fence},1" for fence in (0xA0, 0xB0, 0xC0)]
+    handles = BUILT / "standins/libnamed_handles.so"
+    kernels = "many=5", "make=hidden", "device=in_a_device"
     commands = {
         "python": ["/usr/bin/python3", SCRIPT, driver, "ready", *cases, "rest", *cases],
         "jobs": [BUILT / "workloads/tracepoint_calls", "ready", *jobs[:1], "ready", *jobs[1:]],
+        "kernels": [BUILT / "workloads/late_kernels", handles, "cu", *kernels, "ready", "launch"],
     }
     first = "run_named jobs 2; sleep 0.5"
-    python, submitter = attach_to_all(arm64, commands, ["--sysfs", "sys"], first).values()
+    python, submitter, launcher = attach_to_all(arm64, commands, ["--sysfs", "sys"], first).values()
 
     expected = json.loads(python.stdout.splitlines()[-1])
     assert {case for case, _ in expected.values()} == set(cases)
@@ -204,3 +211,7 @@ def test_python_frames_and_stacks_inside_system_calls(arm64):
     assert [(*stack[:3], stack[-1]) for stack in stacks] == [
         ("syscall", "enter_kernel", "main", "_start")
     ] * 3
+
+    truth = [line.split()[1] for line in launcher.stdout.splitlines() if line[0].isdigit()]
+    assert len(set(truth)) == 6 and truth[-1] == "?"
+    assert [call.args.get("kernel", "?") for call in launcher.calls("launch")] == truth
