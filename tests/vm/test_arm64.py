@@ -37,7 +37,8 @@ class Workload:
 def attach_to_all(guest, commands, args=(), first=""):
     """Attaches when all are ready, runs the script `first`, and then each workload to its end."""
     lines = [quoted("start_named", name, *command) for name, command in commands.items()]
-    lines += [f"start_gpuobs --pid $pids {quoted(*args)}", first]
+    # Trying session links first would load the programs twice.
+    lines += [f"start_gpuobs --attach multi --pid $pids {quoted(*args)}", first]
     lines += [f"run_named {name}" for name in commands]
     guest.run("\n".join([*lines, "finish_gpuobs"]), timeout_s=300)
     trace = guest.trace()
