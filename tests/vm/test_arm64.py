@@ -139,10 +139,10 @@ def test_native_stacks_match_backtrace(arm64):
     cases = [*again, "generated", *BY_COPY, "stepped", "ready", *again, "in_signal", "ready"]
     programs = {name: BUILT / f"variants/native_stacks-{name}" for name in VARIANTS}
     commands = {name: [program, "ready", *cases] for name, program in programs.items()}
-    commands["filler"] = [programs["bare"], "ready", "filler", "ready", "filler=7000", "ready"]
-    script = [f"run_named {name} 2" for name in commands] + ["sleep 2; kill -STOP $gpuobs"]
+    commands["filler"] = [programs["bare"], "ready", "filler", "ready", "filler=26000", "ready"]
+    script = [f"run_named {name} 2" for name in commands] + ["wait_idle; kill -STOP $gpuobs"]
     script += [f"run_named {name} 3" for name in reversed(commands)] + ["kill -CONT $gpuobs"]
-    workloads = attach_to_all(arm64, commands, ["--ring-size", "2M"], "\n".join(script))
+    workloads = attach_to_all(arm64, commands, ["--ring-size", "8M"], "\n".join(script))
 
     for name, program in programs.items():
         workload = workloads[name]

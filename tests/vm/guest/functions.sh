@@ -70,6 +70,17 @@ attach() {
 	start_gpuobs --pid "$workload" "$@"
 }
 
+# Waits for a second in which the CPUs were mostly idle, so that gpuobs has caught up.
+wait_idle() {
+	local before after
+	while :; do
+		before=$(awk '$1 == "cpu" { print $5 }' /proc/stat)
+		sleep 1
+		after=$(awk '$1 == "cpu" { print $5 }' /proc/stat)
+		[ $((after - before)) -lt 150 ] || return 0
+	done
+}
+
 # Waits for gpuobs to end, and passes on its messages and its status.
 finish_gpuobs() {
 	local status=0
