@@ -1,9 +1,11 @@
 """The cross-compiled gpuobs on Debian's arm64 kernel.
 
 Loading the BPF programs takes most of a test's time there, so each records several workloads.
+A call waits only so long for its frames' names, so those are checked after the guest has been idle.
 """
 import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -64,9 +66,8 @@ def test_a_command_s_calls_through_jumps_and_a_fork(arm64):
         # The stream is the first argument on the stack.
         wanted = {"grid": "4,2,1", "block": "128,1,1", "shared_bytes": 48, "stream": 0x50}
         assert launch.args.items() >= (wanted | {"call": "cuLaunchKernel", "result": 0}).items()
-        functions = trace.functions(launch)
-        assert functions[:4] == ["launch_loop", "launch", "run_rest", "main"]
-        assert functions[-1] == "_start"
+        files = [Path(frame.module).name for frame in trace.frames(launch)]
+        assert files == ["steps"] * 4 + ["libc.so.6"] * 2 + ["steps"]
     good, failed, copy, free, wait = calls[100:105]
     assert good.args["address"] == free.args["address"] == 0x7000000000
     assert (failed.args["bytes"], failed.args["result"]) == (8 << 30, 2)
@@ -111,8 +112,9 @@ def test_layers_merge_only_while_the_outer_call_lasts(arm64, args):
             for function in ("cudaMemcpy", "cudaStreamSynchronize")
         ], name
         assert [call.args.get("direction") for call in calls[:4:2]] == ["HtoD"] * 2, name
-        functions = workload.functions(calls[3])
-        assert functions[:53] == ["descend"] * 51 + ["cudaMemcpy", "main"], name
+        # descend from two places, cudaMemcpy, main, and three frames of start-up.
+        places = Counter(frame.address for frame in workload.frames(calls[3]))
+        assert list(places.values()) == [1, 50, 1, 1, 1, 1, 1], name
         if not args:
             assert [call.parent_id for call in calls[:4]] == [None, calls[0].id, None, calls[2].id]
             assert [call.args["result"] for call in calls[:5]] == [0, 0, 0, 0, 1], name
@@ -152,6 +154,7 @@ def test_native_stacks_match_backtrace(arm64):
         assert last.args["stack_cut"] == "no room for a copy of the stack"
         expected[last.args["bytes"]] = ("no room", [])
         check_whole(workload, expected, [*by_rules, *BY_COPY, "stepped"])
+        latest = {}
         for call in workload.calls("alloc"):
             case, frames = expected[call.args["bytes"]]
             if case in cuts:
@@ -159,8 +162,10 @@ def test_native_stacks_match_backtrace(arm64):
                 assert call.args["stack_cut"] == reason, (name, case)
                 assert real_frames(workload.frames(call)[:-1])[1:] == frames[: depth - 1]
             elif case in guessed and name in WITH_RECORDS:
-                functions = workload.functions(call)
-                assert functions[3:5] == [case, "main"] and functions[-1] == "_start"
+                assert "stack_cut" not in call.args, (name, case)
+                latest[case] = workload.functions(call)
+        for case, functions in latest.items():
+            assert functions[3:5] == [case, "main"] and functions[-1] == "_start"
 
 
 def stand_in_for_jobs(guest):
@@ -192,12 +197,12 @@ def test_python_frames_system_call_stacks_and_kernel_names(arm64):
     handles = BUILT / "standins/libnamed_handles.so"
     kernels = "many=5", "make=hidden", "device=in_a_device"
     commands = {
-        "python": ["/usr/bin/python3", SCRIPT, driver, "ready", *cases, "rest", *cases],
-        "jobs": [BUILT / "workloads/tracepoint_calls", "ready", *jobs[:1], "ready", *jobs[1:]],
         "kernels": [BUILT / "workloads/late_kernels", handles, "cu", *kernels, "ready", "launch"],
+        "jobs": [BUILT / "workloads/tracepoint_calls", "ready", *jobs[:1], "ready", *jobs[1:]],
+        "python": ["/usr/bin/python3", SCRIPT, driver, "ready", *cases, "rest", *cases],
     }
-    first = "run_named jobs 2; sleep 0.5"
-    python, submitter, launcher = attach_to_all(arm64, commands, ["--sysfs", "sys"], first).values()
+    first = "run_named jobs 2; wait_idle"
+    launcher, submitter, python = attach_to_all(arm64, commands, ["--sysfs", "sys"], first).values()
 
     expected = json.loads(python.stdout.splitlines()[-1])
     assert {case for case, _ in expected.values()} == set(cases)
@@ -208,10 +213,11 @@ def test_python_frames_system_call_stacks_and_kernel_names(arm64):
     assert not any("stack_cut" in call.args for call in calls)
 
     # syscall() is a leaf, with its return address still in the link register.
-    stacks = [submitter.functions(submit) for submit in submitter.calls("submit")]
-    assert [(*stack[:3], stack[-1]) for stack in stacks] == [
-        ("syscall", "enter_kernel", "main", "_start")
-    ] * 3
+    submits = submitter.calls("submit")
+    stacks = [[frame.address for frame in submitter.frames(submit)] for submit in submits]
+    assert stacks == stacks[:1] * 3
+    functions = submitter.functions(submits[-1])
+    assert functions[:3] == ["syscall", "enter_kernel", "main"] and functions[-1] == "_start"
 
     truth = [line.split()[1] for line in launcher.stdout.splitlines() if line[0].isdigit()]
     assert len(set(truth)) == 6 and truth[-1] == "?"
