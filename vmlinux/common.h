@@ -85,6 +85,7 @@ struct task_struct {
 	struct list_head tasks;
 	struct mm_struct *mm;
 	int tgid;
+	unsigned int policy;
 	__u64 self_exec_id;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;

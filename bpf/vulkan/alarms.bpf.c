@@ -84,6 +84,15 @@ static __always_inline void let_others_run(const struct device_key *key)
 	bpf_copy_from_user_task(&word, sizeof(word), (void *)key->table, task, 0);
 }
 
+/* Such a thread would keep gpuobs from the CPU while it waits for it. */
+static __always_inline bool is_real_time(void)
+{
+	enum { POLICY_FIFO = 1, POLICY_ROUND_ROBIN = 2, POLICY_DEADLINE = 6 };
+	const struct task_struct *task = bpf_get_current_task_btf();
+	return task->policy == POLICY_FIFO || task->policy == POLICY_ROUND_ROBIN ||
+	       task->policy == POLICY_DEADLINE;
+}
+
 /* Returns 1 to end the wait. */
 static long wait_a_turn(__u32 turn, const struct device_key *key)
 {
@@ -111,7 +120,7 @@ SEC("uprobe.s")
 int report_device_and_wait(struct pt_regs *regs)
 {
 	struct device_alarm alarm;
-	if (note_device(regs, &alarm))
+	if (note_device(regs, &alarm) && !is_real_time())
 		bpf_loop(MAX_TURNS, wait_a_turn, &alarm.key, 0);
 	return 0;
 }

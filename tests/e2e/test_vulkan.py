@@ -141,7 +141,7 @@ def test_compute(session, source, late):
 
 @pytest.mark.slow
 def test_attach_methods(each_method):
-    trace = record_work(each_method, "device", False)
+    trace = record_work(each_method, "device", True)
     assert_calls(calls_of(trace), WORK)
     assert trace.gaps() == []
 
@@ -250,6 +250,22 @@ def has_private_code(pid):
     """Whether the driver has a breakpoint, for which the kernel copies a page."""
     smaps = Path(f"/proc/{pid}/smaps").read_text()
     return int(re.search(r"r-xp[^\n]*libvulkan_lvp.*?Anonymous: +(\d+)", smaps, re.DOTALL)[1]) > 0
+
+
+@pytest.mark.parametrize("args", ["--attach multi --", "-- chrt --fifo 1"])
+def test_command_does_not_wait_where_it_could_hold_gpuobs_up(session, args):
+    gpuobs = session.gpuobs(
+        *args.split(), COMPUTE, "device", "instance", "ready", "device", "ready"
+    )
+    pid = gpuobs.wait_ready()
+    with gpuobs.stopped():
+        gpuobs.go()
+        gpuobs.read_until_ready()
+        # A wait that nobody answers spins in the kernel for two seconds.
+        kernel_ticks = int(Path(f"/proc/{pid}/stat").read_text().split()[14])
+        assert kernel_ticks < os.sysconf("SC_CLK_TCK")
+    gpuobs.go()
+    gpuobs.finish()
 
 
 @pytest.mark.slow

@@ -138,6 +138,7 @@ static struct outcome use_tables(struct vulkan_target *target, const struct foun
 					       found->error->message);
 	} else if (sites.left_out) {
 		outcome.problem = error_create("%s", sites.left_out->message);
+		outcome.problem->code = sites.left_out->code;
 		outcome.may_pass = sites.left_out->code == EAGAIN &&
 				   clock_now_ns() - target->due_ns < MAPPING_PATIENCE_NS;
 	} else if (target->may_have_old_devices) {
@@ -179,6 +180,11 @@ struct error *vulkan_target_update(struct vulkan_target *target, const struct al
 	struct gaps *gaps = target->options.gaps;
 	int pid = target->options.pid;
 	struct outcome outcome = search(target, probe_sites, context);
+	/* The report of the driver's mapping is on its way, and starts the next round. */
+	if (outcome.may_pass && outcome.problem && outcome.problem->code == EAGAIN) {
+		error_destroy(outcome.problem);
+		return NULL;
+	}
 	uint64_t since_ns = earliest(target->missing_since_ns, answer_all(target, alarms));
 	uint64_t now_ns = clock_now_ns();
 	target->missing_since_ns = 0;

@@ -49,7 +49,10 @@ static int take_one(void *context, void *record, size_t size)
 struct error *alarms_create(enum attach_method method, bool should_hold, struct alarms **alarms_out)
 {
 	struct alarms *alarms = NEW(struct alarms);
-	if ((should_hold && load(alarms, method, true)) || load(alarms, method, false))
+	/* Other links, or their kernels, make an attach wait for the very thread that waits for it.
+	 */
+	bool holds = should_hold && method == ATTACH_SESSION;
+	if ((holds && load(alarms, method, true)) || load(alarms, method, false))
 		alarms->ring = ring_buffer__new(alarms_fd(alarms), take_one, alarms, NULL);
 	if (alarms->ring) {
 		*alarms_out = alarms;
