@@ -2,6 +2,7 @@
 import re
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,19 @@ def test_its_reader_agrees_with_perfettos(session):
         expected = [(each.name, each.args) for each in perfettos.calls(category)]
         assert [(each.name, each.args) for each in ours.of(category)] == expected != []
     assert ours.lost_events == sum(count for _, _, count in perfettos.problems()) > 0
+
+
+def test_other_spellings_of_a_kernel_are_compared_by_its_short_name(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests/gpu")
+    from checks import Slice, by_comparable_name
+
+    profiled = Counter(["void at::each<4, tanh()::{lambda#1}>()", "_ZN2at12_GLOBAL__N_14longEv"])
+    profiled["void at::other<float>()"] = 1
+    runs = [
+        Slice("launch", "at::each", {"kernel": "void at::each<4, __nv_hdl_wrapper_t<false> >()"}),
+        Slice("launch", "at::long", {"kernel": "at::(anonymous namespace)::long()"}),
+        Slice("launch", "at::other", {"kernel": "void at::other<int>()"}),
+    ]
+    profiled, recorded = by_comparable_name(profiled, runs)
+    assert profiled - recorded == {"void at::other<float>()": 1}
+    assert recorded - profiled == {"void at::other<int>()": 1}

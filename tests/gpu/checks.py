@@ -52,18 +52,25 @@ def full_name(launch: Slice) -> str:
     return str(launch.args.get("kernel", UNKNOWN))
 
 
+def is_spelt_otherwise(profiled_name: str, name: str, short_name: str) -> bool:
+    """The profiler leaves symbols over 1 KiB mangled, and nvcc wraps a lambda on the host."""
+    last_part = short_name.rpartition("::")[2]
+    if profiled_name.startswith("_Z"):
+        return f"{len(last_part)}{last_part}" in profiled_name
+    return "__nv_" in name and f"{last_part}<" in profiled_name
+
+
 def by_comparable_name(
     profiled: Counter[str], runs: list[Slice]
 ) -> tuple[Counter[str], Counter[str]]:
-    """The profiler leaves symbols over 1 KiB mangled. Those are compared by their short name."""
+    """Kernels with two spellings are compared by their short name."""
     profiled, recorded = profiled.copy(), Counter(map(full_name, runs))
     unmatched = {full_name(run): run.name for run in runs if full_name(run) not in profiled}
     for name, short_name in unmatched.items():
-        path = "".join(f"{len(part)}{part}" for part in short_name.split("::"))
-        starts, shared_name = (f"_Z{path}", f"_ZN{path}"), f"{short_name} (by its short name)"
-        for symbol in [symbol for symbol in profiled if symbol.startswith(starts)]:
-            if symbol not in recorded:
-                profiled[shared_name] += profiled.pop(symbol)
+        shared_name = f"{short_name} (by its short name)"
+        for other in [other for other in profiled if is_spelt_otherwise(other, name, short_name)]:
+            if other not in recorded:
+                profiled[shared_name] += profiled.pop(other)
         if shared_name in profiled:
             recorded[shared_name] += recorded.pop(name)
     return profiled, recorded

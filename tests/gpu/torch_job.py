@@ -4,6 +4,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,11 @@ class Graphs:
 def profile(phase: Phase, path: Path) -> str:
     kinds = torch.profiler.ProfilerActivity
     with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]) as profiler:
+        # The profiler drops kernels that its clock puts outside the window.
+        time.sleep(0.1)
         result = phase()
+        torch.cuda.synchronize()
+        time.sleep(0.1)
     profiler.export_chrome_trace(str(path))
     return result
 
