@@ -55,9 +55,10 @@ def test_live_bytes_and_leaks_by_stack(session):
         (1 << 33, None, "made(c.cuMemAlloc_v2, 1 << 33)")
     ]
     assert re.search(
-        r"failed allocations: 1; the first: 8(\.0+)? GiB, CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2 in .*"
+        r"failed allocations: 1; the first: 8.0 GiB, CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2 in .*"
         r"\nallocated and not freed: .* in 4 allocations; by stack:"
-        r"\n.* 1 x cuMemAlloc_v2 in .*\n +200 B  2 x cuMemAlloc_v2 in .*\n +64 B  1 x cuMemHostAlloc",
+        r"\n.* 1 x cuMemAlloc_v2 in .*\n +200 B  2 x cuMemAlloc_v2 in .*"
+        r"\n +64 B  1 x cuMemHostAlloc",
         run.stderr,
     ), run.stderr
 

@@ -80,7 +80,6 @@ def gpu_metrics(revision, ticks=(0,) * 6, link_kib=0):
     return bytes(data)
 
 
-@pytest.mark.alone
 def test_amd_through_hwmon_and_never_while_it_is_suspended(machine, session):
     def add(card, changes):
         device = machine.add_pci_device(f"0000:{card + 1:02x}:00.0", "amdgpu", AMD, card)
@@ -98,7 +97,7 @@ def test_amd_through_hwmon_and_never_while_it_is_suspended(machine, session):
     asleep = add(10, {"power/runtime_status": "suspended\n", "product_name": "x", "unique_id": "1"})
     with asleep.watch() as reads:
         gpuobs = machine.attach(machine.start_job())
-        before = sparse.wait_read(HWMON + "fan1_input", times=1)
+        before = sparse.wait_read(HWMON + "fan1_input")
         radeon.write({HWMON + "freq1_input": "500000000\n", "mem_info_vram_used": "0\n"})
         after = radeon.wait_read("gpu_busy_percent")
         assert warnings(gpuobs.stop()) == []
