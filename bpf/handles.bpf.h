@@ -113,12 +113,17 @@ __noinline int send_name(struct handle_walk *walk, const struct name_path *path,
 		return 0;
 	for (int i = 0; i < MAX_PATH_HOPS && i < path->hop_count; i++) {
 		address += path->hops[i];
-		if (!is_safe_to_read(walk, address) || walk->safe_after < 8)
+		if (!may_read_on(walk, address) || walk->safe_after < 8)
 			return 0;
-		address = read_user_word(address);
+		__u64 next;
+		if (bpf_probe_read_user(&next, sizeof(next), (void *)address)) {
+			send_paged_out(walk, address, 0);
+			return 0;
+		}
+		address = next;
 	}
 	address += path->offset;
-	if (is_safe_to_read(walk, address))
+	if (may_read_on(walk, address))
 		send_text(walk, address);
 	return 0;
 }
@@ -140,7 +145,7 @@ send_evidence(struct handle_scratch *scratch, struct handle_walk *walk, __u64 ba
 {
 	struct sighting_record *record = &scratch->record;
 	if (!is_safe_to_read(walk, record->handle))
-		return SIGHTING_WILD;
+		return walk->is_busy ? SIGHTING_MISSED : SIGHTING_WILD;
 	/* The launch itself will bring the page in. */
 	if (!load_object(walk, record->handle, MAX_HANDLE_BYTES))
 		return SIGHTING_MISSED;
@@ -179,7 +184,7 @@ __noinline int look_into_handle(struct handle_scratch *scratch)
 							NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (walk) {
 		__builtin_memset(walk->regions, 0, sizeof(walk->regions));
-		walk->has_failed = walk->bytes_sent = 0;
+		walk->has_failed = walk->was_busy = walk->bytes_sent = 0;
 		walk->piece.header = record->header;
 		walk->piece.index = 0;
 		record->evidence = send_evidence(scratch, walk, backlog_bytes);
@@ -188,14 +193,17 @@ __noinline int look_into_handle(struct handle_scratch *scratch)
 	if (!walk || walk->has_failed)
 		record->evidence = SIGHTING_MISSED;
 
-	/* The sooner there is a path, the fewer snapshots there are. */
-	bool wakes = record->evidence == SIGHTING_SNAPSHOT && !wake_sent;
+	/* The sooner there is a path, the fewer snapshots. A late read must not be too late. */
+	bool is_cold = walk && record->evidence == SIGHTING_NAME && record->piece_count &&
+		       walk->piece.flags & PIECE_PAGED_OUT;
+	bool wakes = (record->evidence == SIGHTING_SNAPSHOT || is_cold) && !wake_sent;
 	if (wakes)
 		wake_sent = 1;
 	if (bpf_ringbuf_output(&ring, record, sizeof(*record),
 			       wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
 		return LOOK_UNREPORTED;
-	return record->evidence == SIGHTING_MISSED ? LOOK_AGAIN : LOOK_DONE;
+	return !walk || walk->was_busy || record->evidence == SIGHTING_MISSED ? LOOK_AGAIN
+									      : LOOK_DONE;
 }
 
 /*

@@ -15,6 +15,7 @@ enum {
 	/* How much of the handle, and of each object that it leads to, is searched. */
 	MAX_HANDLE_BYTES = 1024,
 	MAX_OBJECT_BYTES = 512,
+	MAX_SNAPSHOT_OBJECTS = 128,
 	MAX_PIECE_BYTES = 2048,
 	MAX_HANDLE_NAME_BYTES = 16384,
 };
@@ -22,6 +23,33 @@ enum {
 static inline bool may_be_pointer(__u64 word)
 {
 	return word >= 1 << 16 && word < 1ULL << 48;
+}
+
+#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
+
+/* The top bit of each byte that is a space, a control character or not ASCII. */
+static inline __u64 unprintable_bytes(__u64 word)
+{
+	return ~(((word & EACH_BYTE(0x7f)) + EACH_BYTE(0x5f)) & ~word) & EACH_BYTE(0x80);
+}
+
+/*
+ * What follows an object is another's, and may hold another kernel's name. glibc's malloc puts a
+ * chunk's size before it, and says in the next one's that it is in use.
+ */
+enum { CHUNK_PREVIOUS_IN_USE = 1, CHUNK_FLAGS = 5, MAX_CHUNK_BYTES = 32 << 10 };
+
+/* From the word before an object. 0 if that is no such size. */
+static inline __u64 chunk_bytes(__u64 header)
+{
+	__u64 size = header & ~(__u64)CHUNK_FLAGS;
+	return size % 16 || size < 32 || size > MAX_CHUNK_BYTES ? 0 : size;
+}
+
+static inline bool follows_used_chunk(__u64 header)
+{
+	__u64 size = header & ~(__u64)CHUNK_FLAGS;
+	return header & CHUNK_PREVIOUS_IN_USE && !(size % 16) && size && size < 1ULL << 40;
 }
 
 /* From a handle to its name: the pointers to follow, and where in the last object it starts. */
@@ -81,7 +109,7 @@ enum piece_flag {
 	PIECE_SIZED = 1 << 0,	  /* It ends no later than its allocation. */
 	PIECE_TEXT = 1 << 1,	  /* Read as a string, and not searched for pointers. */
 	PIECE_CONTINUES = 1 << 2, /* The text of the piece before. */
-	PIECE_PAGED_OUT = 1 << 3, /* It has no bytes, although there is memory. */
+	PIECE_PAGED_OUT = 1 << 3, /* After its bytes, if any, comes memory that was out of reach. */
 };
 
 struct piece_record {

@@ -33,10 +33,8 @@ enum {
 
 enum {
 	KNOWN_REGIONS = 4,
-	MAX_SNAPSHOT_OBJECTS = 128,
 	OBJECT_MARK_BITS = 8,
 	FIRST_TEXT_BYTES = 256,
-	MAX_CHUNK_BYTES = 32 << 10,
 	SMALLEST_PAGE_BYTES = 4096,
 };
 
@@ -52,7 +50,9 @@ struct handle_walk {
 	__u64 safe_before, safe_after, is_writable;
 	__u64 allocation_bytes; /* Of the latest object; 0 if unknown. */
 	__u64 bytes_sent;
-	__u64 has_failed; /* The ring was full, or the mappings were being changed. */
+	__u64 has_failed; /* The ring was full. */
+	/* The mappings were being changed: at the latest address, and at any. */
+	__u64 is_busy, was_busy;
 	__u64 object_count;
 	__u64 objects[MAX_SNAPSHOT_OBJECTS];
 	__u8 object_hops[MAX_SNAPSHOT_OBJECTS];
@@ -81,14 +81,17 @@ static __always_inline bool look_up_region(struct handle_walk *walk, __u64 addre
 		return false;
 	long result = bpf_find_vma(task, address, copy_region, region, 0);
 	if (result && result != NO_SUCH_MAPPING)
-		walk->has_failed = true;
+		walk->is_busy = walk->was_busy = true;
 	return !result;
 }
 
-/* Sets safe_before, safe_after and is_writable. */
+/* Sets safe_before, safe_after, is_writable and is_busy. */
 __noinline int is_safe_to_read(struct handle_walk *walk, __u64 address)
 {
-	if (!walk || !may_be_pointer(address))
+	if (!walk)
+		return false;
+	walk->is_busy = false;
+	if (!may_be_pointer(address))
 		return false;
 	struct region region = { 0 };
 	for (int i = 0; i < KNOWN_REGIONS && !region.end; i++) {
@@ -106,23 +109,15 @@ __noinline int is_safe_to_read(struct handle_walk *walk, __u64 address)
 	return (region.flags & (VM_READ | VM_IO | VM_PFNMAP | VM_MIXEDMAP)) == VM_READ;
 }
 
-/*
- * What follows an object is another's, and may hold another kernel's name. glibc's malloc puts a
- * chunk's size before it, and says in the next one's that it is in use. Returns 0 if that is not
- * so.
- */
+/* 0 if unknown. */
 static __always_inline __u64 allocation_bytes(const struct handle_walk *walk, __u64 address)
 {
-	enum { PREVIOUS_IN_USE = 1, OTHER_ARENA = 4, FLAGS = PREVIOUS_IN_USE | OTHER_ARENA };
 	if (address % 16 || walk->safe_before < 8)
 		return 0;
-	__u64 size = read_user_word(address - 8) & ~(__u64)FLAGS;
-	if (size % 16 || size < 32 || size > MAX_CHUNK_BYTES || size > walk->safe_after)
+	__u64 size = chunk_bytes(read_user_word(address - 8));
+	if (!size || size > walk->safe_after)
 		return 0;
-	__u64 next = read_user_word(address + size - 8), next_size = next & ~(__u64)FLAGS;
-	return next & PREVIOUS_IN_USE && !(next_size % 16) && next_size && next_size < 1ULL << 40
-		       ? size - 8
-		       : 0;
+	return follows_used_chunk(read_user_word(address + size - 8)) ? size - 8 : 0;
 }
 
 /* Fills the piece from an address that was just found safe. */
@@ -141,6 +136,7 @@ __noinline int load_object(struct handle_walk *walk, __u64 address, __u64 size)
 		return true;
 	limit = SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES;
 	piece->size = limit;
+	piece->flags |= PIECE_PAGED_OUT;
 	return limit < size && !bpf_probe_read_user(piece->bytes, AT_MOST(limit, MAX_HANDLE_BYTES),
 						    (void *)address);
 }
@@ -148,14 +144,6 @@ __noinline int load_object(struct handle_walk *walk, __u64 address, __u64 size)
 static __always_inline __u64 piece_word(const struct handle_walk *walk, __u64 index)
 {
 	return ((const __u64 *)walk->piece.bytes)[AT_MOST(index, MAX_PIECE_BYTES / 8 - 1)];
-}
-
-#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
-
-/* The top bit of each byte that is a space, a control character or not ASCII. */
-static __always_inline __u64 unprintable_bytes(__u64 word)
-{
-	return ~(((word & EACH_BYTE(0x7f)) + EACH_BYTE(0x5f)) & ~word) & EACH_BYTE(0x80);
 }
 
 static __always_inline void send_piece(struct handle_walk *walk)
@@ -169,12 +157,24 @@ static __always_inline void send_piece(struct handle_walk *walk)
 	walk->bytes_sent += size;
 }
 
-static __always_inline void send_paged_out(struct handle_walk *walk, __u64 address)
+static __always_inline void send_paged_out(struct handle_walk *walk, __u64 address, __u8 flags)
 {
 	walk->piece.address = address;
-	walk->piece.flags = PIECE_PAGED_OUT;
+	walk->piece.flags = PIECE_PAGED_OUT | flags;
 	walk->piece.size = 0;
 	send_piece(walk);
+}
+
+/* What cannot be looked up just now is left to user space, as an absent page is. */
+__noinline int may_read_on(struct handle_walk *walk, __u64 address)
+{
+	if (!walk)
+		return false;
+	if (is_safe_to_read(walk, address))
+		return true;
+	if (walk->is_busy)
+		send_paged_out(walk, address, 0);
+	return false;
 }
 
 /* Returns how many bytes it has sent if the text goes on, and otherwise 0. */
@@ -187,15 +187,17 @@ __noinline int send_text_piece(struct handle_walk *walk, __u64 address, __u64 do
 	size = size < left ? size : left;
 	long got = bpf_probe_read_user_str(piece->bytes, AT_MOST(size, MAX_PIECE_BYTES),
 					   (void *)(address + done));
-	if (got < 0 && !done)
-		send_paged_out(walk, address);
+	if (got < 0)
+		send_paged_out(walk, address + done, done ? PIECE_CONTINUES : 0);
 	if (got <= 0 || (!done && (__u8)piece->bytes[0] <= ' '))
 		return 0;
 
 	/* The helper ends a text that it cuts with a NUL of its own. */
 	char *last = &piece->bytes[AT_MOST(got - 1, MAX_PIECE_BYTES - 1)];
-	if (got == size && bpf_probe_read_user(last, 1, (void *)(address + done + got - 1)))
+	if (got == size && bpf_probe_read_user(last, 1, (void *)(address + done + got - 1))) {
+		send_paged_out(walk, address + done, done ? PIECE_CONTINUES : 0);
 		return 0;
+	}
 	piece->address = address + done;
 	piece->flags = PIECE_TEXT | (done ? PIECE_CONTINUES : 0);
 	piece->size = got;

@@ -45,7 +45,7 @@ __noinline int visit_object(struct handle_walk *walk, __u64 index)
 		return 0;
 	index = AT_MOST(index, MAX_SNAPSHOT_OBJECTS - 1);
 	__u64 address = walk->objects[index], hops = walk->object_hops[index];
-	if (!is_safe_to_read(walk, address))
+	if (!may_read_on(walk, address))
 		return 0;
 	/* Code and tables of functions lead to nothing that is one kernel's own. */
 	bool is_object = hops < MAX_PATH_HOPS && walk->is_writable && !(address % 8);

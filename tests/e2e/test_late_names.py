@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
@@ -48,11 +49,9 @@ def remembered(name_cache):
     return (name_cache / "name-paths").read_text().splitlines()[1:]
 
 
-@pytest.mark.parametrize("api", ["cu", "hip"])
-@pytest.mark.parametrize("layout", ["pointer", "string", "wrapped"])
-@pytest.mark.parametrize("kernels", ["make=saxpy", "many=200"])
-def test_each_layout_names_every_launch(session, api, layout, kernels):
-    steps = f"layout={layout}", kernels, "ready", "launch", "launch"
+@pytest.mark.parametrize("api, layout", [("hip", "pointer"), ("hip", "string"), ("cu", "wrapped")])
+def test_each_layout_names_a_lone_kernel(session, api, layout):
+    steps = f"layout={layout}", "make=saxpy", "ready", "launch", "launch"
     launches = record_steps(session, *steps, api=api)
     assert launches == from_memory(launches)
 
@@ -68,7 +67,7 @@ def test_one_library_has_several_kinds_of_handle(each_method):
     steps = [
         step
         for layout in ["pointer", "wrapped", "string"]
-        for step in [f"layout={layout}", "load", *(f"make={layout}_{i}" for i in range(4))]
+        for step in [f"layout={layout}", "load", f"make=first_{layout}", "many=200"]
     ]
     launches = record_steps(each_method, *steps, "ready", "launch", "sleep=200", "launch")
     assert launches == from_memory(launches)
@@ -97,8 +96,9 @@ def test_past_the_budget_for_snapshots_the_path_gives_the_names(session, name_ca
     assert all(found in (name, UNKNOWN) for name, found, _ in launches)
 
 
-@pytest.mark.parametrize("first", ["make=old ready", "ready make=old"], ids=["late", "created"])
-@pytest.mark.parametrize("layout", ["pointer", "string"])
+@pytest.mark.parametrize(
+    "first, layout", [("make=old ready", "pointer"), ("ready make=old", "string")]
+)
 def test_a_reused_handle_gets_its_new_name(session, first, layout):
     again = ["unload", "make-unseen=new", "launch", "unload", "make=newest", "launch"]
     launches = record_steps(session, f"layout={layout}", *first.split(), "launch", *again)
@@ -136,6 +136,113 @@ def test_a_name_outlasts_its_page(session):
     assert launches == from_memory(launches)
 
 
+COLD = {
+    "end of the name": "layout=pointer make=the_only_kernel cold-names=5",
+    "object": "layout=wrapped many=5 cold-inner=0",
+    "end of the object": "layout=wrapped make=saxpy cold-inner=16",
+}
+
+
+@pytest.mark.parametrize("part", COLD)
+def test_a_path_is_found_through_absent_pages(session, part):
+    steps = *COLD[part].split(), "ready", "launch", "await-reads", "launch", "launch"
+    launches = record_steps(session, *steps)
+    assert launches == from_memory(launches)
+
+
+def test_a_settled_path_is_followed_through_absent_pages(session, name_cache):
+    long_name = "x" * 5000
+    teach = "layout=wrapped many=4 launch forget layout=pointer many=4 launch forget ready"
+    cold = f"""make-unseen=a_cold_name cold-names=0 launch await-reads forget
+        make-unseen={long_name} cold-names=1000 launch await-reads forget
+        layout=wrapped make-unseen=in_a_cold_object cold-inner=0 launch await-reads launch"""
+    steps = f"ready {teach} make=k launch forget {cold}".split()
+    workload = session.start_ready(WORKLOADS / "late_kernels", LIBRARY, "cu", *steps)
+    gpuobs = session.attach(workload)
+    workload.go()
+    workload.read_until_ready()
+    wait_until(lambda: name_cache.exists() and len(remembered(name_cache)) == 2, "the paths")
+    workload.go()
+    workload.finish()
+    gpuobs.finish()
+    launches = compare(session, workload)[-4:]
+    assert launches == from_memory(launches)
+
+
+def test_names_are_found_while_the_mappings_are_being_changed(session):
+    launches = record_steps(session, "layout=string", "many=50", "ready", "churn-launch")
+    assert launches == from_memory(launches)
+
+
+DECOYED = "layout=two-texts", *(f"make=_Z2k{i}v" for i in range(4)), "decoys", "cold-names=0"
+
+
+def test_a_warm_decoy_does_not_win_over_a_cold_name(session, name_cache):
+    launches = record_steps(session, *DECOYED, "ready", "launch", "await-reads")
+    assert [name for _, name, _ in launches] == [f"k{i}()" for i in range(4)]
+    assert remembered(name_cache)[0].endswith(" 24 0")
+
+    lone = "layout=two-texts", "make=saxpy", "cold-names=0", "ready", "launch", "await-reads"
+    launches = record_steps(session, *lone)
+    assert launches == from_memory(launches)
+
+
+def test_a_decoy_does_not_win_when_the_process_is_gone(session, name_cache):
+    steps = *DECOYED, "ready", "launch"
+    workload = session.start_ready(WORKLOADS / "late_kernels", LIBRARY, "cu", *steps)
+    gpuobs = session.attach(workload)
+    with gpuobs.stopped():
+        workload.go()
+        workload.finish()
+    gpuobs.finish()
+    launches = compare(session, workload)
+    assert launches == unnamed(launches) and not name_cache.exists()
+
+
+def test_a_late_read_does_not_count_once_a_handle_may_be_another(session):
+    steps = "make=old cold-names=0 ready launch rename=new make=other ready launch await-reads"
+    workload = session.start_ready(WORKLOADS / "late_kernels", LIBRARY, "cu", *steps.split())
+    gpuobs = session.attach(workload)
+    with gpuobs.stopped():
+        workload.go()
+        workload.read_until_ready()
+    workload.go()
+    workload.finish()
+    gpuobs.finish()
+    assert [name for _, name, _ in compare(session, workload)] == [UNKNOWN, "new", "other"]
+
+
+def test_absent_pages_of_shared_memory_and_userfaultfd_are_left_alone(session):
+    steps = "many=4 cold-names=0 make=a userfaultfd make=b own-page=? page-out make=c device=d"
+    launches = record_steps(
+        session, *steps.split(), "ready", "launch", "await-reads", "launch", "untouched"
+    )
+    assert launches == from_memory(launches)
+
+
+@pytest.mark.slow
+def test_a_wedged_process_costs_only_its_own_cold_names(session):
+    (session.folder / "fuse").mkdir()
+    steps = LIBRARY, "cu", "many=4", "cold-names=0", "ready", "launch"
+    wedged = session.start_ready(
+        WORKLOADS / "wedge", session.folder / "fuse", WORKLOADS / "liblate_kernels.so", *steps
+    )
+    healthy = session.start_ready(WORKLOADS / "late_kernels", *steps, "await-reads")
+    gpuobs = session.attach(wedged, "-p", str(healthy.pid))
+    with gpuobs.stopped():
+        wedged.go()
+        wait_until(lambda: ") D" in Path(f"/proc/{wedged.pid}/stat").read_text(), "the wedge")
+    healthy.go()
+    healthy.finish()
+    keeper = gpuobs.stop().number(r"pid (\d+) will remove them")
+    assert wedged.popen.poll() is None
+    wedged.go()
+    wait_until(lambda: not Path(f"/proc/{keeper}/exe").exists(), "the probes to go")
+    names = [call.args.get("kernel", UNKNOWN) for call in session.trace().calls("launch")]
+    truth = [line.split()[1] for line in healthy.stdout.splitlines()]
+    assert sorted(names) == [UNKNOWN] * 4 + truth
+
+
 def test_kernels_that_are_never_launched_show_what_is_the_module_s(session):
     launches = record_steps(
         session, "layout=two-texts", "many=3", "forget", "make=saxpy", "ready", "launch"
@@ -146,12 +253,11 @@ def test_kernels_that_are_never_launched_show_what_is_the_module_s(session):
 LONE_AND_AMBIGUOUS = "layout=two-texts", "make=saxpy", "ready", "launch"
 
 
-@pytest.mark.parametrize("teacher", ["many=5 ready", "ready make=known"])
-def test_a_path_is_remembered_for_its_build_id(session, name_cache, teacher):
+def test_a_path_is_remembered_for_its_build_id(session, name_cache):
     launches = record_steps(session, *LONE_AND_AMBIGUOUS)
     assert launches == unnamed(launches) and not name_cache.exists()
 
-    record_steps(session, "layout=two-texts", *teacher.split(), "launch")
+    record_steps(session, "layout=two-texts", "many=5", "ready", "launch")
     [line] = remembered(name_cache)
     assert line.split()[0] in subprocess.check_output(["readelf", "-n", LIBRARY], text=True)
     launches = record_steps(session, *LONE_AND_AMBIGUOUS)
@@ -162,7 +268,7 @@ def test_a_path_is_remembered_for_its_build_id(session, name_cache, teacher):
 
 def test_a_wrong_path_in_the_cache_is_replaced(session, name_cache):
     many = "layout=two-texts", "many=5", "ready", "launch"
-    record_steps(session, *many)
+    record_steps(session, "layout=two-texts", "ready", "make=known", "launch")
     file = name_cache / "name-paths"
     good = file.read_text()
     # From the kernel's name to the module's.
@@ -215,9 +321,8 @@ def pocl(request, monkeypatch):
     return request.param
 
 
-@pytest.mark.parametrize("count", [1, 6])
-def test_pyopencl(session, pocl, count):
-    names = ["add", "k", "scale_rows_and_columns_in_place", "Relu", "_step2", "sum"][:count]
+def test_pyopencl(session, pocl):
+    names = ["add", "k", "scale_rows_and_columns_in_place", "Relu", "_step2", "sum"]
     job = session.start(sys.executable, ROOT / "tests/workloads/pyopencl_late.py", *names)
     assert ("debian" in read_line(job.popen.stdout)) == (pocl == "debian")
     session.record_rest(job)

@@ -138,6 +138,17 @@ void standin_point_name_at(void *function, const char *name)
 	static_cast<WithPointer *>(function)->name = name;
 }
 
+void standin_point_label_at(void *function, const char *label)
+{
+	static_cast<WithPointer *>(function)->label = label;
+}
+
+void **standin_inner_of(void *function)
+{
+	static_assert(sizeof(Wrapper::Inner) == STANDIN_INNER_BYTES);
+	return reinterpret_cast<void **>(&static_cast<Wrapper *>(function)->inner);
+}
+
 #define DEFINE_API(prefix, launch)                                                                 \
 	int prefix##ModuleLoadData(void **module, const void *image)                               \
 	{                                                                                          \

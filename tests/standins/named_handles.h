@@ -13,6 +13,10 @@ void *standin_make_function(void *module, const char *name);
 void standin_free_function(void *function);
 /* For a handle of the layout "pointer". */
 void standin_point_name_at(void *function, const char *name);
+void standin_point_label_at(void *function, const char *label);
+/* Where a handle of the layout "wrapped" points to the object that holds its name. */
+void **standin_inner_of(void *function);
+enum { STANDIN_INNER_BYTES = 144 };
 
 #ifdef __cplusplus
 }

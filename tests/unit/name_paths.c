@@ -158,6 +158,56 @@ static void one_handle_is_not_guessed_past_what_may_be_its_name(void **state)
 	}
 }
 
+static void a_hole_that_may_hold_the_name_keeps_a_decoy_from_winning(void **state)
+{
+	enum { OWN_HOLE, CUT_HANDLE, COMMON_HOLE, FURTHER_HOLE, CASES };
+	for (int kind = OWN_HOLE; kind < CASES; kind++) {
+		for (int i = 0; i < 4; i++) {
+			uint64_t hole = kind == COMMON_HOLE ? TEXT(8) : TEXT(8 + i);
+			add_sample();
+			OBJECT(HANDLE(i), TEXT(i), kind == FURTHER_HOLE ? INNER(i) : hole);
+			OBJECT(INNER(i), 1, hole);
+			add_text(TEXT(i), names[i]);
+			if (kind == CUT_HANDLE)
+				latest()->objects.items->flags |= PIECE_PAGED_OUT;
+			else
+				snapshot_add(latest(), hole, PIECE_PAGED_OUT, "", 0);
+		}
+		const char *expected[] = { "none", "none", "settled 0 +0", "tentative 0 +0" };
+		assert_text(search(), expected[kind]);
+		latest()->was_filled = true;
+		assert_text(search(), kind >= COMMON_HOLE ? "settled 0 +0" : "none");
+		clear();
+	}
+}
+
+static void labels_of_modules_do_not_win_over_mangled_names_and_are_not_kept(void **state)
+{
+	static const char *const symbols[] = { "_Z1aPf", "_Z1bPf", "_Z1cPf", "_Z1dPf" };
+	enum { NAMELESS, NAMED, LIKE_A_HANDLE, CASES };
+	for (int layout = NAMELESS; layout < CASES; layout++) {
+		bool has_symbols = layout != NAMELESS;
+		for (int i = 0; i < 4; i++) {
+			add_sample();
+			OBJECT(HANDLE(i), 7, INNER(i), has_symbols ? INNER(4 + i) : 0);
+			OBJECT(INNER(i), 1, TEXT(i), 0, 0, 0, 0, 0, 0);
+			if (layout == LIKE_A_HANDLE)
+				OBJECT(INNER(4 + i), 1, INNER(8 + i), 0);
+			else
+				OBJECT(INNER(4 + i), 1, INNER(8 + i), 0, 0, 0, 0, 0, 0);
+			OBJECT(INNER(8 + i), 1, TEXT(4 + i), 0, 0, 0, 0, 0, 0);
+			add_text(TEXT(i), names[i]);
+			add_text(TEXT(4 + i), symbols[i]);
+			if (has_symbols && i)
+				assert_text(search(), "none");
+		}
+		assert_text(search(), has_symbols ? "none" : "settled 8 8 +0");
+		options.refuted = &(path_vector){ 0 };
+		assert_false(path_search_run(&options).is_worth_keeping);
+		clear();
+	}
+}
+
 static void numbers_files_and_architectures_are_no_names(void **state)
 {
 	add_sample();
@@ -281,6 +331,8 @@ RUN_TESTS(cmocka_unit_test(clones_keep_their_name_though_their_neighbours_differ
 	  cmocka_unit_test(the_next_handle_in_an_array_is_not_this_one),
 	  cmocka_unit_test(a_short_string_is_reached_by_its_pointer),
 	  cmocka_unit_test(one_handle_is_not_guessed_past_what_may_be_its_name),
+	  cmocka_unit_test(a_hole_that_may_hold_the_name_keeps_a_decoy_from_winning),
+	  cmocka_unit_test(labels_of_modules_do_not_win_over_mangled_names_and_are_not_kept),
 	  cmocka_unit_test(numbers_files_and_architectures_are_no_names),
 	  cmocka_unit_test(a_known_name_picks_its_path_or_rules_one_out),
 	  cmocka_unit_test(a_module_that_is_named_after_its_kernel_proves_nothing),

@@ -3,11 +3,17 @@
  * ready launch`. Each launch has its own grid, and prints that with its kernel's true name.
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <linux/bpf.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,9 +27,12 @@ enum { MAX_KERNELS = 8192, PAGE_BYTES = 4096 };
 static struct kernel {
 	void *handle;
 	char *name;
+	char *cold; /* What it has in an absent page; or NULL. */
 } kernels[MAX_KERNELS];
 static size_t kernel_count;
 static void *library, *module, *cold_page;
+static int cold_fd = -1, fault_fd = -1;
+static atomic_bool is_churning;
 static const char *api, *value;
 static int (*launch_kernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
 			    unsigned, void *, void **, void **);
@@ -173,6 +182,100 @@ static void page_out(void)
 	require(!madvise(cold_page, PAGE_BYTES, MADV_DONTNEED), "madvise");
 }
 
+/* In a private mapping of a file. Only the first `warm` bytes are in a page that is present. */
+static char *copy_to_cold_page(const void *bytes, size_t size, size_t warm)
+{
+	/* /tmp is often shared memory. */
+	char path[] = "/var/tmp/cold-XXXXXX";
+	close(cold_fd);
+	cold_fd = mkstemp(path);
+	require(cold_fd >= 0 && !unlink(path) &&
+			pwrite(cold_fd, bytes, size, PAGE_BYTES - (off_t)warm) == (ssize_t)size,
+		"writing a file");
+	char *pages = mmap(NULL, 2UL * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, cold_fd, 0);
+	require(pages != MAP_FAILED, "mapping a file");
+	pages[0] = 1;
+	return pages + PAGE_BYTES - warm;
+}
+
+static void chill_names(void)
+{
+	size_t warm = strtoul(value, NULL, 10);
+	for (struct kernel *kernel = kernels; kernel < kernels + kernel_count; kernel++) {
+		char *copy = copy_to_cold_page(kernel->name, strlen(kernel->name) + 1, warm);
+		STANDIN(standin_point_name_at)(kernel->handle, copy);
+		kernel->cold = copy + warm;
+	}
+}
+
+static void chill_inner_objects(void)
+{
+	size_t warm = strtoul(value, NULL, 10);
+	for (struct kernel *kernel = kernels; kernel < kernels + kernel_count; kernel++) {
+		void **inner = STANDIN(standin_inner_of)(kernel->handle);
+		*inner = copy_to_cold_page(*inner, STANDIN_INNER_BYTES, warm);
+		kernel->cold = (char *)*inner + warm;
+	}
+}
+
+/* As if the last kernel's memory were another's by now. */
+static void rename_cold(void)
+{
+	require(pwrite(cold_fd, value, strlen(value) + 1, PAGE_BYTES) > 0, "pwrite");
+	kernels[kernel_count - 1].name = strdup(value);
+}
+
+static int is_present(const void *address)
+{
+	uint64_t entry;
+	int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	off_t offset = (off_t)((uintptr_t)address / PAGE_BYTES * sizeof(entry));
+	require(pread(fd, &entry, sizeof(entry), offset) == sizeof(entry) && !close(fd), "pagemap");
+	return (int)(entry >> 63);
+}
+
+/* Until someone else has read the cold pages. They are then absent again, as NUMA leaves them. */
+static void await_reads(void)
+{
+	int tries = 0;
+	for (const struct kernel *kernel = kernels; kernel < kernels + kernel_count; kernel++) {
+		while (kernel->cold && !is_present(kernel->cold))
+			require(++tries < 2000 && !usleep(10000), "waiting for a late read");
+	}
+	usleep(150000);
+	for (const struct kernel *kernel = kernels; kernel < kernels + kernel_count; kernel++)
+		require(!kernel->cold || !madvise(kernel->cold, PAGE_BYTES, MADV_DONTNEED),
+			"madvise");
+}
+
+static void add_decoys(void)
+{
+	for (size_t i = 0; i < kernel_count; i++) {
+		char label[32];
+		snprintf(label, sizeof(label), "decoy_%zu", i);
+		STANDIN(standin_point_label_at)(kernels[i].handle, strdup(label));
+	}
+}
+
+static void move_name_to_userfaultfd(void)
+{
+	char *page =
+		mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_register range = { { (uintptr_t)page, PAGE_BYTES },
+					 UFFDIO_REGISTER_MODE_MISSING };
+	fault_fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
+	require(!ioctl(fault_fd, UFFDIO_API, &(struct uffdio_api){ UFFD_API }) &&
+			!ioctl(fault_fd, UFFDIO_REGISTER, &range),
+		"userfaultfd");
+	move_name(page, "?");
+}
+
+static void check_untouched(void)
+{
+	require(!poll(&(struct pollfd){ fault_fd, POLLIN }, 1, 0) && !is_present(cold_page),
+		"leaving pages alone");
+}
+
 static void launch(void)
 {
 	static unsigned int grid;
@@ -180,6 +283,32 @@ static void launch(void)
 		launch_kernel(kernel->handle, ++grid, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL);
 		printf("%u %s\n", grid, kernel->name);
 	}
+}
+
+static void *churn(void *unused)
+{
+	enum { BYTES = 64 << 20 };
+	char *pages = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	require(pages != MAP_FAILED, "mmap");
+	madvise(pages, BYTES, MADV_NOHUGEPAGE);
+	memset(pages, 1, BYTES);
+	for (is_churning = 1; is_churning;) {
+		mprotect(pages, BYTES, PROT_READ);
+		mprotect(pages, BYTES, PROT_READ | PROT_WRITE);
+	}
+	return NULL;
+}
+
+/* While another thread nearly always holds the memory lock. */
+static void launch_in_churn(void)
+{
+	pthread_t thread;
+	require(!pthread_create(&thread, NULL, churn, NULL), "pthread_create");
+	while (!is_churning)
+		usleep(1000);
+	launch();
+	is_churning = 0;
+	pthread_join(thread, NULL);
 }
 
 static void pause_ms(void)
@@ -213,6 +342,14 @@ static void run_step(const char *word)
 		{ "device=", move_name_to_device },
 		{ "own-page=", move_name_to_own_page },
 		{ "page-out", page_out },
+		{ "cold-names=", chill_names },
+		{ "cold-inner=", chill_inner_objects },
+		{ "rename=", rename_cold },
+		{ "await-reads", await_reads },
+		{ "decoys", add_decoys },
+		{ "userfaultfd", move_name_to_userfaultfd },
+		{ "untouched", check_untouched },
+		{ "churn-launch", launch_in_churn },
 		{ "launch", launch },
 		{ "sleep=", pause_ms },
 		{ "ready", ready },

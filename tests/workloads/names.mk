@@ -4,7 +4,7 @@ LATE_STUBS := $(addprefix $(T)/workloads/late_stubs-,O0 O2 inlined)
 
 test-programs vm-programs: $(T)/workloads/late_kernels $(T)/standins/libnamed_handles.so
 test-programs: $(T)/standins/libnamed_handles-rebuilt.so $(T)/workloads/libhold_at_argument.so \
-	$(if $(NVCC),$(LATE_STUBS))
+	$(T)/workloads/liblate_kernels.so $(if $(NVCC),$(LATE_STUBS))
 
 $(T)/standins/named_handles.o: tests/standins/named_handles.cpp tests/standins/named_handles.h
 	$(call compile,$(CXX) $(STANDIN_FLAGS) -O0 -c)
@@ -16,6 +16,10 @@ $(T)/standins/libnamed_handles.so $(T)/standins/libnamed_handles-rebuilt.so: $(T
 
 $(T)/workloads/late_kernels: tests/workloads/late_kernels.c tests/standins/named_handles.h
 	$(call compile,$(CC) $(WORKLOAD_FLAGS))
+
+$(T)/workloads/liblate_kernels.so: tests/workloads/late_kernels.c tests/workloads/main_when_loaded.c \
+		tests/standins/named_handles.h
+	$(call compile,$(CC) $(WORKLOAD_FLAGS) -fPIC -shared -Xlinker -Bsymbolic)
 
 $(T)/workloads/libhold_at_argument.so: tests/workloads/hold_at_argument.c
 	$(call compile,$(CC) $(STANDIN_FLAGS) -shared)

@@ -82,7 +82,7 @@ static void weigh_samples(struct handle_kind *kind)
 	struct path_verdict verdict = path_search_run(&(struct path_search){
 		kind->samples, kind->sample_count, kind->has_clones,
 		kind->has_remembered ? &kind->remembered : NULL, &kind->refuted });
-	if (verdict.is_proven && !is_remembered(kind, &verdict.path))
+	if (verdict.is_worth_keeping && !is_remembered(kind, &verdict.path))
 		remember(kind, &verdict.path);
 	else if (verdict.refutes_remembered)
 		remember(kind, NULL);
@@ -117,6 +117,12 @@ static struct sample *place_for(struct handle_kind *kind, const struct sample *s
 	return &kind->samples[kind->sample_count++];
 }
 
+static bool shows_less(const struct snapshot *newer, const struct snapshot *older)
+{
+	return !newer->was_filled &&
+	       snapshot_count_holes(newer) > (older->was_filled ? 0 : snapshot_count_holes(older));
+}
+
 static void note_news(struct handle_kind *kind)
 {
 	kind->has_news = true;
@@ -133,9 +139,11 @@ void handle_kind_add_sample(struct handle_kind *kind, struct sample sample)
 {
 	if (!wants_samples(kind) || !snapshot_has_text(sample.snapshot))
 		return;
+	struct sample *place = place_for(kind, &sample);
+	if (place->snapshot && shows_less(sample.snapshot, place->snapshot))
+		return;
 	snapshot_retain(sample.snapshot);
 	kernel_retain(sample.known);
-	struct sample *place = place_for(kind, &sample);
 	release_sample(place);
 	*place = sample;
 	kind->samples_added++;

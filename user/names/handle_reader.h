@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/hashmap.h"
+#include "names/late_reader.h"
 #include "names/sighting.h"
 #include "process/address_space.h"
 
@@ -14,7 +15,13 @@ struct handle_services {
 	size_t snapshot_bytes;
 	int plans_fd;
 	volatile struct handle_process *processes;
+	const volatile uint32_t *is_recording;
+	VECTOR(struct late_batch *) batches;
 };
+
+/* Takes in what the late reads have found since the last time. */
+void handle_services_advance(struct handle_services *services);
+void handle_services_deinit(struct handle_services *services);
 
 struct bound_kind {
 	struct handle_kind *kind;
@@ -29,7 +36,9 @@ struct handle_reader {
 	VECTOR(struct bound_kind) kinds;
 	uint64_t salt; /* Of its plan, if it has kinds. */
 	struct hashmap handle_by_text;
-	uint32_t epoch; /* That of the handles in `handle_by_text`. */
+	uint32_t epoch;		      /* That of the handles in `handle_by_text`. */
+	struct late_batch *batch;     /* Or NULL. */
+	uint64_t reads_paid_until_ns; /* When its late reads so far will be within the budget. */
 };
 
 /* It can be used further. */

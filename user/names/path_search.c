@@ -16,10 +16,11 @@ struct tally {
 	unsigned int grades[TEXT_MANGLED + 1];
 	unsigned int names, different_names, confirmed;
 	bool is_refuted;
-	bool is_repeated; /* Two handles of one process have equal texts. */
-	bool is_shared;	  /* They have the very same one. */
-	bool leads_back;  /* An object on its way lists the handle, as a module does. */
-	bool is_foreign;  /* It goes through another handle, or past the end of an object. */
+	bool is_repeated;   /* Two handles of one process have equal texts. */
+	bool is_shared;	    /* They have the very same one. */
+	bool leads_back;    /* An object on its way lists the handle, as a module does. */
+	bool is_foreign;    /* It goes through another handle, or past the end of an object. */
+	bool seems_foreign; /* By the size and the layout of an object on its way alone. */
 };
 
 typedef VECTOR(struct tally) tally_vector;
@@ -109,7 +110,8 @@ static void count_path(const struct path_search *search, const struct name_path 
 static bool holds(const struct tally *tally)
 {
 	return tally->names && !tally->grades[TEXT_ABSENT] && !tally->is_refuted &&
-	       !tally->is_foreign && tally->names >= tally->grades[TEXT_DAMAGED];
+	       !tally->is_foreign && !tally->seems_foreign &&
+	       tally->names >= tally->grades[TEXT_DAMAGED];
 }
 
 /* A module's or a device's name is the same for many kernels. */
@@ -241,11 +243,77 @@ static bool is_safe_guess(const struct path_search *search, const struct tally *
 {
 	const struct snapshot *snapshot = search->samples[first_named(best)].snapshot;
 	unsigned int length = path_length(&best->path);
-	return length <= MIN(MAX_GUESSED_LENGTH, snapshot->whole_hops) &&
-	       (length == 1 || !snapshot_lacks_neighbour(snapshot));
+	return length <= MIN(MAX_GUESSED_LENGTH, snapshot->whole_hops);
 }
 
-static const struct tally *choose(const struct path_search *search, const tally_vector *tallies)
+/* One hole cannot hold the names of two handles that the best path tells apart. */
+static bool ends_in_common_hole(const struct path_search *search, const struct tally *tally,
+				const struct tally *best)
+{
+	for (size_t i = 0; i < search->sample_count; i++) {
+		for (size_t j = 0; j < i; j++) {
+			const char *a = best->found[i].text, *b = best->found[j].text;
+			if (search->samples[i].process == search->samples[j].process &&
+			    tally->found[i].address &&
+			    tally->found[i].address == tally->found[j].address && a && b &&
+			    strcmp(a, b) != 0)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Whether a path up to that length may be the true one, with too little of it read to tell. */
+static bool has_hidden_rival(const struct path_search *search, const tally_vector *hidden,
+			     const struct tally *best, unsigned int max_length)
+{
+	vector_for_each(tally, hidden) {
+		if (path_length(&tally->path) <= max_length &&
+		    (!tally->names || give_other_names(tally, best)) &&
+		    !ends_in_common_hole(search, tally, best))
+			return true;
+	}
+	return false;
+}
+
+/* Its texts may as well be labels, such as those of modules with one kernel each. */
+static bool is_only_plain(const struct tally *tally)
+{
+	return !tally->confirmed && !tally->grades[TEXT_MANGLED];
+}
+
+static bool has_mangled_rival(const tally_vector *tallies, const struct tally *best)
+{
+	bool is_lone_guess = best->different_names == 1 && path_length(&best->path) > 1;
+	vector_for_each(tally, tallies) {
+		if (tally->grades[TEXT_MANGLED] && (tally->different_names > 1 || is_lone_guess) &&
+		    give_other_names(tally, best))
+			return true;
+	}
+	return false;
+}
+
+/* Or the object on its way only resembles a handle. */
+static bool may_be_misjudged(const struct tally *tally)
+{
+	return tally->seems_foreign && !tally->is_foreign && !tally->is_refuted &&
+	       !tally->grades[TEXT_ABSENT] && tally->grades[TEXT_MANGLED] == tally->names &&
+	       tally->different_names > 1;
+}
+
+/* Until a late read has been tried, any hole may hide a mangled rival. */
+static bool awaits_late_read(const struct path_search *search, const tally_vector *hidden,
+			     const struct tally *best)
+{
+	for (size_t i = 0; i < search->sample_count; i++) {
+		if (search->samples[i].snapshot->was_filled)
+			return false;
+	}
+	return is_only_plain(best) && has_hidden_rival(search, hidden, best, MAX_PATH_HOPS);
+}
+
+static const struct tally *choose(const struct path_search *search, const tally_vector *tallies,
+				  const tally_vector *hidden, const tally_vector *misjudged)
 {
 	const struct tally *best = find_best(tallies, true);
 	if (!best || best->confirmed)
@@ -255,7 +323,12 @@ static const struct tally *choose(const struct path_search *search, const tally_
 		if (sound && sound->different_names > 1)
 			return NULL;
 	}
-	if (has_nearer_rival(tallies, best))
+	if (has_nearer_rival(tallies, best) ||
+	    has_hidden_rival(search, hidden, best, path_length(&best->path)))
+		return NULL;
+	if ((is_only_plain(best) &&
+	     (has_mangled_rival(tallies, best) || has_mangled_rival(misjudged, best))) ||
+	    (path_length(&best->path) > 1 && awaits_late_read(search, hidden, best)))
 		return NULL;
 	return best->different_names > 1 || is_safe_guess(search, best) ? best : NULL;
 }
@@ -295,21 +368,46 @@ static void count_with_neighbours(const struct path_search *search, const struct
 	if (tally->different_names == 1 && path->hop_count)
 		tally->is_shared |= snapshot_has_sharer(
 			search->samples[first_named(tally)].snapshot, path->hops[0]);
-	tally->is_foreign |= passing * 2 > tally->names;
+	tally->seems_foreign = passing * 2 > tally->names;
 }
 
-static void list_candidates(const struct path_search *search, tally_vector *tallies)
+static bool is_hidden(const struct path_search *search, const struct tally *tally)
+{
+	if (!tally->names)
+		return tally->grades[TEXT_UNSEEN] == search->sample_count && !tally->is_refuted;
+	return tally->grades[TEXT_UNSEEN] && tally->different_names == 1 &&
+	       is_candidate(search, tally);
+}
+
+static size_t find_fullest(const struct path_search *search)
+{
+	size_t fullest = 0;
+	for (size_t i = 1; i < search->sample_count; i++) {
+		if (snapshot_count_holes(search->samples[i].snapshot) <
+		    snapshot_count_holes(search->samples[fullest].snapshot))
+			fullest = i;
+	}
+	return fullest;
+}
+
+static void list_candidates(const struct path_search *search, tally_vector *tallies,
+			    tally_vector *hidden, tally_vector *misjudged)
 {
 	/* A path holds for every sample, so a few are enough to find them all. */
 	path_vector paths = { 0 };
+	size_t fullest = find_fullest(search);
 	for (size_t i = 0; i < search->sample_count; i++) {
-		if (i < 2 || i + 1 == search->sample_count)
+		if (i < 2 || i == fullest || i + 1 == search->sample_count)
 			snapshot_list_paths(search->samples[i].snapshot, &paths);
 	}
 	vector_for_each(path, &paths) {
 		vector_reserve(tallies, 1);
 		struct tally *tally = &tallies->items[tallies->count];
 		count_with_neighbours(search, path, tally);
+		if (is_hidden(search, tally))
+			vector_push(hidden, *tally);
+		if (may_be_misjudged(tally))
+			vector_push(misjudged, *tally);
 		tallies->count += is_candidate(search, tally);
 	}
 	vector_deinit(&paths);
@@ -336,17 +434,22 @@ static void weigh_remembered(const struct path_search *search, const struct tall
 
 struct path_verdict path_search_run(const struct path_search *search)
 {
-	tally_vector tallies = { 0 };
-	list_candidates(search, &tallies);
-	const struct tally *best = choose(search, &tallies);
+	tally_vector tallies = { 0 }, hidden = { 0 }, misjudged = { 0 };
+	list_candidates(search, &tallies, &hidden, &misjudged);
+	const struct tally *best = choose(search, &tallies, &hidden, &misjudged);
 	struct path_verdict verdict = { PATH_NONE };
 	if (best) {
 		verdict.path = best->path;
-		verdict.is_proven = is_proven(&tallies, best);
+		verdict.is_proven =
+			is_proven(&tallies, best) && !awaits_late_read(search, &hidden, best);
+		verdict.is_worth_keeping = verdict.is_proven &&
+					   (path_length(&best->path) == 1 || !is_only_plain(best));
 		verdict.trust = verdict.is_proven ? PATH_SETTLED : PATH_TENTATIVE;
 	}
 	if (search->remembered)
 		weigh_remembered(search, best, &verdict);
 	vector_deinit(&tallies);
+	vector_deinit(&hidden);
+	vector_deinit(&misjudged);
 	return verdict;
 }

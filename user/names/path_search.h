@@ -29,7 +29,8 @@ struct path_search {
 struct path_verdict {
 	enum path_trust trust;
 	struct name_path path;
-	bool is_proven; /* By these samples, so it is worth remembering. */
+	bool is_proven; /* By these samples. */
+	bool is_worth_keeping;
 	bool refutes_remembered;
 };
 

@@ -70,6 +70,8 @@ struct kernel *sighting_kernel(struct sighting *sighting)
 
 bool sighting_is_pending(struct sighting *sighting, uint64_t now_ns)
 {
+	if (sighting && now_ns < sighting->read_deadline_ns && !sighting_kernel(sighting))
+		return true;
 	return sighting && now_ns < sighting->deadline_ns &&
 	       (sighting->kind->verdict.trust != PATH_SETTLED || !sighting_kernel(sighting));
 }

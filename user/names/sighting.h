@@ -13,6 +13,7 @@ struct sighting {
 	struct handle_kind *kind;
 	uint32_t epoch;	      /* While it stays, no handle has been freed through a probed call. */
 	uint64_t deadline_ns; /* Until then, launches wait for more evidence. */
+	uint64_t read_deadline_ns; /* And for a late read, while one is under way; else 0. */
 
 	/* The rest is for sighting.c. */
 	struct snapshot *snapshot; /* NULL once it is of no more use. */

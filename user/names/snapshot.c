@@ -65,23 +65,50 @@ static size_t size_in_allocation(uint64_t address, const char *bytes, size_t siz
 	return size;
 }
 
+/* Keeps the bytes that are the object's own. */
+static struct snapshot_object store(struct snapshot *snapshot, uint64_t address, uint8_t flags,
+				    const void *bytes, size_t size)
+{
+	size_t own = size;
+	if (!(flags & (PIECE_SIZED | PIECE_TEXT))) {
+		own = size_in_array(bytes, own);
+		if (snapshot->objects.count && snapshot->objects.items->flags & PIECE_SIZED)
+			own = size_in_allocation(address, bytes, own);
+	}
+	struct snapshot_object object = { address, snapshot->bytes.count, own,
+					  own < size ? flags & ~PIECE_PAGED_OUT : flags };
+	if (own)
+		vector_append(&snapshot->bytes, bytes, own);
+	*snapshot->total_bytes += own;
+	return object;
+}
+
 void snapshot_add(struct snapshot *snapshot, uint64_t address, uint8_t flags, const void *bytes,
 		  size_t size)
 {
-	if (!(flags & (PIECE_SIZED | PIECE_TEXT))) {
-		size = size_in_array(bytes, size);
-		if (snapshot->objects.count && snapshot->objects.items->flags & PIECE_SIZED)
-			size = size_in_allocation(address, bytes, size);
+	struct snapshot_object object = store(snapshot, address, flags, bytes, size);
+	if (flags & PIECE_CONTINUES && snapshot->objects.count) {
+		struct snapshot_object *last =
+			&snapshot->objects.items[snapshot->objects.count - 1];
+		last->size += object.size;
+		last->flags |= flags & PIECE_PAGED_OUT;
+	} else {
+		vector_push(&snapshot->objects, object);
 	}
-	if (flags & PIECE_CONTINUES && snapshot->objects.count)
-		snapshot->objects.items[snapshot->objects.count - 1].size += size;
-	else
-		vector_push(
-			&snapshot->objects,
-			(struct snapshot_object){ address, snapshot->bytes.count, size, flags });
-	vector_append(&snapshot->bytes, bytes, size);
-	*snapshot->total_bytes += size;
 	snapshot->piece_count++;
+}
+
+void snapshot_put(struct snapshot *snapshot, uint64_t address, uint8_t flags, const void *bytes,
+		  size_t size)
+{
+	struct snapshot_object object = store(snapshot, address, flags, bytes, size);
+	vector_for_each(old, &snapshot->objects) {
+		if (old->address == address) {
+			*old = object;
+			return;
+		}
+	}
+	vector_push(&snapshot->objects, object);
 }
 
 void snapshot_spoil_text(struct snapshot *snapshot, const struct snapshot_object *object)
@@ -158,10 +185,21 @@ static enum text_grade grade_text(const struct snapshot *snapshot,
 	return is_sure ? grade : MIN(grade, TEXT_SLIGHT);
 }
 
+static struct found_text end_unseen(const struct snapshot_object *object, struct found_text found)
+{
+	found.grade = TEXT_UNSEEN;
+	found.address = object->address;
+	return found;
+}
+
 static struct found_text take_text(const struct snapshot *snapshot,
 				   const struct snapshot_object *object, size_t offset,
 				   bool is_inline, struct found_text found)
 {
+	if (object->flags & PIECE_PAGED_OUT &&
+	    (offset >= object->size ||
+	     !memchr(bytes_of(snapshot, object) + offset, 0, object->size - offset)))
+		return end_unseen(object, found);
 	if (offset >= object->size)
 		return found;
 	const char *text = bytes_of(snapshot, object) + offset;
@@ -183,17 +221,19 @@ struct found_text snapshot_follow(const struct snapshot *snapshot, const struct 
 	struct found_text found = { TEXT_ABSENT, .objects = { object->address } };
 	for (unsigned int hop = 0; hop < path->hop_count; hop++) {
 		size_t offset = path->hops[hop];
-		if (offset + 8 > object->size || object->flags & PIECE_TEXT)
+		if (object->flags & PIECE_TEXT)
 			return found;
+		if (offset + 8 > object->size)
+			return object->flags & PIECE_PAGED_OUT ? end_unseen(object, found) : found;
 		uint64_t address = word_at(bytes_of(snapshot, object), offset);
 		if (!address)
 			return found;
 		found.is_far = found.is_far || is_far(object, offset);
 		found.objects[hop + 1] = address;
 		object = object_at(snapshot, address);
-		if (object && !(object->flags & PIECE_PAGED_OUT))
+		if (object)
 			continue;
-		bool is_unseen = object || (may_be_pointer(address) && hop >= snapshot->whole_hops);
+		bool is_unseen = may_be_pointer(address) && hop >= snapshot->whole_hops;
 		found.grade = is_unseen ? TEXT_UNSEEN : TEXT_DAMAGED;
 		return found;
 	}
@@ -241,16 +281,12 @@ bool snapshot_leads_back(const struct snapshot *snapshot, uint64_t address)
 	return false;
 }
 
-bool snapshot_lacks_neighbour(const struct snapshot *snapshot)
+size_t snapshot_count_holes(const struct snapshot *snapshot)
 {
-	const struct snapshot_object *handle = snapshot->objects.items;
-	for (size_t offset = 0; offset + 8 <= handle->size; offset += 8) {
-		const struct snapshot_object *object =
-			object_at(snapshot, word_at(bytes_of(snapshot, handle), offset));
-		if (object && object->flags & PIECE_PAGED_OUT)
-			return true;
-	}
-	return false;
+	size_t count = 0;
+	vector_for_each(object, &snapshot->objects)
+		count += !!(object->flags & PIECE_PAGED_OUT);
+	return count;
 }
 
 bool paths_have(const path_vector *paths, const struct name_path *wanted)
@@ -265,6 +301,7 @@ bool paths_have(const path_vector *paths, const struct name_path *wanted)
 struct visit {
 	const struct snapshot_object *object;
 	struct name_path path;
+	uint64_t referrer;
 };
 
 struct listing {
@@ -272,6 +309,7 @@ struct listing {
 	path_vector *paths;
 	size_t texts_left;
 	VECTOR(struct visit) visits;
+	hole_vector *holes; /* Or NULL. */
 };
 
 static void list_text(struct listing *listing, struct name_path path)
@@ -298,10 +336,21 @@ static bool is_visited(const struct listing *listing, const struct snapshot_obje
 /* Small numbers are single letters, so only an array's padding makes a name of one. */
 static bool may_start_inline(const char *bytes, size_t offset, size_t size)
 {
-	if (!is_letter(bytes[offset]) || (offset && bytes[offset - 1] > ' '))
+	if (!is_letter(bytes[offset]) || (offset && (signed char)bytes[offset - 1] > ' '))
 		return false;
 	size_t length = strnlen(bytes + offset, size - offset);
 	return length < size - offset && (length >= 3 || is_padded(bytes + offset, size - offset));
+}
+
+static void list_hole(const struct listing *listing, struct visit visit)
+{
+	const struct snapshot_object *object = visit.object;
+	if (!listing->holes || !(object->flags & PIECE_PAGED_OUT))
+		return;
+	/* Without a NUL, all of it may be the start of a text. */
+	if (object->size && memchr(bytes_of(listing->snapshot, object), 0, object->size))
+		visit.path.offset = object->size;
+	vector_push(listing->holes, (struct hole){ object->address, visit.referrer, visit.path });
 }
 
 static void list_object(struct listing *listing, struct visit visit)
@@ -323,16 +372,20 @@ static void list_object(struct listing *listing, struct visit visit)
 			continue;
 		path.hops[path.hop_count++] = offset;
 		list_text(listing, path);
+		struct visit onward = { next, path, visit.object->address + offset };
+		list_hole(listing, onward);
 		if (path.hop_count < MAX_PATH_HOPS && !(next->flags & PIECE_TEXT) &&
 		    !is_visited(listing, next))
-			vector_push(&listing->visits, (struct visit){ next, path });
+			vector_push(&listing->visits, onward);
 	}
 }
 
-static void list_paths(const struct snapshot *snapshot, size_t max_texts, path_vector *paths)
+static void list_paths(const struct snapshot *snapshot, size_t max_texts, path_vector *paths,
+		       hole_vector *holes)
 {
-	struct listing listing = { snapshot, paths, max_texts };
+	struct listing listing = { snapshot, paths, max_texts, .holes = holes };
 	vector_push(&listing.visits, (struct visit){ snapshot->objects.items });
+	list_hole(&listing, listing.visits.items[0]);
 	for (size_t i = 0; i < listing.visits.count && listing.texts_left; i++)
 		list_object(&listing, listing.visits.items[i]);
 	vector_deinit(&listing.visits);
@@ -340,13 +393,26 @@ static void list_paths(const struct snapshot *snapshot, size_t max_texts, path_v
 
 void snapshot_list_paths(const struct snapshot *snapshot, path_vector *paths)
 {
-	list_paths(snapshot, MAX_PATHS, paths);
+	hole_vector holes = { 0 };
+	list_paths(snapshot, MAX_PATHS, paths, &holes);
+	for (size_t i = 0; i < MIN(holes.count, MAX_PATHS); i++) {
+		if (!paths_have(paths, &holes.items[i].path))
+			vector_push(paths, holes.items[i].path);
+	}
+	vector_deinit(&holes);
+}
+
+void snapshot_list_holes(const struct snapshot *snapshot, hole_vector *holes)
+{
+	path_vector paths = { 0 };
+	list_paths(snapshot, MAX_PATHS, &paths, holes);
+	vector_deinit(&paths);
 }
 
 bool snapshot_has_text(const struct snapshot *snapshot)
 {
 	path_vector paths = { 0 };
-	list_paths(snapshot, 1, &paths);
+	list_paths(snapshot, 1, &paths, NULL);
 	bool has_text = paths.count;
 	vector_deinit(&paths);
 	return has_text;

@@ -18,6 +18,7 @@ struct snapshot {
 	unsigned int references;
 	unsigned int piece_count;
 	unsigned int whole_hops;
+	bool was_filled; /* A late read has done what it could for its holes. */
 	VECTOR(struct snapshot_object) objects; /* The handle comes first. */
 	byte_vector bytes;
 	size_t *total_bytes;
@@ -29,6 +30,9 @@ struct snapshot *snapshot_create(size_t *total_bytes);
 struct snapshot *snapshot_retain(struct snapshot *snapshot);
 void snapshot_release(struct snapshot *snapshot);
 void snapshot_add(struct snapshot *snapshot, uint64_t address, uint8_t flags, const void *bytes,
+		  size_t size);
+/* A whole object, in place of what it has at that address. */
+void snapshot_put(struct snapshot *snapshot, uint64_t address, uint8_t flags, const void *bytes,
 		  size_t size);
 
 /* Makes the text that an object starts with look like no name. */
@@ -48,7 +52,7 @@ enum text_grade {
 struct found_text {
 	enum text_grade grade;
 	const char *text; /* Lent by the snapshot. NULL below TEXT_ODD. */
-	uint64_t address;
+	uint64_t address; /* With TEXT_UNSEEN, that of the hole that it ends in; or 0. */
 	uint64_t objects[MAX_PATH_HOPS + 1]; /* Those on the way, from the handle on. */
 	bool is_far; /* Its way leads far into an object whose end is unknown. */
 };
@@ -62,12 +66,23 @@ bool snapshot_may_be_handle(const struct snapshot *snapshot, uint64_t address);
 bool snapshot_has_sharer(const struct snapshot *snapshot, size_t offset);
 /* Whether the object at that address holds a pointer to the handle. */
 bool snapshot_leads_back(const struct snapshot *snapshot, uint64_t address);
-/* Whether a word of the handle points to memory that could not be read just then. */
-bool snapshot_lacks_neighbour(const struct snapshot *snapshot);
+
+/* An object that lay in an absent page, or reached into one. */
+struct hole {
+	uint64_t address;
+	uint64_t referrer;     /* Where the pointer to it is. 0 for the handle. */
+	struct name_path path; /* To the first byte that is missing. */
+};
+
+typedef VECTOR(struct hole) hole_vector;
+
+size_t snapshot_count_holes(const struct snapshot *snapshot);
+/* Nearest first, and once for each pointer to it. */
+void snapshot_list_holes(const struct snapshot *snapshot, hole_vector *holes);
 
 typedef VECTOR(struct name_path) path_vector;
 
-/* Adds the paths to texts that `paths` lacks, nearest first. */
+/* Adds the paths to texts and holes that `paths` lacks, nearest first. */
 void snapshot_list_paths(const struct snapshot *snapshot, path_vector *paths);
 bool snapshot_has_text(const struct snapshot *snapshot);
 

@@ -27,6 +27,7 @@ struct name_services *name_services_create(struct symbolizer *symbolizer,
 	if (programs) {
 		services->handles.plans_fd = programs->handle_plans_fd;
 		services->handles.processes = programs->handle_processes;
+		services->handles.is_recording = programs->recording;
 	}
 	return services;
 }
@@ -34,14 +35,14 @@ struct name_services *name_services_create(struct symbolizer *symbolizer,
 void name_services_advance(struct name_services *services, uint64_t now_ns, bool is_last)
 {
 	services->now_ns = is_last ? UINT64_MAX : now_ns;
-	handle_kinds_update(&services->handles.kinds);
+	handle_services_advance(&services->handles);
 }
 
 void name_services_destroy(struct name_services *services)
 {
 	if (!services)
 		return;
-	handle_kinds_deinit(&services->handles.kinds);
+	handle_services_deinit(&services->handles);
 	stack_kernels_deinit(&services->stack_kernels);
 	free(services);
 }
