@@ -145,7 +145,7 @@ void standin_point_label_at(void *function, const char *label)
 
 void **standin_inner_of(void *function)
 {
-	static_assert(sizeof(Wrapper::Inner) == STANDIN_INNER_BYTES);
+	static_assert(sizeof(Wrapper::Inner) == STANDIN_INNER_BYTES, "the workload knows its size");
 	return reinterpret_cast<void **>(&static_cast<Wrapper *>(function)->inner);
 }
 
