@@ -49,9 +49,11 @@ def remembered(name_cache):
     return (name_cache / "name-paths").read_text().splitlines()[1:]
 
 
-@pytest.mark.parametrize("api, layout", [("hip", "pointer"), ("hip", "string"), ("cu", "wrapped")])
-def test_each_layout_names_a_lone_kernel(session, api, layout):
-    steps = f"layout={layout}", "make=saxpy", "ready", "launch", "launch"
+@pytest.mark.parametrize("api", ["cu", "hip"])
+@pytest.mark.parametrize("layout", ["pointer", "string", "wrapped"])
+@pytest.mark.parametrize("kernels", ["make=saxpy", "many=200"])
+def test_each_layout_names_every_launch(session, api, layout, kernels):
+    steps = f"layout={layout}", kernels, "ready", "launch", "launch"
     launches = record_steps(session, *steps, api=api)
     assert launches == from_memory(launches)
 
@@ -321,8 +323,9 @@ def pocl(request, monkeypatch):
     return request.param
 
 
-def test_pyopencl(session, pocl):
-    names = ["add", "k", "scale_rows_and_columns_in_place", "Relu", "_step2", "sum"]
+@pytest.mark.parametrize("kernel_count", [1, 6])
+def test_pyopencl(session, pocl, kernel_count):
+    names = ["add", "k", "scale_rows_and_columns_in_place", "Relu", "_step2", "sum"][:kernel_count]
     job = session.start(sys.executable, ROOT / "tests/workloads/pyopencl_late.py", *names)
     assert ("debian" in read_line(job.popen.stdout)) == (pocl == "debian")
     session.record_rest(job)
