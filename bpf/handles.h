@@ -110,6 +110,8 @@ enum piece_flag {
 	PIECE_TEXT = 1 << 1,	  /* Read as a string, and not searched for pointers. */
 	PIECE_CONTINUES = 1 << 2, /* The text of the piece before. */
 	PIECE_PAGED_OUT = 1 << 3, /* After its bytes, if any, comes memory that was out of reach. */
+	/* No mapping has its address. With PIECE_PAGED_OUT, none could be looked up. */
+	PIECE_UNMAPPED = 1 << 4,
 };
 
 struct piece_record {

@@ -173,7 +173,7 @@ __noinline int may_read_on(struct handle_walk *walk, __u64 address)
 	if (is_safe_to_read(walk, address))
 		return true;
 	if (walk->is_busy)
-		send_paged_out(walk, address, 0);
+		send_paged_out(walk, address, PIECE_UNMAPPED);
 	return false;
 }
 

@@ -171,8 +171,12 @@ def test_a_settled_path_is_followed_through_absent_pages(session, name_cache):
     assert launches == from_memory(launches)
 
 
-def test_names_are_found_while_the_mappings_are_being_changed(session):
-    launches = record_steps(session, "layout=string", "many=50", "ready", "churn-launch")
+@pytest.mark.parametrize("layout", ["string", "pointer"])
+def test_names_are_found_while_the_mappings_are_being_changed(session, layout):
+    # The bytes of five or six letters could also be an address.
+    short = [f"make={word}{i}" for word in ("relu", "saxpy") for i in range(10)]
+    steps = f"layout={layout}", *short, "many=50", "ready", "churn-launch"
+    launches = record_steps(session, *steps)
     assert launches == from_memory(launches)
 
 

@@ -220,6 +220,44 @@ static void numbers_files_and_architectures_are_no_names(void **state)
 	clear();
 }
 
+static void a_pointer_that_starts_like_a_word_is_no_rival(void **state)
+{
+	/* "p", "Px", "ph7" and "ph71", in the low heap of a program with a fixed address. */
+	const uint64_t pointers[] = { 0x20800070, 0x20007850, 0x376870, 0x31376870 };
+	for (size_t i = 0; i < ARRAY_SIZE(pointers); i++) {
+		add_sample();
+		OBJECT(HANDLE(0), INNER(0), TEXT(0));
+		OBJECT(INNER(0), pointers[i], 0, 0);
+		add_text(TEXT(0), "add");
+		assert_text(search(), "none");
+		OBJECT(pointers[i], 1, 2, 3);
+		assert_text(search(), "tentative 8 +0");
+		clear();
+	}
+}
+
+static void a_name_is_no_pointer_unless_memory_is_known_to_be_there(void **state)
+{
+	static const struct {
+		uint8_t flags;
+		enum text_grade grade;
+	} cases[] = { { PIECE_PAGED_OUT, TEXT_DAMAGED },
+		      { PIECE_PAGED_OUT | PIECE_UNMAPPED, TEXT_SLIGHT },
+		      { PIECE_TEXT | PIECE_UNMAPPED, TEXT_PLAIN } };
+	uint64_t word;
+	memcpy(&word, "padded\0", sizeof(word));
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		add_sample();
+		OBJECT(HANDLE(0), TEXT(0));
+		OBJECT(TEXT(0), word, 0, 0);
+		snapshot_add(latest(), word, cases[i].flags, "", 0);
+		assert_int_equal(
+			snapshot_follow(latest(), &(struct name_path){ .hop_count = 1 }).grade,
+			cases[i].grade);
+		clear();
+	}
+}
+
 static void a_known_name_picks_its_path_or_rules_one_out(void **state)
 {
 	const char *const known[] = { "beta", "_Z5gammav" };
@@ -334,6 +372,8 @@ RUN_TESTS(cmocka_unit_test(clones_keep_their_name_though_their_neighbours_differ
 	  cmocka_unit_test(a_hole_that_may_hold_the_name_keeps_a_decoy_from_winning),
 	  cmocka_unit_test(labels_of_modules_do_not_win_over_mangled_names_and_are_not_kept),
 	  cmocka_unit_test(numbers_files_and_architectures_are_no_names),
+	  cmocka_unit_test(a_pointer_that_starts_like_a_word_is_no_rival),
+	  cmocka_unit_test(a_name_is_no_pointer_unless_memory_is_known_to_be_there),
 	  cmocka_unit_test(a_known_name_picks_its_path_or_rules_one_out),
 	  cmocka_unit_test(a_module_that_is_named_after_its_kernel_proves_nothing),
 	  cmocka_unit_test(a_remembered_path_never_overrules_a_guess),

@@ -71,6 +71,8 @@ static uint64_t read_word(struct late_walk *walk, uint64_t address)
 static void keep(struct late_walk *walk, uint64_t address, uint8_t flags, const void *bytes,
 		 struct copy copy)
 {
+	if (!remote_memory_find(walk->memory, address))
+		flags |= PIECE_UNMAPPED;
 	vector_push(&walk->objects,
 		    (struct snapshot_object){ address, walk->bytes.count, copy.size,
 					      flags | (copy.is_cut ? PIECE_PAGED_OUT : 0) });

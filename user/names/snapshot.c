@@ -166,6 +166,25 @@ static bool is_padded(const char *text, size_t room)
 	return at >= PADDED_BYTES;
 }
 
+/*
+ * The bytes of a pointer are letters now and then, and a short name is a low address. Returns the
+ * best grade for a text of fewer than 8 bytes, by where its word would point.
+ */
+static enum text_grade grade_as_pointer(const struct snapshot *snapshot, uint64_t word,
+					size_t offset, size_t length)
+{
+	const struct snapshot_object *target = object_at(snapshot, word);
+	bool is_unmapped = target && target->flags & PIECE_UNMAPPED;
+	if (!target || (is_unmapped && !(target->flags & PIECE_PAGED_OUT)))
+		return TEXT_MANGLED;
+	if (word >> 32 && (offset % 8 || length > 4))
+		return is_unmapped ? TEXT_SLIGHT : TEXT_DAMAGED;
+	/* A shorter name may lie over the start of an old pointer, but hardly hits an object. */
+	bool goes_on = word >> 8 * length;
+	bool is_object = target->flags & PIECE_SIZED || (goes_on && !is_unmapped && !(word % 8));
+	return is_object && !(offset % 8) ? TEXT_SLIGHT : TEXT_MANGLED;
+}
+
 static enum text_grade grade_text(const struct snapshot *snapshot,
 				  const struct snapshot_object *object, size_t offset,
 				  bool is_inline)
@@ -176,10 +195,9 @@ static enum text_grade grade_text(const struct snapshot *snapshot,
 	size_t length = grade == TEXT_DAMAGED ? 0 : strlen(text);
 	if (!length || length >= sizeof(uint64_t))
 		return grade;
-	/* The bytes of a pointer are letters now and then, and a short name is a low address. */
 	uint64_t word = (offset | 7) < object->size ? word_at(bytes, offset & ~7UL) : 0;
-	if (word >> 32 && (offset % 8 || length > 4) && object_at(snapshot, word))
-		return TEXT_DAMAGED;
+	enum text_grade limit = grade_as_pointer(snapshot, word, offset, length);
+	grade = MIN(grade, limit);
 	bool is_tiny = object->flags & PIECE_SIZED && object->size <= SMALLEST_ALLOCATION_BYTES;
 	bool is_sure = is_inline ? length >= 3 && is_padded(text, room) : length >= 2 || is_tiny;
 	return is_sure ? grade : MIN(grade, TEXT_SLIGHT);
