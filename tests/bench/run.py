@@ -387,6 +387,8 @@ def report_torch() -> None:
 
 
 def main() -> None:
+    # A background job ignores SIGINT, and a shell that inherits that cannot trap it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     target = Target(CALLS)
     try:
         report_added_times(measure_added_times())
