@@ -272,6 +272,13 @@ def test_a_path_is_remembered_for_its_build_id(session, name_cache):
     assert launches == unnamed(launches)
 
 
+def without_pointer_mask(cache_text):
+    """It varies between runs, since the bytes of a pointer may read as text."""
+    heading, line = cache_text.splitlines()
+    library, table, size, _, *rest = line.split()
+    return heading, library, table, size, rest
+
+
 def test_a_wrong_path_in_the_cache_is_replaced(session, name_cache):
     many = "layout=two-texts", "many=5", "ready", "launch"
     record_steps(session, "layout=two-texts", "ready", "make=known", "launch")
@@ -283,9 +290,7 @@ def test_a_wrong_path_in_the_cache_is_replaced(session, name_cache):
         file.write_text(good.replace(" 24 0\n", " 40 0\n"))
         launches = record_steps(session, *steps)
         assert [name for _, name, _ in launches] == [name for name, _, _ in launches]
-        # Not the handle's shape: in some runs the bytes of a pointer read as text.
-        [line] = remembered(name_cache)
-        assert line.split()[0] in good and line.split()[5:] == ["24", "0"]
+        assert without_pointer_mask(file.read_text()) == without_pointer_mask(good)
 
 
 def test_a_cache_that_cannot_be_written_is_harmless(session, monkeypatch):
