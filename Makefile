@@ -33,7 +33,7 @@ BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -O2 -g -Ivmlinux/$(ARCH) -iquote bpf
 BPF_LAYOUT_FLAGS := -mllvm -disable-block-placement
 
 USER_SOURCES := $(sort $(shell find user -name '*.c' ! -path 'user/arch/*/*' \
-	! -path 'user/portable/*') $(wildcard user/arch/$(ARCH)/*.c))
+	! -path 'user/portable/*' ! -path 'user/agent/*') $(wildcard user/arch/$(ARCH)/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
