@@ -40,6 +40,7 @@ struct thread {
 		struct record_header header;
 		struct return_record exit;
 		struct pace_record pace;
+		struct thread_record introduction;
 		struct short_payload payload;
 	};
 	struct entry_record entry;
@@ -110,9 +111,9 @@ static __always_inline bool introduce_thread(const struct hit *hit)
 
 	fill_header(hit, RECORD_THREAD_NAME, 0, &thread->header);
 	thread->introduced_ns = thread->header.time_ns;
-	thread->payload.size = THREAD_NAME_BYTES;
-	bpf_get_current_comm(thread->payload.bytes, THREAD_NAME_BYTES);
-	if (ring_send(&thread->payload, sizeof(struct payload_record) + THREAD_NAME_BYTES)) {
+	thread->introduction.innermost_tid = innermost_id(hit->task);
+	bpf_get_current_comm(thread->introduction.name, THREAD_NAME_BYTES);
+	if (ring_send(&thread->introduction, sizeof(thread->introduction))) {
 		thread->owner = COOKIE_OWNER(hit->cookie);
 		thread->exec_id = (__u32)hit->task->self_exec_id;
 	}

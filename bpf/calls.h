@@ -104,7 +104,7 @@ enum record_type {
 	RECORD_RETURN,	    /* return_record */
 	RECORD_LAYER,	    /* return_record: only its `lower`, for the latest untimed call */
 	RECORD_PAYLOAD,	    /* payload_record, for the call that is open at `depth` */
-	RECORD_THREAD_NAME, /* payload_record */
+	RECORD_THREAD_NAME, /* thread_record */
 	/* These come before the entry whose stack needs them. */
 	RECORD_STACK_BLOCK,   /* stack_block_record */
 	RECORD_PYTHON_CHUNK,  /* A header, a python_chunk and its bytes. */
@@ -184,6 +184,12 @@ struct payload_record {
 	struct record_header header;
 	__u64 size;
 	char bytes[];
+};
+
+struct thread_record {
+	struct record_header header;
+	__u64 innermost_tid;
+	char name[THREAD_NAME_BYTES];
 };
 
 /* How long a fixed piece of work took the thread. Its probes are slower or faster in step. */

@@ -351,7 +351,7 @@ static void counters_are_weighted_by_time(void **state)
 	assert_sum(text, "utilisation", "min", 0);
 	assert_sum(text, "utilisation", "max", 80);
 
-	gap(*state, 1100, 1700, (struct gap){ 1, .is_of_counters = true });
+	gap(*state, 1100, 1700, (struct gap){ 1, .subject = GAP_OF_COUNTERS });
 	utilisation(*state, 0, 1700, 40);
 	text = summary_of(*state, 1000, 2000);
 	assert_sum(text, "utilisation", "mean", 50);

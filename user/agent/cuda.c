@@ -20,7 +20,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t owner_pid;
 static bool is_tracing, is_exiting;
 
-/* The last records are in CUPTI's buffers, and the thread must not call it while it is torn down. */
+/* The last records are in CUPTI's buffers, and the thread must not call it while it is torn down.
+ */
 static void finish_at_exit(void)
 {
 	if (getpid() != owner_pid)

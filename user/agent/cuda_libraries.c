@@ -40,7 +40,8 @@ static void *open_if_loaded(const char *name_start)
 
 static void *open_under(const char *root, int major)
 {
-	/* The last two are for a root that holds libcudart: in a toolkit, and in NVIDIA's wheels. */
+	/* The last two are for a root that holds libcudart: in a toolkit, and in NVIDIA's wheels.
+	 */
 	static const char *const folders[] = {
 		".",
 		"lib64",

@@ -1,6 +1,6 @@
 /*
- * The tool that NVTX loads from NVTX_INJECTION64_PATH, once for each ELF object that uses it. If the
- * user had set a tool, that gets every call too, and its handles and results are the program's.
+ * The tool that NVTX loads from NVTX_INJECTION64_PATH, once for each ELF object that uses it. If
+ * the user had set a tool, that gets every call too, and its handles and results are the program's.
  */
 #include <string.h>
 
@@ -39,8 +39,9 @@ __attribute__((noinline)) static void send(enum agent_range_action action, const
 	struct utf8_text buffer;
 	const char *text = message.kind == NVTX_ASCII  ? message.value
 			   : message.kind == NVTX_WIDE ? nvtx_text_of_wide(message.value, &buffer)
-			   : message.kind == NVTX_REGISTERED ? nvtx_texts_find(domain, message.value)
-							     : NULL;
+			   : message.kind == NVTX_REGISTERED
+				   ? nvtx_texts_find(domain, message.value)
+				   : NULL;
 	channel_send(AGENT_RECORD_RANGE, &range.record, sizeof(range), text,
 		     text ? strnlen(text, AGENT_MAX_LABEL_BYTES + 1) : 0);
 }

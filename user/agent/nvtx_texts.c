@@ -46,7 +46,8 @@ static struct entry *entry_of(const void *domain, const void *handle, bool creat
 	for (size_t attempt = 0; attempt < PROBED_PLACES; attempt++) {
 		struct entry *entry = &entries[((key >> 1) + attempt) % PLACES];
 		uint64_t there = entry->key;
-		if (!there && (!creates || atomic_compare_exchange_strong(&entry->key, &there, key)))
+		if (!there &&
+		    (!creates || atomic_compare_exchange_strong(&entry->key, &there, key)))
 			return creates ? entry : NULL;
 		if (there == key)
 			return entry;

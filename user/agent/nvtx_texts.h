@@ -1,4 +1,5 @@
-/* The texts of NVTX's domains and registered strings, which may be used long after they were made. */
+/* The texts of NVTX's domains and registered strings, which may be used long after they were made.
+ */
 #pragma once
 
 #include <wchar.h>

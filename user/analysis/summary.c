@@ -14,6 +14,7 @@ void summary_deinit(struct summary *summary)
 	hashmap_deinit(&summary->pause_starts);
 	unseen_deinit(&summary->unseen);
 	memory_summary_deinit(&summary->memory);
+	work_summary_deinit(&summary->work);
 	for (int device = 0; device < MAX_DEVICES; device++)
 		free(summary->device_names[device]);
 }
@@ -104,6 +105,7 @@ static void add_device_event(struct summary *summary, const struct event *event)
 
 void summary_add(struct summary *summary, const struct event *event)
 {
+	work_summary_add(&summary->work, event);
 	switch (event->kind) {
 	case EVENT_CALL_BEGIN:
 	case EVENT_CALL_INSTANT:
@@ -114,14 +116,14 @@ void summary_add(struct summary *summary, const struct event *event)
 		break;
 	case EVENT_GAP_BEGIN:
 		summary->paused_categories |= event->gap->paused_categories;
-		summary->counter_gaps += event->gap->is_of_counters;
-		if (!event->gap->is_of_counters)
+		summary->counter_gaps += event->gap->subject == GAP_OF_COUNTERS;
+		if (event->gap->subject == GAP_OF_CALLS)
 			hashmap_put_number(event->gap->paused ? &summary->pause_starts
 							      : &summary->gap_starts,
 					   event->gap->id, event->time_ns);
 		break;
 	case EVENT_GAP_END:
-		if (!event->gap->is_of_counters)
+		if (event->gap->subject == GAP_OF_CALLS)
 			end_gap(summary, event->gap->id, event->time_ns);
 		break;
 	case EVENT_ESTIMATE:

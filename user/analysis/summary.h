@@ -3,6 +3,7 @@
 
 #include "analysis/memory_summary.h"
 #include "analysis/unseen.h"
+#include "analysis/work_summary.h"
 #include "base/hashmap.h"
 #include "event/event.h"
 
@@ -25,6 +26,7 @@ struct summary {
 	struct unseen unseen;
 	uint64_t captured_launches, replays, unknown_replays, replayed_kernels;
 	struct memory_summary memory;
+	struct work_summary work;
 	uint64_t cut_stacks;
 	const char *first_cut; /* Why the first of those was. */
 	struct losses losses;

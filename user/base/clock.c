@@ -8,16 +8,21 @@
 
 static uint64_t namespace_offset_ns;
 
-/* A time namespace shifts what clock_gettime returns, but not the kernel's records. */
-static void read_namespace_offset(void)
+uint64_t clock_namespace_offset_ns(int pid)
 {
-	AUTO_FREE char *offsets = file_read_all("/proc/self/timens_offsets", 4096, NULL);
+	AUTO_FREE char *path = pid ? must_format("/proc/%d/timens_offsets", pid)
+				   : must_strdup("/proc/self/timens_offsets");
+	AUTO_FREE char *offsets = file_read_all(path, 4096, NULL);
 	char *cursor = offsets ? strstr(offsets, "boottime") : NULL;
 	if (!cursor)
-		return;
-	namespace_offset_ns =
-		(uint64_t)strtoll(cursor + strlen("boottime"), &cursor, 10) * NS_PER_S;
-	namespace_offset_ns += strtoull(cursor, NULL, 10);
+		return 0;
+	uint64_t offset_ns = (uint64_t)strtoll(cursor + strlen("boottime"), &cursor, 10) * NS_PER_S;
+	return offset_ns + strtoull(cursor, NULL, 10);
+}
+
+static void read_namespace_offset(void)
+{
+	namespace_offset_ns = clock_namespace_offset_ns(0);
 }
 
 uint64_t clock_read_ns(clockid_t clock)

@@ -10,6 +10,11 @@
 
 uint64_t clock_now_ns(void);
 uint64_t clock_read_ns(clockid_t clock);
+/*
+ * A time namespace shifts what clock_gettime returns, but not the kernel's records. This is by how
+ * much, modulo 2^64, for that process or with 0 for this one.
+ */
+uint64_t clock_namespace_offset_ns(int pid);
 void clock_sleep(uint64_t duration_ns);
 struct timespec clock_timespec(uint64_t ns);
 /* The CLOCK_MONOTONIC time that lies `timeout_ns` ahead, for timed waits. */

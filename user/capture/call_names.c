@@ -16,16 +16,16 @@ void call_names_release(struct call_names *names)
 	sighting_release(names->sighting);
 }
 
-static bool was_seen_created(const struct kernel *kernel)
+static bool is_certain(const struct kernel *kernel)
 {
-	return kernel && kernel->source == NAME_FROM_CREATION;
+	return kernel && kernel->source <= NAME_FROM_AGENT;
 }
 
 void call_names_add_layer(struct call_names *names, struct kernel_names *known,
 			  const struct address_space *space, const struct probe *probe,
 			  const struct field_values *fields)
 {
-	if (was_seen_created(names->kernel))
+	if (is_certain(names->kernel))
 		return;
 	names->services = known->services;
 	struct found_kernel found = kernel_names_find(known, space, probe, fields);
@@ -35,7 +35,7 @@ void call_names_add_layer(struct call_names *names, struct kernel_names *known,
 		found.stub = stack_kernels_ask(&known->services->stack_kernels,
 					       known->services->symbolizer, space,
 					       call_stack_frames(names->stack));
-	if (found.sighting && !was_seen_created(found.kernel)) {
+	if (found.sighting && !is_certain(found.kernel)) {
 		sighting_retain(found.sighting);
 		sighting_release(names->sighting);
 		names->sighting = found.sighting;
@@ -52,6 +52,16 @@ void call_names_add_text(struct call_names *names, const char *symbol)
 {
 	kernel_release(names->kernel);
 	names->kernel = kernel_of_symbol(symbol, NAME_FROM_CREATION);
+}
+
+void call_names_add_from_agent(struct call_names *names, struct kernel *kernel)
+{
+	if (is_certain(names->kernel))
+		return;
+	kernel_release(names->kernel);
+	lookup_release(names->stub);
+	names->kernel = kernel_retain(kernel);
+	names->stub = NULL;
 }
 
 bool call_names_lack_symbols(const struct call_names *names)

@@ -23,6 +23,8 @@ void call_names_add_layer(struct call_names *names, struct kernel_names *known,
 			  const struct field_values *fields);
 /* For a launch that names its kernel in a string. */
 void call_names_add_text(struct call_names *names, const char *symbol);
+/* It takes the place of any name that is less certain. */
+void call_names_add_from_agent(struct call_names *names, struct kernel *kernel);
 
 bool call_names_lack_symbols(const struct call_names *names);
 /* Also false while other handles may yet show where this one has its name. */

@@ -1,38 +1,17 @@
-#include "capture/correlator.h"
-
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/correlator_state.h"
 #include "capture/parking.h"
 #include "tracking/pauses.h"
 
-struct thread {
-	struct thread_calls calls;
-	struct fence_wait wait;
-	struct thread_overhead overhead;
-	struct governed_thread governed;
-	uint64_t last_record_ns;
-	char *name;
-};
-
-struct correlator {
-	struct naming_queue *queue;
-	struct stack_services services;
-	struct name_services *names;
-	struct tracking tracking;
-	const struct proven_programs *proven;
-	struct hashmap processes, threads;
-	uint64_t bookkeeping_lost;
-	uint16_t others_lost;
-	struct governor *governor;
-	struct first_call_listener listener;
-	struct busiest_thread busiest_ended, busiest_ended_in_period;
-	uint64_t start_ns, period_start_ns;
-};
+/* By then, the probe records from before a note have come, also those of a preempted thread. */
+#define NOTES_LAG_NS (100 * NS_PER_MS)
 
 struct correlator *correlator_create(struct naming_queue *queue, struct name_services *names,
 				     struct visible_devices *visible,
 				     const struct proven_programs *proven,
-				     struct governor *governor, struct first_call_listener listener)
+				     struct governor *governor, struct timing *timing,
+				     struct first_call_listener listener)
 {
 	struct correlator *correlator = NEW(struct correlator);
 	correlator->queue = queue;
@@ -42,6 +21,7 @@ struct correlator *correlator_create(struct naming_queue *queue, struct name_ser
 	correlator->tracking = (struct tracking){ queue, visible, &correlator->processes };
 	correlator->proven = proven;
 	correlator->governor = governor;
+	correlator->timing = timing;
 	correlator->listener = listener;
 	correlator->start_ns = correlator->period_start_ns = clock_now_ns();
 	return correlator;
@@ -86,8 +66,8 @@ static void emit_thread(const struct correlator *correlator, const struct thread
 	naming_queue_add(correlator->queue, (struct event){ kind, time_ns, .thread = &info }, NULL);
 }
 
-static void name_thread(const struct correlator *correlator, struct thread *thread,
-			const char *name, uint64_t time_ns)
+void correlator_name_thread(const struct correlator *correlator, struct thread *thread,
+			    const char *name, uint64_t time_ns)
 {
 	free(thread->name);
 	thread->name = text_valid_utf8(name);
@@ -115,8 +95,8 @@ static void add_parked(const struct correlator *correlator, struct thread *threa
 		add_to_thread(correlator, thread, &record.header, sizeof(record));
 }
 
-static void collect_parked(const struct correlator *correlator, struct thread *thread,
-			   uint64_t until_ns)
+void correlator_collect_parked(const struct correlator *correlator, struct thread *thread,
+			       uint64_t until_ns)
 {
 	struct parked_return parked;
 	if (thread->calls.open_depth &&
@@ -146,11 +126,13 @@ void correlator_catch_up(struct correlator *correlator, uint64_t until_ns)
 {
 	hashmap_for_each(entry, &correlator->threads) {
 		struct thread *thread = entry->value;
-		collect_parked(correlator, thread, until_ns);
+		correlator_collect_parked(correlator, thread, until_ns);
 		/* A pause is part of the time that its cost is spread over. */
 		if (thread->calls.process->state.paused_groups)
 			overhead_charge(&thread->overhead, &(struct record_cost){ 0 }, until_ns);
 	}
+	if (correlator->timing)
+		correlator_apply_notes(correlator, until_ns - NOTES_LAG_NS);
 	governor_advance(correlator->governor, until_ns, tidy_process, correlator);
 }
 
@@ -164,7 +146,7 @@ void correlator_add_edge(struct correlator *correlator, const struct window_edge
 		struct thread *thread = entry->value;
 		if (thread->calls.pid != edge->pid)
 			continue;
-		collect_parked(correlator, thread, edge->time_ns);
+		correlator_collect_parked(correlator, thread, edge->time_ns);
 		pauses_turn_thread(
 			&thread->calls.tracker, paused,
 			&(struct call){ .tid = thread->calls.tid,
@@ -191,7 +173,7 @@ static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
 	struct thread *thread = hashmap_remove(&correlator->threads, tid);
 	if (!thread)
 		return;
-	collect_parked(correlator, thread, time_ns);
+	correlator_collect_parked(correlator, thread, time_ns);
 	end_paused_calls(thread);
 	parking_release(correlator->proven->programs, tid);
 	const char *why = "its thread ended first";
@@ -234,6 +216,8 @@ static struct traced_process *process_of(struct correlator *correlator, int pid,
 			pid, hashmap_get(&correlator->processes, parent_pid), correlator->names,
 			&correlator->services,
 			correlator->proven->programs->method != ATTACH_SINGLE);
+		process->timed =
+			correlator->timing ? timing_process(correlator->timing, pid) : NULL;
 		hashmap_put(&correlator->processes, pid, process);
 	}
 	return process;
@@ -253,8 +237,15 @@ void correlator_add_change(struct correlator *correlator, const struct change *c
 {
 	if (!change->pid)
 		return;
-	if (change->kind == CHANGE_EXEC || change->kind == CHANGE_EXIT)
+	bool ends_program = change->kind == CHANGE_EXEC || change->kind == CHANGE_EXIT;
+	if (correlator->timing && (ends_program || change->kind == CHANGE_THREAD_EXIT))
+		correlator_apply_notes_of(correlator,
+					  timing_process(correlator->timing, change->pid),
+					  ends_program ? 0 : change->tid, change->time_ns);
+	if (ends_program)
 		end_program(correlator, change->pid, change->time_ns);
+	if (correlator->timing)
+		timing_add_change(correlator->timing, change);
 	if (change->kind == CHANGE_EXIT) {
 		traced_process_destroy(hashmap_remove(&correlator->processes, change->pid));
 		return;
@@ -265,7 +256,7 @@ void correlator_add_change(struct correlator *correlator, const struct change *c
 
 	struct thread *thread = hashmap_get(&correlator->threads, change->tid);
 	if (thread && change->kind == CHANGE_RENAME)
-		name_thread(correlator, thread, change->text, change->time_ns);
+		correlator_name_thread(correlator, thread, change->text, change->time_ns);
 	if (change->kind == CHANGE_THREAD_EXIT)
 		end_thread(correlator, change->tid, change->time_ns);
 }
@@ -279,7 +270,8 @@ static void note_call(const struct correlator *correlator, struct traced_process
 	process->has_called = true;
 }
 
-static struct thread *thread_of(struct correlator *correlator, const struct record_header *record)
+struct thread *correlator_thread_of(struct correlator *correlator,
+				    const struct record_header *record)
 {
 	struct thread *thread = hashmap_get(&correlator->threads, record->tid);
 	if (thread && thread->calls.pid == (int)record->pid)
@@ -302,8 +294,9 @@ static struct thread *thread_of(struct correlator *correlator, const struct reco
 	/* The record with its name did not fit the ring. */
 	const char *name = thread->calls.process->name;
 	if (record->type != RECORD_THREAD_NAME && record->type != RECORD_TRACEPOINT)
-		name_thread(correlator, thread, name && record->tid == record->pid ? name : "",
-			    record->time_ns);
+		correlator_name_thread(correlator, thread,
+				       name && record->tid == record->pid ? name : "",
+				       record->time_ns);
 	return thread;
 }
 
@@ -334,7 +327,7 @@ static void settle_launches(struct correlator *correlator, const struct thread *
 		struct thread *thread = entry->value;
 		if (thread == own)
 			continue;
-		collect_parked(correlator, thread, time_ns);
+		correlator_collect_parked(correlator, thread, time_ns);
 		thread_calls_report_launch(&thread->calls);
 	}
 }
@@ -347,12 +340,16 @@ void correlator_add_record(struct correlator *correlator, const struct record_he
 		record->type == RECORD_STACK_BLOCK || record->type == RECORD_PYTHON_CHUNK;
 	if (is_for_stack && !hashmap_get(&correlator->processes, record->pid))
 		return;
-	struct thread *thread = thread_of(correlator, record);
+	struct thread *thread = correlator_thread_of(correlator, record);
 	thread->calls.process->has_records |= !is_for_stack;
 	if (record->type == RECORD_THREAD_NAME) {
+		const struct thread_record *introduction = (const void *)record;
 		parking_assign(correlator->proven->programs, record->tid, record->time_ns);
-		name_thread(correlator, thread, ((const struct payload_record *)record)->bytes,
-			    record->time_ns);
+		correlator_name_thread(correlator, thread, introduction->name, record->time_ns);
+		thread->calls.notes.own_tid = introduction->innermost_tid;
+		if (correlator->timing)
+			notes_identify(&thread->calls.process->timed->notes,
+				       introduction->innermost_tid, thread->calls.tid);
 		return;
 	}
 	if (record->type == RECORD_PACE) {
@@ -378,9 +375,9 @@ void correlator_add_kernel_call(struct correlator *correlator,
 	const struct record_header *header = &record->header;
 	if (!hashmap_get(&correlator->processes, header->pid))
 		return;
-	struct thread *thread = thread_of(correlator, header);
+	struct thread *thread = correlator_thread_of(correlator, header);
 	if (!thread->name || !*thread->name)
-		name_thread(correlator, thread, record->thread_name, header->time_ns);
+		correlator_name_thread(correlator, thread, record->thread_name, header->time_ns);
 	kernel_calls_add(&thread->calls, &thread->wait, record, call);
 }
 

@@ -8,7 +8,7 @@
 
 #include "capture/governor.h"
 #include "capture/kernel_calls.h"
-#include "process/change.h"
+#include "timing/timing.h"
 
 struct correlator;
 
@@ -18,11 +18,11 @@ struct first_call_listener {
 	void *context;
 };
 
-/* The arguments must outlive it. */
+/* The arguments must outlive it. `timing` may be NULL. */
 struct correlator *correlator_create(struct naming_queue *queue, struct name_services *names,
 				     struct visible_devices *visible,
 				     const struct proven_programs *proven,
-				     struct governor *governor,
+				     struct governor *governor, struct timing *timing,
 				     struct first_call_listener listener);
 void correlator_destroy(struct correlator *correlator);
 
@@ -36,6 +36,9 @@ void correlator_add_kernel_call(struct correlator *correlator,
 				const struct kernel_call *call);
 /* Call this when it has had every record up to that time. */
 void correlator_catch_up(struct correlator *correlator, uint64_t until_ns);
+/* Both only with a timing. A note can otherwise wait for its thread's next record. */
+void correlator_apply_notes(struct correlator *correlator, uint64_t until_ns);
+bool correlator_expects_submission(const struct correlator *correlator);
 /*
  * Reports the calls that have been held back since before that time, which is UINT64_MAX at the
  * end. Returns how many are open.

@@ -198,6 +198,11 @@ void device_capture_forget_ended(struct device_capture *capture)
 		jobs_abandon(&capture->decoder.jobs, clock_now_ns());
 }
 
+struct registry *device_capture_registry(struct device_capture *capture)
+{
+	return capture->registry;
+}
+
 struct monitor *device_capture_monitor(struct device_capture *capture)
 {
 	return capture->monitor;

@@ -50,6 +50,7 @@ void device_capture_wake(struct device_capture *capture);
 /* Bounds the memory of a long recording. Call it now and then. */
 void device_capture_forget_ended(struct device_capture *capture);
 
+struct registry *device_capture_registry(struct device_capture *capture);
 struct monitor *device_capture_monitor(struct device_capture *capture);
 struct visible_devices *device_capture_visible(struct device_capture *capture);
 struct decoder *device_capture_decoder(struct device_capture *capture);

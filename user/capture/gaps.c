@@ -35,8 +35,7 @@ void gaps_close(struct gaps *gaps, uint64_t time_ns, struct gap gap)
 {
 	if (gap.id)
 		mailbox_post(&gaps->mailbox,
-			     (struct gap_note){ time_ns,
-						{ gap.id, .is_of_counters = gap.is_of_counters } });
+			     (struct gap_note){ time_ns, { gap.id, .subject = gap.subject } });
 }
 
 uint64_t gaps_begin(struct gaps *gaps, uint64_t time_ns, int pid, const char *reason,

@@ -10,6 +10,7 @@ struct packed_head {
 	uint64_t time_ns;
 	int tid;
 	uint8_t kind;
+	bool has_wait; /* A reference to it follows. */
 };
 
 struct packed_call {
@@ -199,7 +200,13 @@ static void emit_first(struct naming_queue *queue)
 		emit_first_call(queue, &head);
 	} else if (head.kind == EVENT_CALL_END) {
 		struct call_end end = { head.tid };
+		struct wait *wait = NULL;
+		if (head.has_wait)
+			take(queue, &wait, sizeof(wait));
 		take_args(queue, &end.args);
+		if (wait && wait->work)
+			args_set(&end.args, NUMBER_AWAITED_WORK, wait->work);
+		wait_release(wait);
 		event.call_end = &end;
 		emit(queue, event, NULL);
 	} else if (head.kind == EVENT_BYTES) {
@@ -228,9 +235,14 @@ static bool first_may_go(const struct naming_queue *queue, uint64_t overdue_ns)
 {
 	struct packed_head head;
 	peek(queue, 0, &head, sizeof(head));
-	if (!is_call(head.kind) || head.time_ns < overdue_ns ||
+	if (!(is_call(head.kind) || head.has_wait) || head.time_ns < overdue_ns ||
 	    queue->words.count - queue->read_words > MAX_WAITING_WORDS)
 		return true;
+	if (head.has_wait) {
+		const struct wait *wait;
+		peek(queue, sizeof(head), &wait, sizeof(wait));
+		return wait->is_settled;
+	}
 	struct packed_call packed;
 	peek(queue, sizeof(head), &packed, sizeof(packed));
 	return call_names_are_ready(&packed.names);
@@ -260,4 +272,19 @@ void naming_queue_add(struct naming_queue *queue, struct event event,
 	}
 	put_event(queue, event, names);
 	naming_queue_advance(queue, 0);
+}
+
+void naming_queue_add_end(struct naming_queue *queue, uint64_t time_ns, const struct call_end *end,
+			  struct wait *wait)
+{
+	if (!wait) {
+		naming_queue_add(queue, (struct event){ EVENT_CALL_END, time_ns, .call_end = end },
+				 NULL);
+		return;
+	}
+	struct packed_head head = { time_ns, end->tid, EVENT_CALL_END, true };
+	put(queue, &head, sizeof(head));
+	wait_retain(wait);
+	put(queue, &wait, sizeof(wait));
+	put_args(queue, &end->args);
 }

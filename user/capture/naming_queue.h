@@ -1,5 +1,6 @@
 /*
- * Holds events back, in order, until the symbolizer has named the calls among them.
+ * Holds events back, in order, until the symbolizer has named the calls among them, and each wait
+ * knows the work that ended it.
  *
  * The ring is drained meanwhile. A call that has waited too long, or for which there is no more
  * room, goes on with the names that it has: slow symbols never cost a call.
@@ -7,6 +8,7 @@
 #pragma once
 
 #include "capture/call_names.h"
+#include "timing/waits.h"
 
 /* It holds no memory while it is empty. */
 struct naming_queue {
@@ -22,6 +24,9 @@ struct naming_queue {
 /* Takes threads, tracks, calls and estimates. A call's `names`, which may be NULL, fill it in. */
 void naming_queue_add(struct naming_queue *queue, struct event event,
 		      const struct call_names *names);
+/* `wait` may be NULL. */
+void naming_queue_add_end(struct naming_queue *queue, uint64_t time_ns, const struct call_end *end,
+			  struct wait *wait);
 /* Passes on what is ready, and everything from before that time. */
 void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns);
 

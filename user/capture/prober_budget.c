@@ -113,7 +113,7 @@ static void end_window(struct prober *prober, struct process *process)
 				  (struct gap){ .pid = process->pid,
 						.reason = "live bytes are unknown after a pause "
 							  "for the overhead budget",
-						.is_of_counters = true });
+						.subject = GAP_OF_COUNTERS });
 	take_out(prober, process);
 }
 
@@ -135,7 +135,7 @@ void prober_end_duty(struct prober *prober, struct process *process, uint64_t ti
 	struct duty *duty = &process->duty;
 	gaps_end(prober->options.gaps, &duty->gap_id, time_ns);
 	gaps_close(prober->options.gaps, time_ns,
-		   (struct gap){ duty->memory_gap_id, .is_of_counters = true });
+		   (struct gap){ duty->memory_gap_id, .subject = GAP_OF_COUNTERS });
 	hashmap_deinit(&duty->used_probes);
 	bool was_on_duty = duty->groups_out || duty->is_window_due || duty->window_end_ns;
 	*duty = (struct duty){ 0 };

@@ -126,6 +126,14 @@ struct error *recorder_create(const struct recorder_options *options,
 		err = start_threads(recorder);
 	if (!err)
 		err = device_capture_attach(recorder->devices, recorder->proven.programs);
+	if (!err && options->times_devices)
+		err = timing_create(
+			&(struct timing_options){ options->agent_socket,
+						  options->apis,
+						  { recorder_pass_device_event, recorder },
+						  device_capture_registry(recorder->devices),
+						  &recorder->gaps },
+			&recorder->timing);
 	if (err)
 		recorder_destroy(recorder);
 	*recorder_out = err ? NULL : recorder;
@@ -148,6 +156,7 @@ void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
+	timing_destroy(recorder->timing);
 	name_services_destroy(recorder->names);
 	symbolizer_destroy(recorder->symbolizer);
 	device_capture_destroy(recorder->devices, &recorder->proven.link_fds);
@@ -175,6 +184,10 @@ void recorder_destroy(struct recorder *recorder)
 void recorder_start(struct recorder *recorder)
 {
 	monitor_wait_for_devices(device_capture_monitor(recorder->devices), DEVICES_TIMEOUT_NS);
+	/* Before the probes, so that each launch in the trace has its work. */
+	mailbox_collect(&recorder->change_mail, &recorder->changes);
+	if (recorder->timing)
+		timing_wake(recorder->timing, &recorder->changes);
 	recorder->queue =
 		(struct naming_queue){ &recorder->options.sink, recorder->options.sink_is_done };
 	recorder->governor.options =
@@ -183,9 +196,11 @@ void recorder_start(struct recorder *recorder)
 					   &recorder->queue };
 	recorder->correlator = correlator_create(
 		&recorder->queue, recorder->names, device_capture_visible(recorder->devices),
-		&recorder->proven, &recorder->governor,
+		&recorder->proven, &recorder->governor, recorder->timing,
 		(struct first_call_listener){ on_first_call, recorder });
 	recorder->start_ns = clock_now_ns();
+	if (recorder->timing)
+		timing_start(recorder->timing, recorder->start_ns);
 	*recorder->proven.programs->recording = true;
 	/* A dead file system can hold up the first attach for good. The rest is recorded anyway. */
 	if (!recorder->is_synced)
@@ -193,6 +208,9 @@ void recorder_start(struct recorder *recorder)
 						    "still attaching to the first libraries", NULL);
 	recorder->have_targets_changed = true;
 	recorder_drain(recorder);
+	if (recorder->timing && !recorder->options.holds_first_pid &&
+	    prober_status(recorder->prober).apis)
+		timing_explain_if_no_agent(recorder->timing);
 }
 
 void recorder_release_command(struct recorder *recorder)
@@ -230,6 +248,8 @@ struct recorder_status recorder_status(const struct recorder *recorder)
 		.probing = prober_status(recorder->prober),
 		.unnamed_calls = recorder->queue.unnamed_calls,
 	};
+	if (recorder->timing)
+		status.timing = timing_status(recorder->timing);
 	if (recorder->correlator) {
 		status.recorded_ns =
 			(recorder->end_ns ? recorder->end_ns : clock_now_ns()) - recorder->start_ns;

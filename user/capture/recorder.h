@@ -8,7 +8,8 @@
  *                        |              ^
  *                        +-> symbolizer +
  *
- * The ring's tracepoints and the samplers' counters reach the sink through the device capture.
+ * The ring's tracepoints and the samplers' counters reach the sink through the device capture, and
+ * the agents' device times through the timing.
  *
  * The watcher, the prober, the link closer and the symbolizer have their own threads. Events reach
  * the sink on the thread that calls recorder_drain, which never waits long for any of them.
@@ -19,6 +20,7 @@
 #include "capture/overhead.h"
 #include "capture/prober.h"
 #include "process/cgroup_target.h"
+#include "timing/timing.h"
 
 struct recorder;
 
@@ -28,7 +30,8 @@ struct recorder_options {
 	struct cgroup_target cgroup;
 	bool holds_first_pid; /* It is a command that has not called exec yet. */
 	unsigned int apis;
-	bool entry_only;
+	bool entry_only, times_devices;
+	const char *agent_socket;  /* That of a command's agents; or NULL. */
 	double max_overhead;	   /* A share of each thread's time, or 0 for no limit. */
 	enum attach_method method; /* Or ATTACH_METHODS, for the best one. */
 	struct program_options programs;
@@ -84,6 +87,7 @@ struct recorder_status {
 	size_t open_calls;
 	uint64_t unnamed_calls; /* They reached the sink before the symbolizer had finished. */
 	struct busiest_thread busiest;
+	struct timing_status timing;
 };
 /* The busiest thread since the last call of this, or since the start. Also after the stop. */
 struct busiest_thread recorder_take_busiest(struct recorder *recorder);

@@ -9,6 +9,7 @@
 #define HELD_CALL_NS (250 * NS_PER_MS)
 /* For a program that was running when the probes were switched off. */
 #define LAST_RECORDS_NS (2 * NS_PER_MS)
+#define LAST_WORK_NS (500 * NS_PER_MS)
 
 enum { MAX_LAST_DRAINS = 50, ROOM_FOR_NAMES_BYTES = 2 << 20 };
 
@@ -67,6 +68,8 @@ static void apply_changes(struct recorder *recorder, uint64_t until_ns)
 		if (change->time_ns > until_ns)
 			break;
 		apply_edges(recorder, change->time_ns);
+		if (recorder->timing)
+			timing_claim_offers(recorder->timing, change->time_ns);
 		/* While its last values are still a target's. */
 		if (change->kind == CHANGE_EXIT && !must_devices_wait(recorder))
 			monitor_drain(device_capture_monitor(recorder->devices));
@@ -76,6 +79,8 @@ static void apply_changes(struct recorder *recorder, uint64_t until_ns)
 		change_deinit(change);
 	}
 	apply_edges(recorder, until_ns);
+	if (recorder->timing)
+		timing_claim_offers(recorder->timing, until_ns);
 }
 
 static bool take_record(void *context, const struct record_header *record, size_t size)
@@ -125,6 +130,8 @@ void recorder_drain(struct recorder *recorder)
 {
 	/* Records up to this time are taken, once the changes up to it are known. */
 	recorder->drain_until_ns = clock_now_ns();
+	if (recorder->timing)
+		timing_read(recorder->timing);
 	bool has_records = !ring_is_empty(recorder->proven.ring);
 	if (has_records)
 		recorder->is_watcher_behind = !watcher_sync(
@@ -140,6 +147,8 @@ void recorder_drain(struct recorder *recorder)
 	if (caught_up && !sink_is_done(recorder)) {
 		apply_changes(recorder, recorder->drain_until_ns);
 		correlator_catch_up(recorder->correlator, recorder->drain_until_ns);
+		if (recorder->timing)
+			timing_advance(recorder->timing, recorder->drain_until_ns);
 	}
 	if (recorder->governor.has_new_orders)
 		prober_wake_for_orders(recorder->prober);
@@ -164,7 +173,9 @@ static void report_losses(struct recorder *recorder)
 	struct losses losses = { lost->calls + programs_count_skipped_runs(programs),
 				 lost->details + lost->bookkeeping,
 				 lost->kernel_events + programs_count_skipped_tracepoints(programs),
-				 correlator_overflows(recorder->correlator) };
+				 correlator_overflows(recorder->correlator),
+				 recorder->timing ? timing_status(recorder->timing).lost_records
+						  : 0 };
 	if (memcmp(&losses, &recorder->losses, sizeof(losses)) != 0)
 		sink_emit(&recorder->options.sink,
 			  (struct event){ EVENT_LOSSES, clock_now_ns(), .losses = &losses });
@@ -184,11 +195,28 @@ void recorder_checkpoint(struct recorder *recorder)
 	emit_gaps(recorder);
 }
 
+/* The last launches get their work, unless that takes long. */
+static void finish_timing(struct recorder *recorder)
+{
+	for (uint64_t deadline_ns = clock_now_ns() + LAST_WORK_NS; !sink_is_done(recorder);
+	     recorder_drain(recorder)) {
+		correlator_apply_notes(recorder->correlator, UINT64_MAX);
+		if (clock_now_ns() > deadline_ns ||
+		    !(timing_expects_work(recorder->timing) ||
+		      correlator_expects_submission(recorder->correlator)))
+			break;
+		clock_sleep(LAST_RECORDS_NS);
+	}
+	timing_finish(recorder->timing);
+}
+
 void recorder_stop(struct recorder *recorder)
 {
 	*recorder->proven.programs->recording = false;
 	if (!recorder->end_ns)
 		recorder->end_ns = clock_now_ns();
+	if (recorder->timing)
+		timing_end(recorder->timing, recorder->end_ns);
 	if (must_devices_wait(recorder))
 		symbolizer_sync(recorder->symbolizer, NAMES_TIMEOUT_NS);
 	for (int tries = 0; tries < MAX_LAST_DRAINS; tries++) {
@@ -198,6 +226,8 @@ void recorder_stop(struct recorder *recorder)
 			break;
 	}
 
+	if (recorder->timing)
+		finish_timing(recorder);
 	monitor_stop(device_capture_monitor(recorder->devices));
 	device_capture_check_expected(recorder->devices, true);
 	size_t open_calls = correlator_report_held(recorder->correlator, UINT64_MAX);
@@ -237,7 +267,8 @@ bool recorder_doze(struct recorder *recorder)
 {
 	const struct programs *programs = recorder->proven.programs;
 	if (!naming_queue_is_empty(&recorder->queue) || recorder->changes.count ||
-	    !governor_is_idle(&recorder->governor))
+	    !governor_is_idle(&recorder->governor) ||
+	    (recorder->timing && !timing_is_idle(recorder->timing)))
 		return false;
 	watcher_allow_batches(recorder->watcher);
 	/* A record that this overtakes is found below. */

@@ -19,6 +19,7 @@ struct recorder {
 	struct naming_queue queue;
 	struct correlator *correlator;
 	struct device_capture *devices;
+	struct timing *timing; /* Or NULL. */
 	struct gaps gaps;
 	struct governor governor;
 	struct budget_mail budget_mail;

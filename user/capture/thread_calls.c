@@ -19,6 +19,8 @@ static void release(struct tracked_call *held)
 	graph_release(held->call.captured_into);
 	free(held->payload.bytes);
 	free(held->freed);
+	submission_release(held->submission);
+	wait_release(held->wait);
 	held->probe = NULL;
 }
 
@@ -42,13 +44,12 @@ static void leave_call(struct thread_calls *thread, uint64_t time_ns, bool has_e
 
 /* Of the call that was open just past `open_depth`. */
 static void report_end(struct thread_calls *thread, struct tracked_call *held, uint64_t time_ns,
-		       const struct call_end *end)
+		       const struct call_end *end, struct wait *wait)
 {
 	report(thread, held, EVENT_CALL_BEGIN);
 	leave_call(thread, time_ns, false);
 	if (makes_slice(held))
-		naming_queue_add(thread->queue,
-				 (struct event){ EVENT_CALL_END, time_ns, .call_end = end }, NULL);
+		naming_queue_add_end(thread->queue, time_ns, end, wait);
 	leave_call(thread, time_ns, true);
 }
 
@@ -60,7 +61,7 @@ static void take_effect(struct thread_calls *thread, struct tracked_call *held,
 	const struct row *row = held->probe->row;
 	bool is_passed_on =
 		thread->open_depth && thread->held[thread->open_depth - 1].probe == held->probe;
-	if ((row->category == CATEGORY_RANGE && is_passed_on) ||
+	if ((row->category == CATEGORY_RANGE && (is_passed_on || held->is_left_to_agent)) ||
 	    pauses_hide_effect(&process->state, held->probe))
 		return;
 	if (row->naming) {
@@ -86,6 +87,8 @@ static void finish_untimed(struct thread_calls *thread)
 {
 	if (thread->awaits_payload)
 		untimed_takes_effect(thread);
+	if (thread->process->timed && thread->held[UNTIMED_DEPTH].probe)
+		thread_notes_end_call(thread, &thread->held[UNTIMED_DEPTH], 0, NULL);
 	report(thread, &thread->held[UNTIMED_DEPTH], EVENT_CALL_INSTANT);
 	release(&thread->held[UNTIMED_DEPTH]);
 }
@@ -103,7 +106,7 @@ static void close_from(struct thread_calls *thread, unsigned int depth, uint64_t
 			report(thread, held, EVENT_CALL_INSTANT);
 		} else if (why) {
 			report_end(thread, held, time_ns,
-				   &(struct call_end){ thread->tid, { .incomplete = why } });
+				   &(struct call_end){ thread->tid, { .incomplete = why } }, NULL);
 		} else {
 			report(thread, held, EVENT_CALL_BEGIN);
 		}
@@ -132,6 +135,9 @@ static void start_call(struct thread_calls *thread, struct tracked_call *held,
 	held->is_reported = false;
 	held->payload = (struct payload){ 0 };
 	held->freed = NULL;
+	held->submission = NULL;
+	held->wait = NULL;
+	held->is_left_to_agent = false;
 	decode_fields(probe, record, &held->fields);
 
 	/* Field by field, because clearing the arguments would cost more than the rest. */
@@ -180,6 +186,8 @@ static void add_entry(struct thread_calls *thread, const struct probe *probe,
 	if (held->call.has_kernel)
 		name_launch(thread, held, header->depth);
 	tracker_begin(&thread->tracker, held);
+	if (thread->process->timed)
+		thread_notes_begin_call(thread, held);
 
 	if (is_timed)
 		thread->open_depth = header->depth + 1;
@@ -244,13 +252,22 @@ static void add_return(struct thread_calls *thread, const struct probe *probe,
 	decode_return(probe, record, &end.args);
 	take_effect(thread, held, (struct call_outcome){ header->time_ns, &end.args });
 	decode_new_object(probe, &end.args);
-	report_end(thread, held, header->time_ns, &end);
+	struct wait *wait =
+		thread->process->timed
+			? thread_notes_end_call(thread, held, header->time_ns, &end.args)
+			: NULL;
+	report_end(thread, held, header->time_ns, &end, wait);
+	wait_release(wait);
 	release(held);
 }
 
 void thread_calls_add(struct thread_calls *thread, const struct record_header *record, size_t size)
 {
 	const struct probe *probe = catalog_probe(record->probe);
+	/* Other records may come before the return of the thread's last call is known. */
+	if (thread->process->timed &&
+	    (record->type == RECORD_ENTRY || record->type == RECORD_RETURN))
+		thread_notes_apply(thread, record->time_ns);
 	switch (record->type) {
 	case RECORD_ENTRY:
 		add_entry(thread, probe, (const void *)record);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "capture/naming_queue.h"
+#include "capture/thread_notes.h"
 #include "capture/traced_process.h"
 #include "vulkan/inner_calls.h"
 
@@ -17,6 +18,7 @@ struct thread_calls {
 	struct thread_stacks stacks;
 	struct vulkan_caller vulkan;
 	struct tracker tracker;
+	struct thread_notes notes;
 	bool awaits_payload;	 /* The untimed call has not had its effect yet. */
 	unsigned int open_depth; /* No timed call is held at or past this. */
 	struct tracked_call held[MAX_OPEN_CALLS + 1];

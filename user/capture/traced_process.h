@@ -12,9 +12,10 @@ struct traced_process {
 	struct address_space space;
 	struct kernel_names kernel_names;
 	struct process_stacks stacks;
-	struct process_state state; /* A forked child cannot use its parent's. */
-	bool has_records;	    /* Since its fork. */
-	bool has_called;	    /* Since its fork or exec. */
+	struct process_state state;  /* A forked child cannot use its parent's. */
+	struct timed_process *timed; /* NULL without device timing. */
+	bool has_records;	     /* Since its fork. */
+	bool has_called;	     /* Since its fork or exec. */
 };
 
 /*

@@ -6,4 +6,5 @@ int sample_main(char **argv);
 int sidecar_main(char **argv);
 int convert_main(char **argv);
 int counters_main(char **argv);
+int env_main(char **argv);
 int doctor_main(char **argv);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/agent_variables.h"
 #include "cli/commands.h"
 #include "cli/record_status.h"
 #include "cli/recording_loop.h"
@@ -28,6 +29,7 @@ enum {
 struct recording {
 	struct record_settings settings;
 	struct command command;
+	char *agent_socket; /* Or NULL. */
 	struct stop_signals signals;
 	struct output_file *file;
 	struct trace_writer *writer;
@@ -62,14 +64,27 @@ static struct record_view view_of(const struct recording *recording)
 				     output_file_size(recording->file) };
 }
 
+static struct error *prepare_command(struct recording *recording)
+{
+	struct record_settings *settings = &recording->settings;
+	text_vector variables = { 0 };
+	struct error *err =
+		settings->recorder.times_devices
+			? agent_variables_for_command(&variables, &recording->agent_socket)
+			: NULL;
+	if (!err)
+		err = command_init(&recording->command, settings->command, &variables);
+	text_vector_deinit(&variables);
+	vector_push(&settings->pids, recording->command.pid);
+	return err;
+}
+
 static struct error *prepare(struct recording *recording)
 {
 	struct record_settings *settings = &recording->settings;
 	struct error *err = target_settings_resolve(settings);
-	if (!err && settings->command) {
-		err = command_init(&recording->command, settings->command);
-		vector_push(&settings->pids, recording->command.pid);
-	}
+	if (!err && settings->command)
+		err = prepare_command(recording);
 	if (err)
 		return err;
 	stop_signals_init(&recording->signals);
@@ -80,6 +95,7 @@ static struct error *prepare(struct recording *recording)
 	options.sink = (struct sink){ consume, recording };
 	options.sink_is_done = writer_is_done;
 	options.sink_room = writer_room;
+	options.agent_socket = recording->agent_socket;
 	err = output_file_create(settings->output_path, &recording->file);
 	if (!err)
 		err = trace_writer_create(recording->file, settings->compression,
@@ -209,6 +225,7 @@ int record_main(char **argv)
 	output_file_destroy(recording.file);
 	summary_deinit(&recording.summary);
 	command_deinit(&recording.command);
+	free(recording.agent_socket);
 	record_settings_deinit(&recording.settings);
 	return status;
 }

@@ -44,6 +44,13 @@ static struct error *set_entry_only(void *settings, const char *value)
 	return NULL;
 }
 
+static struct error *set_device_timing(void *settings, const char *value)
+{
+	(void)value;
+	((struct record_settings *)settings)->recorder.times_devices = true;
+	return NULL;
+}
+
 static struct error *set_output(void *context, const char *value)
 {
 	struct record_settings *settings = context;
@@ -189,6 +196,10 @@ static const struct option_spec options[] = {
 	  "--all",
 	  set_config },
 	{ .help = "Devices:" },
+	{ "device-timing", 0, NULL,
+	  "when kernels and copies really ran, and NVTX ranges;\na running process needs `gpuobs "
+	  "env` from its start",
+	  set_device_timing },
 	{ "counters", 0, "LIST", "ids or names (see `gpuobs counters`), or none\ndefault: all",
 	  set_counters },
 	{ "counter-period", 0, "TIME",
@@ -228,6 +239,7 @@ static const struct command_spec record_spec = {
 	"  gpuobs sidecar --dir DIR           record for weeks, in rotating files\n"
 	"  gpuobs convert TRACE -o OUTPUT     recompress, or fold stacks\n"
 	"  gpuobs counters                    list the devices and their counters\n"
+	"  gpuobs env                         variables for a later --device-timing\n"
 	"  gpuobs doctor                      check what works on this machine\n",
 	options,
 	ARRAY_SIZE(options),

@@ -149,6 +149,37 @@ static void print_kernels(const struct record_view *view)
 		print_kernel(unnamed, "(name unknown)", is_estimate);
 }
 
+static void print_device_times(const struct record_view *view)
+{
+	const struct work_summary *work = &view->summary->work;
+	const struct timing_status *timing = &view->recorder.timing;
+	if (!view->settings->recorder.times_devices)
+		return;
+	if (work->kernels || work->transfers)
+		log_status("on the device: %s kernel%s in %s, %s transfer%s in %s",
+			   units_count(work->kernels).text, plural(work->kernels),
+			   units_duration(work->kernel_ns).text, units_count(work->transfers).text,
+			   plural(work->transfers), units_duration(work->transfer_ns).text);
+	else
+		log_status("on the device: nothing was timed%s",
+			   timing->has_seen_agent ? "" : ", since no target has loaded the agent");
+	struct kernel_time top[TOP_KERNELS];
+	size_t count = work_summary_top(work, top, TOP_KERNELS);
+	if (count)
+		log_status("top kernels, by device time:");
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *name = text_printable(top[i].kernel->full_name, KERNEL_NAME_WIDTH);
+		log_status("%12s  %s x %s", units_duration(top[i].total_ns).text,
+			   units_count(top[i].runs).text, name);
+	}
+	if (timing->unfinished)
+		log_status("submitted, but without device times: %s",
+			   units_count(timing->unfinished).text);
+	if (work->gaps)
+		log_status("device times were missing in %s interval%s (see the gpuobs track)",
+			   units_count(work->gaps).text, plural(work->gaps));
+}
+
 static void print_replays(const struct summary *summary)
 {
 	if (summary->captured_launches)
@@ -237,6 +268,10 @@ static void print_losses(const struct record_view *view)
 			   "running)",
 			   units_count(summary->losses.kernel_events).text,
 			   plural(summary->losses.kernel_events));
+	if (summary->losses.agent_records)
+		log_status("lost: %s record%s of the agent",
+			   units_count(summary->losses.agent_records).text,
+			   plural(summary->losses.agent_records));
 	if (summary->losses.overflows)
 		log_status(
 			"not followed, because a table was full: %s handles, allocations or ranges",
@@ -283,6 +318,7 @@ void record_status_summary(const struct record_view *view)
 	print_estimates(view);
 	print_kernels(view);
 	print_replays(view->summary);
+	print_device_times(view);
 	print_memory(&view->summary->memory);
 	print_devices(view->summary);
 	print_losses(view);

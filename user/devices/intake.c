@@ -41,7 +41,7 @@ static uint64_t begin_gap(struct intake *intake, uint64_t time_ns, const char *r
 {
 	/* Apart from the ids of other gaps. */
 	struct gap gap = { (uint64_t)intake->rank << 56 | ++intake->gap_count, .reason = reason,
-			   .is_of_counters = true };
+			   .subject = GAP_OF_COUNTERS };
 	sink_emit(&intake->sink, (struct event){ EVENT_GAP_BEGIN, time_ns, .gap = &gap });
 	return gap.id;
 }
@@ -49,9 +49,10 @@ static uint64_t begin_gap(struct intake *intake, uint64_t time_ns, const char *r
 static void end_gap(const struct intake *intake, uint64_t *id, uint64_t time_ns)
 {
 	if (*id)
-		sink_emit(&intake->sink,
-			  (struct event){ EVENT_GAP_END, time_ns,
-					  .gap = &(struct gap){ *id, .is_of_counters = true } });
+		sink_emit(
+			&intake->sink,
+			(struct event){ EVENT_GAP_END, time_ns,
+					.gap = &(struct gap){ *id, .subject = GAP_OF_COUNTERS } });
 	*id = 0;
 }
 

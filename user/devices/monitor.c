@@ -111,14 +111,14 @@ static void begin_rest_gap(struct monitor *monitor)
 		return;
 	/* Apart from the ids of the back ends' gaps, which start with their ranks. */
 	monitor->rest_gap_id = (uint64_t)RANK_OF_TRACEPOINTS << 56 | ++monitor->rests;
-	struct gap gap = { monitor->rest_gap_id, .is_of_counters = true,
+	struct gap gap = { monitor->rest_gap_id, .subject = GAP_OF_COUNTERS,
 			   .reason = "no target uses a GPU, so the devices are left alone" };
 	sink_emit(&monitor->sink, (struct event){ EVENT_GAP_BEGIN, clock_now_ns(), .gap = &gap });
 }
 
 static void end_rest_gap(struct monitor *monitor)
 {
-	struct gap gap = { monitor->rest_gap_id, .is_of_counters = true };
+	struct gap gap = { monitor->rest_gap_id, .subject = GAP_OF_COUNTERS };
 	monitor->rest_gap_id = 0;
 	if (gap.id)
 		sink_emit(&monitor->sink,

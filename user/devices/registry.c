@@ -13,6 +13,8 @@
 /* Beside the counters. */
 enum { SERIES_FREQUENCY = COUNTER_KINDS, SERIES_MEMORY };
 enum { SERIES_PID_SHIFT = 32 };
+/* No device ever has its bit, so several agents can name one. */
+enum { RANK_OF_AGENTS = 31 };
 
 struct device {
 	struct device_identity identity;
@@ -121,6 +123,23 @@ int registry_add(struct registry *registry, int rank, const struct device_identi
 		announce(registry, number);
 	if (number != NO_DEVICE)
 		registry->devices[number]->ranks |= 1U << rank;
+	return remember(registry, key, number);
+}
+
+int registry_add_by_agent(struct registry *registry, const struct device_identity *identity)
+{
+	uint64_t key = hash_string(identity->key, RANK_OF_AGENTS);
+	/* CUDA does not say whether a UUID is a GPU's or a MIG instance's. */
+	struct device_identity instance = { 0 };
+	if (*identity->uuid)
+		IDENTITY_SET(instance.uuid, "MIG%s", identity->uuid + strlen("GPU"));
+	int number = recall(registry, key);
+	if (number == NO_DEVICE)
+		number = find_match(registry, RANK_OF_AGENTS, &instance);
+	if (number == NO_DEVICE)
+		number = find_match(registry, RANK_OF_AGENTS, identity);
+	if (number == NO_DEVICE)
+		number = create_device(registry, identity, 0);
 	return remember(registry, key, number);
 }
 

@@ -32,6 +32,8 @@ void registry_forget_ended(struct registry *registry);
 /* These return the device's number, which is added if it is new; or NO_DEVICE if there is no room.
  */
 int registry_add(struct registry *registry, int rank, const struct device_identity *identity);
+/* A target is not trusted, so what is known of the device stays as it is. */
+int registry_add_by_agent(struct registry *registry, const struct device_identity *identity);
 int registry_add_by_bus(struct registry *registry, const char *bus_id, const char *vendor);
 /* By the `gpu_id` of a tracepoint, which is a driver's own numbering. */
 int registry_add_by_kernel_id(struct registry *registry, uint64_t kernel_id);

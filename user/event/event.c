@@ -65,6 +65,7 @@ const char *name_source_name(enum name_source source)
 		[NAME_FROM_CREATION] = "creation", [NAME_FROM_SYMBOL] = "symbol",
 		[NAME_FROM_STACK] = "stack",	   [NAME_FROM_OPERATOR] = "operator",
 		[NAME_FROM_MEMORY] = "memory",	   [NAME_UNKNOWN] = "unknown",
+		[NAME_FROM_AGENT] = "agent",
 	};
 	return names[source];
 }

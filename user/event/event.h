@@ -45,6 +45,7 @@ enum direction {
 /* The most trusted first. */
 enum name_source {
 	NAME_FROM_CREATION,
+	NAME_FROM_AGENT,
 	NAME_FROM_SYMBOL,
 	NAME_FROM_STACK,
 	NAME_FROM_OPERATOR,
@@ -113,6 +114,10 @@ enum number {
 	NUMBER_ROOT,
 	NUMBER_PEER,
 	NUMBER_BEGAN_AT, /* The true start of a slice that goes on from an earlier file. */
+	/* Ids of device work: what the call submitted, and what ended its wait. */
+	NUMBER_WORK,
+	NUMBER_LAST_WORK, /* If there can be several parts: the one that may end a wait. */
+	NUMBER_AWAITED_WORK,
 	NUMBER_KINDS,
 };
 
@@ -122,6 +127,7 @@ enum text {
 	TEXT_DATA_TYPE,
 	TEXT_REDUCTION,
 	TEXT_CAVEAT, /* What the other arguments cannot say. */
+	TEXT_DOMAIN, /* Of a range. */
 	TEXT_KINDS,
 };
 
@@ -198,6 +204,8 @@ enum event_kind {
 	EVENT_JOB_BEGIN,
 	EVENT_JOB_END,
 	EVENT_KERNEL,
+	/* Comes some time after the work has ended, and has the time of its start. */
+	EVENT_DEVICE_WORK,
 	EVENT_END, /* Of the recording. */
 };
 
@@ -219,13 +227,15 @@ struct thread_info {
 	const struct labels *labels; /* The process's; NULL if it has none. */
 };
 
-/* An interval in which calls, or counters, may have gone unrecorded. An end carries only the id. */
+enum gap_subject { GAP_OF_CALLS, GAP_OF_COUNTERS, GAP_OF_DEVICE_TIMES };
+
+/* An interval in which something may have gone unrecorded. An end has only the id and subject. */
 struct gap {
 	uint64_t id;
 	int pid; /* 0 for every target. */
 	const char *reason;
 	const char *library; /* Or NULL. */
-	bool is_of_counters;
+	enum gap_subject subject;
 	/* The groups of probes that the overhead budget has paused, or NULL for any other gap. */
 	const char *paused;
 	unsigned int paused_categories; /* A bit for each that loses calls by that. */
@@ -249,6 +259,19 @@ struct losses {
 	uint64_t details; /* Returns, lower layers and kernel names. */
 	uint64_t kernel_events;
 	uint64_t overflows; /* Handles, allocations and ranges that a full table had no room for. */
+	uint64_t agent_records;
+};
+
+/* A kernel, copy or fill as it ran on a device. */
+struct device_work {
+	uint64_t id; /* The parts of one submission may share it. */
+	int pid, device;
+	uint64_t stream; /* A small number, which tells it from the process's others. */
+	uint64_t duration_ns;
+	const char *api, *kind; /* Constant. */
+	struct kernel *kernel;	/* NULL if it is none, or unknown. */
+	bool is_kernel, is_in_graph;
+	struct call_args args; /* Shapes, bytes and direction. */
 };
 
 struct event {
@@ -270,6 +293,7 @@ struct event {
 		const struct work_period *work_period;
 		const struct job_span *job;
 		const struct kernel_event *kernel_event;
+		const struct device_work *work;
 	};
 };
 

@@ -12,10 +12,13 @@
 
 enum { NOT_STARTED_STATUS = 127, SIGNAL_STATUS_BASE = 128 };
 
-__attribute__((noreturn)) static void run_child(int control_fd, char *const *argv)
+__attribute__((noreturn)) static void run_child(int control_fd, char *const *argv,
+						const text_vector *variables)
 {
 	char go;
 	if (read(control_fd, &go, 1) == 1) {
+		vector_for_each(variable, variables)
+			putenv(*variable);
 		struct sudo_user user;
 		if (!sudo_user_find(&user) || sudo_user_become(&user))
 			execvp(argv[0], argv);
@@ -25,7 +28,7 @@ __attribute__((noreturn)) static void run_child(int control_fd, char *const *arg
 	_exit(NOT_STARTED_STATUS);
 }
 
-struct error *command_init(struct command *command, char *const *argv)
+struct error *command_init(struct command *command, char *const *argv, const text_vector *variables)
 {
 	*command = (struct command){ .name = argv[0], .exit_fd = -1, .control_fd = -1 };
 	int ends[2];
@@ -37,7 +40,7 @@ struct error *command_init(struct command *command, char *const *argv)
 	command->pid = fork();
 	if (command->pid == 0) {
 		close(command->control_fd);
-		run_child(child_end, argv);
+		run_child(child_end, argv, variables);
 	}
 	/* If this was inherited as ignored, the kernel would discard the exit status. */
 	signal(SIGCHLD, SIG_DFL);

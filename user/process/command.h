@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/vector.h"
 
 struct command {
 	const char *name;
@@ -12,8 +13,12 @@ struct command {
 	int control_fd; /* Lets it start, and brings back the reason if it could not. */
 };
 
-/* Forks. The child waits for command_start, and exits unseen if gpuobs ends before that. */
-struct error *command_init(struct command *command, char *const *argv);
+/*
+ * Forks. The child waits for command_start, and exits unseen if gpuobs ends before that. It gets
+ * the NAME=VALUE texts beside gpuobs's own environment.
+ */
+struct error *command_init(struct command *command, char *const *argv,
+			   const text_vector *variables);
 /* Leaves a started command running. */
 void command_deinit(struct command *command);
 

@@ -88,6 +88,19 @@ static int status_number(int pid, int tid, const char *line_start)
 	return line ? (int)strtol(line + strlen(line_start), NULL, 10) : 0;
 }
 
+int procfs_innermost_id(int pid, int tid, bool *is_nested_out)
+{
+	AUTO_FREE char *text = read_task_file(pid, tid, "status");
+	char *cursor = text ? strstr(text, "\nNSpid:") : NULL;
+	int id = 0, count = 0;
+	for (cursor = cursor ? cursor + strlen("\nNSpid:") : NULL; cursor && *cursor == '\t';
+	     count++)
+		id = (int)strtol(cursor + 1, &cursor, 10);
+	if (is_nested_out)
+		*is_nested_out = count > 1;
+	return id;
+}
+
 int procfs_process_of(int tid)
 {
 	return status_number(tid, tid, "\nTgid:");

@@ -24,6 +24,8 @@ struct task_status {
 bool procfs_read_status(int pid, int tid, struct task_status *status_out);
 /* The process that a thread belongs to, or 0 if there is no such thread. */
 int procfs_process_of(int tid);
+/* A thread's id in its own PID namespace, or 0. `is_nested_out` may be NULL. */
+int procfs_innermost_id(int pid, int tid, bool *is_nested_out);
 bool procfs_has_seccomp_filter(int pid);
 bool procfs_thread_is_alive(int pid, int tid);
 /* Whether any of its threads is. */

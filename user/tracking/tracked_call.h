@@ -28,6 +28,10 @@ struct tracked_call {
 	struct field_values fields;
 	struct payload payload;
 	struct allocation *freed; /* What a free has taken out of the table. */
+	/* What the agent has written inside it. Each is a reference, or NULL. */
+	struct submission *submission;
+	struct wait *wait;
+	bool is_left_to_agent; /* It is a range, which the agent has reported better. */
 };
 
 static inline bool allocates_on_host(const struct tracked_call *tracked)

@@ -97,31 +97,41 @@ static char *label_of(const struct tracker *tracker, const struct tracked_call *
 	return text ? text_valid_utf8(text) : NULL;
 }
 
+void tracker_add_range(struct tracker *tracker, const struct range_call *what, struct call *range,
+		       unsigned int call_depth)
+{
+	struct tracking *tracking = tracker->tracking;
+	uint64_t key = hash_bytes(&what->object, sizeof(what->object), what->api);
+	if (what->effect == EFFECT_RANGE_PUSH)
+		thread_ranges_push(&tracker->ranges, tracking, key, range, call_depth);
+	else if (what->effect == EFFECT_RANGE_POP)
+		thread_ranges_pop(&tracker->ranges, tracking, key, range, call_depth);
+	else if (what->effect == EFFECT_RANGE_START)
+		process_ranges_start(&tracker->process->ranges, tracking, key, what->nests, range);
+	else if (what->effect == EFFECT_RANGE_STOP)
+		process_ranges_stop(&tracker->process->ranges, tracking, key, range->start_ns);
+	else if (what->effect == EFFECT_MARK)
+		naming_queue_add(
+			tracking->queue,
+			(struct event){ EVENT_CALL_INSTANT, range->start_ns, .call = range }, NULL);
+}
+
 static void end_range_call(struct tracker *tracker, const struct tracked_call *tracked,
 			   struct call_outcome outcome, unsigned int call_depth)
 {
 	const struct row *row = tracked->probe->row;
-	struct tracking *tracking = tracker->tracking;
 	bool has_object = row_has(row, FIELD_OBJECT);
+	if (row->effect == EFFECT_RANGE_START && !has_object && !outcome.args)
+		return;
 	uint64_t object = has_object ? fields_handle(&tracked->fields, FIELD_OBJECT)
 				     : outcome_object(outcome);
-	uint64_t key = hash_bytes(&object, sizeof(object), tracked->probe->runtime->api);
 	AUTO_FREE char *label = label_of(tracker, tracked);
 	struct call range = tracked->call;
 	range.label = label;
-
-	if (row->effect == EFFECT_RANGE_PUSH)
-		thread_ranges_push(&tracker->ranges, tracking, key, &range, call_depth);
-	else if (row->effect == EFFECT_RANGE_POP)
-		thread_ranges_pop(&tracker->ranges, tracking, key, &range, call_depth);
-	else if (row->effect == EFFECT_RANGE_START && (has_object || outcome.args))
-		process_ranges_start(&tracker->process->ranges, tracking, key, has_object, &range);
-	else if (row->effect == EFFECT_RANGE_STOP)
-		process_ranges_stop(&tracker->process->ranges, tracking, key, range.start_ns);
-	else if (row->effect == EFFECT_MARK)
-		naming_queue_add(
-			tracking->queue,
-			(struct event){ EVENT_CALL_INSTANT, range.start_ns, .call = &range }, NULL);
+	tracker_add_range(tracker,
+			  &(struct range_call){ row->effect, tracked->probe->runtime->api, object,
+						has_object },
+			  &range, call_depth);
 }
 
 void tracker_end(struct tracker *tracker, struct tracked_call *tracked, struct call_outcome outcome,

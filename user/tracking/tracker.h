@@ -43,5 +43,16 @@ struct tracker {
 void tracker_begin(struct tracker *tracker, struct tracked_call *tracked);
 void tracker_end(struct tracker *tracker, struct tracked_call *tracked, struct call_outcome outcome,
 		 unsigned int call_depth);
+
+struct range_call {
+	enum effect effect;
+	enum api api;
+	uint64_t object; /* The id of a started range, or what it nests by. */
+	bool nests;
+};
+/* `range` is the slice that it may begin. */
+void tracker_add_range(struct tracker *tracker, const struct range_call *what, struct call *range,
+		       unsigned int call_depth);
+
 /* Adds the device to a call that is reported before its end. */
 void tracker_place(struct tracker *tracker, struct tracked_call *tracked);

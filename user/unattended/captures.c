@@ -291,7 +291,7 @@ static bool is_passing(const struct gap *gap, uint64_t since_ns)
 
 static bool is_blind_spot(const struct gap *gap, uint64_t since_ns)
 {
-	if (gap->is_of_counters || gap->paused || is_passing(gap, since_ns))
+	if (gap->subject != GAP_OF_CALLS || gap->paused || is_passing(gap, since_ns))
 		return false;
 	bool has_runtime = gap->library || gap->is_passing;
 	return !gap->pid ||
@@ -341,7 +341,8 @@ void captures_add(void *state, const struct event *event)
 	captures->has_activity |= is_call ? event->call->category < API_CATEGORY_COUNT : is_of_call;
 	uint64_t lead_ns = is_of_call ? 0 : MIN(DEVICES_LEAD_NS, event->time_ns);
 	captures->calls_until_ns = MAX(captures->calls_until_ns, event->time_ns - lead_ns);
-	captures->has_use |= event->kind == EVENT_GAP_BEGIN && event->gap->paused;
+	captures->has_use |= (event->kind == EVENT_GAP_BEGIN && event->gap->paused) ||
+			     event->kind == EVENT_DEVICE_WORK;
 	if (event->kind == EVENT_END)
 		captures->end_ns = event->time_ns;
 	/* One drain can bring more than a trace has room for. */

@@ -143,7 +143,8 @@ static void emit_losses(const struct carry_over *carry, uint64_t time_ns, const 
 	struct losses own = { all->calls - earlier->calls + carry->missed_calls,
 			      all->details - earlier->details,
 			      all->kernel_events - earlier->kernel_events,
-			      all->overflows - earlier->overflows };
+			      all->overflows - earlier->overflows,
+			      all->agent_records - earlier->agent_records };
 	if (memcmp(&own, &(struct losses){ 0 }, sizeof(own)) != 0)
 		sink_emit(sink, (struct event){ EVENT_LOSSES, time_ns, .losses = &own });
 }

@@ -101,7 +101,7 @@ void device_means_add(struct device_means *means, const struct event *event)
 		break;
 	case EVENT_GAP_BEGIN:
 		/* A gap names no device. Those that it spares go on with their next value. */
-		if (event->gap->is_of_counters)
+		if (event->gap->subject == GAP_OF_COUNTERS)
 			advance_all(means, event->time_ns, false);
 		break;
 	case EVENT_END:

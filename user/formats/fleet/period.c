@@ -25,7 +25,8 @@ static void add_losses(struct period *period, const struct losses *now)
 {
 	struct losses *sum = &period->totals.losses, *before = &period->losses_since_start;
 	sum->calls += growth(before->calls, now->calls);
-	sum->details += growth(before->details, now->details);
+	sum->details += growth(before->details, now->details) +
+			growth(before->agent_records, now->agent_records);
 	sum->kernel_events += growth(before->kernel_events, now->kernel_events);
 	sum->overflows += growth(before->overflows, now->overflows);
 	*before = *now;
@@ -33,7 +34,10 @@ static void add_losses(struct period *period, const struct losses *now)
 
 static void begin_gap(struct period *period, const struct gap *gap, uint64_t time_ns)
 {
-	coverage_begin(&period->gaps[gap->is_of_counters ? UNOBSERVED_COUNTERS : UNOBSERVED_CALLS],
+	if (gap->subject == GAP_OF_DEVICE_TIMES)
+		return;
+	coverage_begin(&period->gaps[gap->subject == GAP_OF_COUNTERS ? UNOBSERVED_COUNTERS
+								     : UNOBSERVED_CALLS],
 		       gap->id, time_ns);
 	if (gap->paused)
 		coverage_begin(&period->gaps[UNOBSERVED_FOR_BUDGET], gap->id, time_ns);

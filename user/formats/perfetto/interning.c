@@ -15,14 +15,13 @@ static uint64_t table_key(unsigned int table, uint64_t key)
 	return key ^ (uint64_t)table << 56;
 }
 
-static uint64_t find_id(const struct interning *interning, unsigned int table, uint64_t key)
+uint64_t interning_find(const struct interning *interning, unsigned int table, uint64_t key)
 {
 	return hashmap_get_number(&interning->ids, table_key(table, key));
 }
 
-/* Opens the definition of a new id. The caller adds its fields and calls proto_end. */
-static uint64_t begin_entry(struct interning *interning, unsigned int table, uint64_t key,
-			    size_t *entry_out)
+uint64_t interning_begin(struct interning *interning, unsigned int table, uint64_t key,
+			 size_t *entry_out)
 {
 	uint64_t id = interning->ids.count + 1;
 	hashmap_put_number(&interning->ids, table_key(table, key), id);
@@ -35,7 +34,7 @@ static uint64_t define_bytes(struct interning *interning, unsigned int table, ui
 			     const void *bytes, size_t size)
 {
 	size_t entry;
-	uint64_t id = begin_entry(interning, table, key, &entry);
+	uint64_t id = interning_begin(interning, table, key, &entry);
 	proto_bytes(&interning->added, ENTRY_TEXT, bytes, size);
 	proto_end(&interning->added, entry);
 	return id;
@@ -45,7 +44,7 @@ static uint64_t intern_bytes(struct interning *interning, unsigned int table, co
 			     size_t size)
 {
 	uint64_t key = hash_bytes(bytes, size, 0);
-	uint64_t id = find_id(interning, table, key);
+	uint64_t id = interning_find(interning, table, key);
 	return id ? id : define_bytes(interning, table, key, bytes, size);
 }
 
@@ -57,14 +56,14 @@ uint64_t intern_text(struct interning *interning, unsigned int table, const char
 uint64_t intern_keyed_text(struct interning *interning, unsigned int table, uint64_t key,
 			   const char *text)
 {
-	uint64_t id = find_id(interning, table, key);
+	uint64_t id = interning_find(interning, table, key);
 	return id ? id : define_bytes(interning, table, key, text, strlen(text));
 }
 
 uint64_t intern_shape(struct interning *interning, const uint64_t sizes[3])
 {
 	uint64_t key = hash_bytes(sizes, 3 * sizeof(*sizes), 0);
-	uint64_t id = find_id(interning, INTERNED_ANNOTATION_STRINGS, key);
+	uint64_t id = interning_find(interning, INTERNED_ANNOTATION_STRINGS, key);
 	if (id)
 		return id;
 	char text[64];
@@ -75,7 +74,7 @@ uint64_t intern_shape(struct interning *interning, const uint64_t sizes[3])
 
 static uint64_t intern_mapping(struct interning *interning, const struct code_mapping *mapping)
 {
-	uint64_t id = find_id(interning, INTERNED_MAPPINGS, mapping->hash);
+	uint64_t id = interning_find(interning, INTERNED_MAPPINGS, mapping->hash);
 	if (id)
 		return id;
 
@@ -90,7 +89,7 @@ static uint64_t intern_mapping(struct interning *interning, const struct code_ma
 
 	size_t entry;
 	byte_vector *out = &interning->added;
-	id = begin_entry(interning, INTERNED_MAPPINGS, mapping->hash, &entry);
+	id = interning_begin(interning, INTERNED_MAPPINGS, mapping->hash, &entry);
 	proto_number(out, MAPPING_BUILD_ID_IID, build_id);
 	proto_number(out, MAPPING_START, mapping->start);
 	proto_number(out, MAPPING_END, mapping->end);
@@ -104,7 +103,7 @@ static uint64_t intern_mapping(struct interning *interning, const struct code_ma
 
 static uint64_t intern_frame(struct interning *interning, const struct frame *frame)
 {
-	uint64_t id = find_id(interning, INTERNED_FRAMES, frame->hash);
+	uint64_t id = interning_find(interning, INTERNED_FRAMES, frame->hash);
 	if (id)
 		return id;
 	uint64_t mapping_id = intern_mapping(interning, frame->mapping);
@@ -115,7 +114,7 @@ static uint64_t intern_frame(struct interning *interning, const struct frame *fr
 		frame->file ? intern_text(interning, INTERNED_SOURCE_PATHS, frame->file) : 0;
 
 	size_t entry;
-	id = begin_entry(interning, INTERNED_FRAMES, frame->hash, &entry);
+	id = interning_begin(interning, INTERNED_FRAMES, frame->hash, &entry);
 	if (function_id)
 		proto_number(&interning->added, FRAME_FUNCTION_IID, function_id);
 	proto_number(&interning->added, FRAME_MAPPING_IID, mapping_id);
@@ -141,7 +140,7 @@ static uint64_t intern_cut(struct interning *interning, const char *reason)
 
 uint64_t intern_stack(struct interning *interning, const struct stack *stack)
 {
-	uint64_t id = find_id(interning, INTERNED_CALLSTACKS, stack->hash);
+	uint64_t id = interning_find(interning, INTERNED_CALLSTACKS, stack->hash);
 	if (id)
 		return id;
 	/* Definitions cannot nest, so the frames go first. */
@@ -150,12 +149,12 @@ uint64_t intern_stack(struct interning *interning, const struct stack *stack)
 	uint64_t cut_id = stack->cut ? intern_cut(interning, stack->cut) : 0;
 
 	size_t entry;
-	id = begin_entry(interning, INTERNED_CALLSTACKS, stack->hash, &entry);
+	id = interning_begin(interning, INTERNED_CALLSTACKS, stack->hash, &entry);
 	if (cut_id)
 		proto_number(&interning->added, CALLSTACK_FRAME_IID, cut_id);
 	for (size_t i = stack->depth; i--;)
 		proto_number(&interning->added, CALLSTACK_FRAME_IID,
-			     find_id(interning, INTERNED_FRAMES, stack->frames[i]->hash));
+			     interning_find(interning, INTERNED_FRAMES, stack->frames[i]->hash));
 	proto_end(&interning->added, entry);
 	return id;
 }

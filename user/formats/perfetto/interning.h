@@ -17,7 +17,12 @@ struct interning {
 
 void interning_deinit(struct interning *interning);
 
-/* `table` is a field of InternedData. */
+/* `table` is a field of InternedData. Returns 0 if the key has no id yet. */
+uint64_t interning_find(const struct interning *interning, unsigned int table, uint64_t key);
+/* Opens the definition of a new id in `added`. The caller adds its fields and calls proto_end. */
+uint64_t interning_begin(struct interning *interning, unsigned int table, uint64_t key,
+			 size_t *entry_out);
+
 uint64_t intern_text(struct interning *interning, unsigned int table, const char *text);
 /* Faster, for a text that `key` identifies: its hash, or the address of a constant. */
 uint64_t intern_keyed_text(struct interning *interning, unsigned int table, uint64_t key,

@@ -61,6 +61,7 @@ static const struct {
 	[FIRST_TEXT + TEXT_DATA_TYPE] = { "data_type", ANNOTATION_STRING_IID },
 	[FIRST_TEXT + TEXT_REDUCTION] = { "reduction", ANNOTATION_STRING_IID },
 	[FIRST_TEXT + TEXT_CAVEAT] = { "caveat", ANNOTATION_STRING_IID },
+	[FIRST_TEXT + TEXT_DOMAIN] = { "domain", ANNOTATION_STRING_IID },
 	[ANNOTATE_CAPTURE] = { "capture", ANNOTATION_INT },
 	[ANNOTATE_KERNELS] = { "kernels", ANNOTATION_STRING_IID },
 	[ANNOTATE_KERNEL_COUNT] = { "kernel_count", ANNOTATION_INT },
@@ -77,7 +78,7 @@ static const struct {
 
 void thread_track_clear(struct thread_track *track)
 {
-	interning_deinit(&track->interning);
+	interning_deinit(&track->sequence.interning);
 	memset(track->annotation_name_ids, 0, sizeof(track->annotation_name_ids));
 }
 
@@ -110,7 +111,7 @@ void thread_track_describe(const struct thread_track *track, const struct thread
 {
 	process_track_describe(thread, 0, out);
 	struct open_packet open = packet_open(out, PACKET_TRACK_DESCRIPTOR);
-	proto_number(out, TRACK_UUID, track->sequence_id);
+	proto_number(out, TRACK_UUID, track->sequence.id);
 	size_t owner = proto_begin(out, TRACK_THREAD);
 	proto_number(out, THREAD_PID, thread->pid);
 	proto_number(out, THREAD_TID, thread->tid);
@@ -122,7 +123,7 @@ void thread_track_describe(const struct thread_track *track, const struct thread
 void thread_track_describe_own(const struct thread_track *track, const struct thread_info *info,
 			       bool holds_bytes, byte_vector *out)
 {
-	struct open_packet open = packet_open_track(out, track->sequence_id, info->name);
+	struct open_packet open = packet_open_track(out, track->sequence.id, info->name);
 	proto_number(out, TRACK_PARENT_UUID, PROCESS_TRACK_UUID(info->pid));
 	if (holds_bytes) {
 		size_t counter = proto_begin(out, TRACK_COUNTER);
@@ -135,77 +136,23 @@ void thread_track_describe_own(const struct thread_track *track, const struct th
 void thread_track_put_bytes(const struct thread_track *track, uint64_t time_ns, uint64_t bytes,
 			    byte_vector *out)
 {
-	struct open_packet open = packet_open_event(out, time_ns, track->sequence_id, TYPE_COUNTER);
+	struct open_packet open = packet_open_event(out, time_ns, track->sequence.id, TYPE_COUNTER);
 	proto_number(out, TRACK_EVENT_INT_VALUE, bytes);
 	packet_close(out, open);
 }
 
-static void restart_sequence(struct thread_track *track, uint64_t time_ns, byte_vector *out)
+static struct open_packet begin_event(struct thread_track *track, uint64_t time_ns,
+				      unsigned int type, byte_vector *out)
 {
-	/* A sequence's snapshots must not go back. */
-	track->clock_ns = MAX(track->clock_ns, time_ns);
-
-	size_t packet = proto_begin(out, TRACE_PACKET);
-	proto_number(out, PACKET_SEQUENCE_ID, track->sequence_id);
-	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
-	size_t defaults = proto_begin(out, PACKET_DEFAULTS);
-	proto_number(out, DEFAULTS_CLOCK_ID, CLOCK_ID_OF_SEQUENCE);
-	size_t event_defaults = proto_begin(out, DEFAULTS_TRACK_EVENT);
-	proto_number(out, TRACK_EVENT_TRACK_UUID, track->sequence_id);
-	proto_end(out, event_defaults);
-	proto_end(out, defaults);
-
-	size_t snapshot = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
-	for (int is_own = 0; is_own < 2; is_own++) {
-		size_t clock = proto_begin(out, SNAPSHOT_CLOCK);
-		proto_number(out, CLOCK_ID, is_own ? CLOCK_ID_OF_SEQUENCE : CLOCK_ID_BOOTTIME);
-		proto_number(out, CLOCK_TIMESTAMP, track->clock_ns);
-		proto_number(out, CLOCK_IS_INCREMENTAL, is_own);
-		proto_end(out, clock);
-	}
-	proto_end(out, snapshot);
-	proto_end(out, packet);
-}
-
-/* Opens the packet and its TrackEvent. */
-struct open_event {
-	size_t packet, event;
-};
-
-static struct open_event begin_event(struct thread_track *track, uint64_t time_ns,
-				     unsigned int type, byte_vector *out)
-{
-	if (!track->interning.ids.count)
-		restart_sequence(track, time_ns, out);
-
-	struct open_event open = { .packet = proto_begin(out, TRACE_PACKET) };
-	if (time_ns >= track->clock_ns) {
-		proto_number(out, PACKET_TIMESTAMP, time_ns - track->clock_ns);
-		track->clock_ns = time_ns;
-	} else {
-		proto_number(out, PACKET_TIMESTAMP, time_ns);
-		proto_number(out, PACKET_CLOCK_ID, CLOCK_ID_BOOTTIME);
-	}
-	proto_number(out, PACKET_SEQUENCE_ID, track->sequence_id);
-	open.event = proto_begin(out, PACKET_TRACK_EVENT);
+	struct open_packet open = sequence_open(&track->sequence, time_ns, PACKET_TRACK_EVENT, out);
 	proto_number(out, TRACK_EVENT_TYPE, type);
 	return open;
-}
-
-static void end_event(struct thread_track *track, struct open_event open, byte_vector *out)
-{
-	proto_end(out, open.event);
-	byte_vector *added = &track->interning.added;
-	if (added->count)
-		proto_bytes(out, PACKET_INTERNED_DATA, added->items, added->count);
-	added->count = 0;
-	proto_end(out, open.packet);
 }
 
 static uint64_t intern_constant(struct thread_track *track, unsigned int table,
 				const char *constant)
 {
-	return intern_keyed_text(&track->interning, table, (uintptr_t)constant, constant);
+	return intern_keyed_text(&track->sequence.interning, table, (uintptr_t)constant, constant);
 }
 
 /* By hand, with one check for room: a call has about ten of these. */
@@ -234,13 +181,27 @@ static void annotate_constant(struct thread_track *track, enum annotation kind,
 	annotate(track, kind, intern_constant(track, INTERNED_ANNOTATION_STRINGS, constant), out);
 }
 
+static void put_work_arrows(const struct call_args *args, byte_vector *out)
+{
+	size_t correlation = proto_begin(out, TRACK_EVENT_GPU_CORRELATION);
+	for (int number = NUMBER_WORK; number <= NUMBER_AWAITED_WORK; number++) {
+		if (args_have(args, number))
+			proto_number(out,
+				     number == NUMBER_AWAITED_WORK ? CORRELATION_WAIT
+								   : CORRELATION_SUBMISSION,
+				     args->numbers[number]);
+	}
+	proto_end(out, correlation);
+}
+
 static void annotate_args(struct thread_track *track, const struct call_args *args,
 			  byte_vector *out)
 {
 	for (int shape = 0; args->known_shapes >> shape; shape++) {
 		if (args->known_shapes >> shape & 1)
 			annotate(track, FIRST_SHAPE + shape,
-				 intern_shape(&track->interning, args->shapes[shape]), out);
+				 intern_shape(&track->sequence.interning, args->shapes[shape]),
+				 out);
 	}
 	if (args->direction != DIRECTION_UNKNOWN)
 		annotate_constant(track, ANNOTATE_DIRECTION, direction_name(args->direction), out);
@@ -250,10 +211,12 @@ static void annotate_args(struct thread_track *track, const struct call_args *ar
 	}
 	if (args->incomplete)
 		annotate_constant(track, ANNOTATE_INCOMPLETE, args->incomplete, out);
-	for (int number = 0; args->known_numbers >> number; number++) {
+	for (int number = 0; number < NUMBER_WORK && args->known_numbers >> number; number++) {
 		if (args_have(args, number))
 			annotate(track, number, args->numbers[number], out);
 	}
+	if (args->known_numbers >> NUMBER_WORK)
+		put_work_arrows(args, out);
 }
 
 static void annotate_text(struct thread_track *track, enum annotation kind, const char *text,
@@ -261,7 +224,8 @@ static void annotate_text(struct thread_track *track, enum annotation kind, cons
 {
 	if (*text)
 		annotate(track, kind,
-			 intern_text(&track->interning, INTERNED_ANNOTATION_STRINGS, text), out);
+			 intern_text(&track->sequence.interning, INTERNED_ANNOTATION_STRINGS, text),
+			 out);
 }
 
 /* One flow runs through a capture's launches, and on through its replays. */
@@ -288,7 +252,7 @@ static void annotate_contents(struct thread_track *track, const struct call *cal
 	annotate(track, ANNOTATE_KERNEL_COUNT, graph->runs, out);
 	if (graph->runs)
 		annotate(track, ANNOTATE_KERNELS,
-			 intern_keyed_text(&track->interning, INTERNED_ANNOTATION_STRINGS,
+			 intern_keyed_text(&track->sequence.interning, INTERNED_ANNOTATION_STRINGS,
 					   graph->description_hash, graph->description),
 			 out);
 }
@@ -307,18 +271,19 @@ static void annotate_graphs(struct thread_track *track, const struct call *call,
 static uint64_t intern_name(struct thread_track *track, const struct call *call)
 {
 	if (call->kernel)
-		return intern_keyed_text(&track->interning, INTERNED_EVENT_NAMES,
+		return intern_keyed_text(&track->sequence.interning, INTERNED_EVENT_NAMES,
 					 call->kernel->hash, call->kernel->short_name);
-	return call->label ? intern_text(&track->interning, INTERNED_EVENT_NAMES, call->label)
-			   : intern_constant(track, INTERNED_EVENT_NAMES, call->function);
+	return call->label
+		       ? intern_text(&track->sequence.interning, INTERNED_EVENT_NAMES, call->label)
+		       : intern_constant(track, INTERNED_EVENT_NAMES, call->function);
 }
 
 void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,
 			   byte_vector *out)
 {
-	struct open_event open = begin_event(track, call->start_ns,
-					     is_instant ? TYPE_INSTANT : TYPE_SLICE_BEGIN, out);
-	struct interning *interning = &track->interning;
+	struct open_packet open = begin_event(track, call->start_ns,
+					      is_instant ? TYPE_INSTANT : TYPE_SLICE_BEGIN, out);
+	struct interning *interning = &track->sequence.interning;
 	const struct kernel *kernel = call->kernel;
 
 	proto_number(out, TRACK_EVENT_CATEGORY_IID,
@@ -347,13 +312,13 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 	if (args_have(&call->args, NUMBER_JOB))
 		proto_fixed64(out, TRACK_EVENT_FLOW, call->args.numbers[NUMBER_JOB]);
 	annotate_args(track, &call->args, out);
-	end_event(track, open, out);
+	sequence_close(&track->sequence, open, out);
 }
 
 void thread_track_put_end(struct thread_track *track, uint64_t time_ns,
 			  const struct call_args *args, byte_vector *out)
 {
-	struct open_event open = begin_event(track, time_ns, TYPE_SLICE_END, out);
+	struct open_packet open = begin_event(track, time_ns, TYPE_SLICE_END, out);
 	annotate_args(track, args, out);
-	end_event(track, open, out);
+	sequence_close(&track->sequence, open, out);
 }

@@ -4,14 +4,12 @@
  */
 #pragma once
 
-#include "formats/perfetto/interning.h"
+#include "formats/perfetto/sequence.h"
 
 enum { MAX_ANNOTATION_NAMES = 48 };
 
 struct thread_track {
-	uint32_t sequence_id; /* Also the track's uuid. */
-	uint64_t clock_ns;    /* Where the sequence's clock stands; 0 before the first call. */
-	struct interning interning;
+	struct sequence sequence;			    /* Its id is also the track's uuid. */
 	uint32_t annotation_name_ids[MAX_ANNOTATION_NAMES]; /* 0 until it is interned. */
 };
 

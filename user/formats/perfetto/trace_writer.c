@@ -8,6 +8,7 @@
 #include "formats/perfetto/device_packets.h"
 #include "formats/perfetto/span_tracks.h"
 #include "formats/perfetto/thread_track.h"
+#include "formats/perfetto/work_track.h"
 
 enum {
 	/* For all threads together, which bounds memory whatever the program does. */
@@ -24,6 +25,7 @@ struct trace_writer {
 	struct span_tracks spans;
 	struct counter_tracks counters;
 	struct device_list devices;
+	struct work_track work;
 	uint32_t last_sequence_id;
 	size_t flush_at_bytes;
 	uint64_t flushed_calls, batched_calls, unwritten_calls;
@@ -94,8 +96,8 @@ static void put_losses(byte_vector *out, const struct losses *losses)
 {
 	struct open_packet open = packet_open(out, PACKET_TRACE_STATS);
 	const uint64_t by_buffer[] = { losses->calls, losses->details, losses->kernel_events,
-				       losses->overflows };
-	for (size_t i = 0; i < ARRAY_SIZE(by_buffer); i++) {
+				       losses->overflows, losses->agent_records };
+	for (size_t i = 0; i < ARRAY_SIZE(by_buffer) - !losses->agent_records; i++) {
 		size_t buffer = proto_begin(out, STATS_BUFFER);
 		proto_number(out, BUFFER_PACKETS_LOST, by_buffer[i]);
 		proto_end(out, buffer);
@@ -107,12 +109,12 @@ static void limit_interning(struct trace_writer *writer)
 {
 	size_t total = 0;
 	hashmap_for_each(entry, &writer->threads)
-		total += ((struct thread_track *)entry->value)->interning.ids.count;
+		total += ((struct thread_track *)entry->value)->sequence.interning.ids.count;
 	if (total <= MAX_INTERNED)
 		return;
 	hashmap_for_each(entry, &writer->threads) {
 		struct thread_track *track = entry->value;
-		if (track->interning.ids.count * writer->threads.count >= total)
+		if (track->sequence.interning.ids.count * writer->threads.count >= total)
 			thread_track_clear(track);
 	}
 }
@@ -183,6 +185,7 @@ void trace_writer_destroy(struct trace_writer *writer)
 	span_tracks_deinit(&writer->spans);
 	counter_tracks_deinit(&writer->counters);
 	device_list_deinit(&writer->devices);
+	work_track_deinit(&writer->work);
 	batch_writer_deinit(&writer->batches);
 	error_destroy(writer->failure);
 	free(writer);
@@ -193,7 +196,7 @@ static struct thread_track *track_of(struct trace_writer *writer, int tid)
 	struct thread_track *track = hashmap_get(&writer->threads, tid);
 	if (!track) {
 		track = NEW(struct thread_track);
-		track->sequence_id = ++writer->last_sequence_id;
+		track->sequence.id = ++writer->last_sequence_id;
 		hashmap_put(&writer->threads, tid, track);
 	}
 	return track;
@@ -221,6 +224,11 @@ static void put_device_event(struct trace_writer *writer, const struct event *ev
 		break;
 	case EVENT_JOB_END:
 		span_tracks_end_job(&writer->spans, event->time_ns, event->job, out);
+		break;
+	case EVENT_DEVICE_WORK:
+		if (!writer->work.sequence.id)
+			writer->work.sequence.id = ++writer->last_sequence_id;
+		work_track_put(&writer->work, event->time_ns, event->work, out);
 		break;
 	case EVENT_DEVICE_ERROR:
 		device_error_put(event->time_ns, event->device_error, out);

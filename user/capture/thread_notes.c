@@ -1,0 +1,232 @@
+#include "capture/thread_notes.h"
+
+#include "capture/thread_calls.h"
+#include "runtimes/probe_group.h"
+
+enum { PER_THREAD_STREAM = 2 };
+
+static const char records_lost[] = "records were lost";
+
+static enum api api_of(const struct tracked_call *held)
+{
+	return held->probe->runtime->api;
+}
+
+static bool may_submit(const struct tracked_call *held)
+{
+	return held->probe && !row_is_silent(held->probe->row) &&
+	       (held->call.category == CATEGORY_LAUNCH || held->call.category == CATEGORY_COPY);
+}
+
+/* The innermost call that had begun by then; or NULL. An untimed one may be over. */
+static struct tracked_call *call_at(struct thread_calls *thread, uint64_t time_ns)
+{
+	struct tracked_call *untimed = &thread->held[UNTIMED_DEPTH];
+	if (may_submit(untimed) && !untimed->submission && untimed->call.start_ns <= time_ns)
+		return untimed;
+	for (unsigned int depth = thread->open_depth; depth--;) {
+		struct tracked_call *held = &thread->held[depth];
+		if (held->probe && !row_is_silent(held->probe->row) &&
+		    held->call.start_ns <= time_ns)
+			return held;
+	}
+	return NULL;
+}
+
+static uint64_t stream_of(const struct tracked_call *held)
+{
+	if (args_have(&held->call.args, NUMBER_STREAM))
+		return held->call.args.numbers[NUMBER_STREAM];
+	return held->probe->per_thread_stream ? PER_THREAD_STREAM : 0;
+}
+
+static void name_work(struct call_args *args, const struct submission *submission)
+{
+	args_set(args, NUMBER_WORK, submission->id);
+	if (submission->has_parts)
+		args_set(args, NUMBER_LAST_WORK, submission->id + 1);
+}
+
+static void join(struct thread_calls *thread, struct submission *submission, uint64_t time_ns)
+{
+	struct tracked_call *held = call_at(thread, time_ns);
+	bool is_cuda = submission->work.hook == AGENT_CUDA;
+	submission->tid = thread->tid;
+	if (!held || !may_submit(held) || api_of(held) != (is_cuda ? API_CUDA : API_OPENCL))
+		return;
+	/* A call whose return comes after the recording's end seems to go on. */
+	struct submission *first = held->submission;
+	if (first && first != submission &&
+	    (!is_cuda || time_ns > thread->process->timed->shared->end_ns))
+		return;
+	if (!first)
+		first = held->submission = submission_retain(submission);
+	if (first != submission) {
+		submission->id = first->id;
+		submission->has_parts = first->has_parts = true;
+	}
+	submission->has_call = true;
+	if (is_cuda) {
+		submission->stream = stream_of(held);
+		submission->has_stream = true;
+	}
+	if (!held->is_reported)
+		name_work(&held->call.args, first);
+	if (held->call.has_kernel && submission->kernel)
+		call_names_add_from_agent(&held->names, submission->kernel);
+}
+
+static void keep_events(struct thread_calls *thread, struct note *note)
+{
+	struct tracked_call *held = call_at(thread, note->time_ns);
+	if (held && held->call.category == CATEGORY_SYNC && api_of(held) == API_OPENCL &&
+	    !args_have(&held->call.args, NUMBER_STREAM) && !held->wait)
+		held->wait = wait_retain(note->wait);
+}
+
+/* A shared NVTX library has probes too. Returns false if theirs has taken effect already. */
+static bool take_over_range(struct thread_calls *thread, enum effect effect,
+			    unsigned int *call_depth)
+{
+	bool was_probed = thread->notes.probed_effect == effect;
+	thread->notes.probed_effect = EFFECT_NONE;
+	while (*call_depth && thread->held[*call_depth - 1].probe &&
+	       api_of(&thread->held[*call_depth - 1]) == API_NVTX)
+		thread->held[--*call_depth].is_left_to_agent = true;
+	return !was_probed;
+}
+
+static void add_range(struct thread_calls *thread, const struct range_note *note, uint64_t time_ns)
+{
+	static const struct {
+		enum effect effect;
+		const char *function;
+	} actions[AGENT_RANGE_ACTIONS] = {
+		[AGENT_PUSH] = { EFFECT_RANGE_PUSH, "nvtxRangePush" },
+		[AGENT_POP] = { EFFECT_RANGE_POP, "nvtxRangePop" },
+		[AGENT_START] = { EFFECT_RANGE_START, "nvtxRangeStart" },
+		[AGENT_END] = { EFFECT_RANGE_STOP, "nvtxRangeEnd" },
+		[AGENT_MARK] = { EFFECT_MARK, "nvtxMark" },
+	};
+	const struct timing_shared *shared = thread->process->timed->shared;
+	struct thread_notes *notes = &thread->notes;
+	enum effect effect = actions[note->action].effect;
+	unsigned int call_depth = thread->open_depth;
+	if (time_ns < shared->start_ns || time_ns > shared->end_ns ||
+	    !(shared->wanted_hooks >> AGENT_NVTX & 1) ||
+	    !take_over_range(thread, effect, &call_depth))
+		return;
+
+	notes->last_range_ns = MAX(notes->last_range_ns, time_ns);
+	struct call range = { thread->pid,
+			      thread->tid,
+			      notes->last_range_ns,
+			      CATEGORY_RANGE,
+			      actions[note->action].function,
+			      api_name(API_NVTX),
+			      .label = note->label };
+	args_set_text(&range.args, TEXT_DOMAIN, note->domain);
+	struct tracker *tracker = &thread->tracker;
+	if (notes->has_ranges && notes->breaks != note->breaks) {
+		thread_ranges_abandon(&tracker->ranges, tracker->tracking, &range, call_depth,
+				      records_lost);
+		process_ranges_abandon(&tracker->process->ranges, tracker->tracking, range.start_ns,
+				       records_lost);
+	}
+	notes->has_ranges = true;
+	notes->breaks = note->breaks;
+	tracker_add_range(tracker, &(struct range_call){ effect, API_NVTX, note->object, false },
+			  &range, call_depth);
+}
+
+void thread_notes_apply(struct thread_calls *thread, uint64_t until_ns)
+{
+	struct notes *notes = &thread->process->timed->notes;
+	for (struct note note; notes_take(notes, thread->notes.own_tid, until_ns, &note);) {
+		if (note.kind == NOTE_SUBMISSION)
+			join(thread, note.submission, note.time_ns);
+		else if (note.kind == NOTE_WAIT)
+			keep_events(thread, &note);
+		else
+			add_range(thread, &note.range, note.time_ns);
+		note_release(&note);
+	}
+}
+
+void thread_notes_begin_call(struct thread_calls *thread, const struct tracked_call *held)
+{
+	enum effect effect = held->probe->row->effect;
+	bool is_untimed = held == &thread->held[UNTIMED_DEPTH];
+	thread->notes.probed_effect = is_untimed && api_of(held) == API_NVTX ? effect : EFFECT_NONE;
+	struct timed_process *timed = thread->process->timed;
+	if (effect == EFFECT_RECORD_EVENT && api_of(held) == API_CUDA && timed->memory)
+		waits_mark_event(&timed->waits, fields_handle(&held->fields, FIELD_EVENT),
+				 stream_of(held), thread->tid, held->call.start_ns);
+}
+
+static struct wait *describe_wait(struct thread_calls *thread, struct tracked_call *held,
+				  uint64_t end_ns)
+{
+	const struct call_args *args = &held->call.args;
+	struct traced_process *process = thread->process;
+	bool is_cuda = api_of(held) == API_CUDA, has_stream = args_have(args, NUMBER_STREAM);
+	if (!is_cuda && (api_of(held) != API_OPENCL || !(has_stream || held->wait)))
+		return NULL;
+	struct wait *wait = held->wait ? wait_retain(held->wait) : wait_create(0);
+	wait->hook = is_cuda ? AGENT_CUDA : AGENT_OPENCL;
+	wait->scope = held->wait ? WAIT_FOR_EVENTS : has_stream ? WAIT_FOR_STREAM : WAIT_FOR_DEVICE;
+	wait->tid = thread->tid;
+	wait->start_ns = wait->covers_until_ns = held->call.start_ns;
+	wait->end_ns = end_ns;
+	wait->stream = stream_of(held);
+	wait->ordinal =
+		args_have(args, NUMBER_ORDINAL) ? (int64_t)args->numbers[NUMBER_ORDINAL] : -1;
+	/* The overhead budget may have hidden a later record of the event. */
+	uint64_t marked_since_ns = process->state.paused_groups & GROUP_BIT(GROUP_EVENTS)
+					   ? UINT64_MAX
+					   : process->state.pause_start_ns;
+	if (args_have(args, NUMBER_EVENT) &&
+	    !waits_aim_at_event(&process->timed->waits, args->numbers[NUMBER_EVENT],
+				marked_since_ns, wait)) {
+		wait_release(wait);
+		return NULL;
+	}
+	waits_add(&process->timed->waits, wait);
+	return wait;
+}
+
+struct wait *thread_notes_end_call(struct thread_calls *thread, struct tracked_call *held,
+				   uint64_t time_ns, struct call_args *outcome)
+{
+	struct timed_process *timed = thread->process->timed;
+	const struct call_args *args = &held->call.args;
+	bool has_run = !(outcome && outcome->has_failed) && !args_have(args, NUMBER_CAPTURED);
+	if (held->submission && !has_run)
+		submissions_remove(&timed->submissions, held->submission);
+	else if (held->submission && outcome && !args_have(args, NUMBER_WORK))
+		name_work(outcome, held->submission);
+	/* CUPTI has no record of an empty copy. */
+	if (held->submission && held->call.category == CATEGORY_COPY && api_of(held) == API_CUDA &&
+	    args_have(args, NUMBER_BYTES) && !args->numbers[NUMBER_BYTES])
+		submissions_let_linger(&timed->submissions, held->submission);
+
+	if (!has_run || row_is_silent(held->probe->row))
+		return NULL;
+	if (held->call.category == CATEGORY_LAUNCH)
+		coverage_note_launch(timed, api_of(held), held->call.start_ns, held->submission);
+	return held->call.category == CATEGORY_SYNC && outcome && timed->memory
+		       ? describe_wait(thread, held, time_ns)
+		       : NULL;
+}
+
+bool thread_notes_expects_submission(const struct thread_calls *thread)
+{
+	const struct timed_process *timed = thread->process->timed;
+	for (unsigned int depth = 0; timed->memory && depth < thread->open_depth; depth++) {
+		const struct tracked_call *held = &thread->held[depth];
+		if (may_submit(held) && !held->submission &&
+		    !timed->blind_spots[api_of(held)].since_ns)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,13 @@
+/* Device work as GpuRenderStageEvents, which may overlap. Each stream is a queue of its GPU. */
+#pragma once
+
+#include "formats/perfetto/sequence.h"
+
+/* Zeroed, but for the sequence's id. */
+struct work_track {
+	struct sequence sequence;
+};
+
+void work_track_deinit(struct work_track *track);
+void work_track_put(struct work_track *track, uint64_t time_ns, const struct device_work *work,
+		    byte_vector *out);
