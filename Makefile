@@ -1,4 +1,4 @@
-# make        builds build/gpuobs          sudo make demo    traces a bundled OpenCL program
+# make        builds gpuobs and its agent  sudo make demo    traces a bundled OpenCL program
 # make lint   checks format and style      sudo make test    runs every test (test-quick: the core)
 # V=1 shows the commands                   sudo make bench   measures the performance targets
 #                                          sudo make test-vm runs older kernels and arm64 in QEMU
@@ -37,6 +37,7 @@ USER_SOURCES := $(sort $(shell find user -name '*.c' ! -path 'user/arch/*/*' \
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+AGENT := $(BUILD)/libgpuobs-agent.so
 SKELETON := $(BUILD)/bpf/gpuobs.skel.h
 
 Q := $(if $(V),,@)
@@ -46,7 +47,7 @@ step = @mkdir -p $(@D); $(if $(V),,printf '  %-5s %s\n' '$(1)' '$@')
 .DELETE_ON_ERROR:
 .PHONY: all clean prerequisites demo test test-quick test-vm test-fleet bench lint lint-sources format
 
-all: $(BUILD)/gpuobs
+all: $(BUILD)/gpuobs $(AGENT)
 
 prerequisites:
 	@test -d vmlinux/$(ARCH) || { echo "gpuobs does not support $(ARCH) yet" >&2; exit 1; }

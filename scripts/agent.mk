@@ -1,12 +1,9 @@
 # The agent, which runs inside a target. Included by the Makefile.
 
-AGENT := $(BUILD)/libgpuobs-agent.so
 AGENT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard user/agent/*.c))
 # A program without a sanitizer's runtime could not load it.
 AGENT_CFLAGS = $(filter-out -fsanitize%,$(CFLAGS)) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables
-
-all: $(AGENT)
 
 # Callbacks and a thread outlast any dlclose. Its references to itself must not bind to another tool.
 $(AGENT): $(AGENT_OBJECTS)

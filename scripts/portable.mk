@@ -3,12 +3,17 @@
 
 OLDEST_GLIBC := 2.34
 PORTABLE := $(BUILD)/portable/gpuobs
+PORTABLE_AGENT := $(BUILD)/portable/libgpuobs-agent.so
 PORTABLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard user/portable/*.c))
 GLIBC_LIBS := -pthread -lpthread -lm -ldl -lrt
 STATIC_LIBS = $(filter-out $(GLIBC_LIBS),$(shell $(PKG_CONFIG) --static --libs $(PACKAGES)) $(USER_LIBS))
 
 .PHONY: portable
-portable: $(PORTABLE)
+portable: $(PORTABLE) $(PORTABLE_AGENT)
+
+$(PORTABLE_AGENT): $(AGENT) scripts/check-portable
+	$(call step,COPY)
+	$(Q)scripts/check-portable $< $(OLDEST_GLIBC) && cp --remove-destination $< $@
 
 $(PORTABLE): $(USER_OBJECTS) $(PORTABLE_OBJECTS) scripts/check-portable
 	$(call step,LINK)
@@ -18,4 +23,4 @@ $(PORTABLE): $(USER_OBJECTS) $(PORTABLE_OBJECTS) scripts/check-portable
 	$(Q)scripts/check-portable $@ $(OLDEST_GLIBC)
 
 # A sanitizer's runtime is a shared library.
-test-programs: $(if $(findstring -fsanitize,$(CFLAGS)),,$(PORTABLE))
+test-programs: $(if $(findstring -fsanitize,$(CFLAGS)),,portable)

@@ -9,6 +9,8 @@ from fleet.node import AS_BUILT, make
 from tools.programs import run
 from tools.session import GPUOBS, ROOT
 
+CLPEAK = ["clpeak", "--kernel-latency"]
+
 
 def files_under(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
@@ -17,8 +19,11 @@ def files_under(folder):
 def assert_traces_clpeak(node, path):
     assert node.run("sh", "-c", "command -v gpuobs").stdout == f"{path}\n"
     assert node.run("ls", "-A", ROOT).stdout == ""
-    node.run("gpuobs", "-o", node.session.output, "--", "clpeak", "--kernel-latency")
+    node.run("gpuobs", "-o", node.session.output, "--device-timing", "--", *CLPEAK)
     trace = node.session.trace()
+    assert trace.value("select count(*) from gpu_slice") == 20002
+    agent = path.replace("bin/gpuobs", "lib/gpuobs/libgpuobs-agent.so")
+    assert f"OPENCL_LAYERS={agent}\n" in node.run("gpuobs", "env").stdout
     assert trace.counts("launch") == {"global_bandwidth_v1_local_offset": 20002}
     [launch] = trace.slices("s.id = (select max(id) from slice where category = 'launch')")
     assert trace.stack(launch)[0][1].endswith("/clpeak")
