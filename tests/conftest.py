@@ -13,6 +13,8 @@ from tools.session import GPUOBS, PORTABLE, ROOT, Session
 
 pytest_plugins = ["tools.lanes", "fleet.node"]
 
+CONDA_POCL = ROOT / "build/pocl/etc/OpenCL/vendors"
+
 
 def pytest_configure(config):
     if os.geteuid() != 0:
@@ -95,6 +97,15 @@ def cuda_home():
     if not home:
         skip_outside_ci("the CUDA toolkit is not installed")
     return Path(home)
+
+
+@pytest.fixture(params=["debian", "conda-forge"])
+def pocl(request, monkeypatch):
+    if request.param == "conda-forge":
+        if not CONDA_POCL.exists():
+            skip_outside_ci("conda-forge's PoCL is not installed")
+        monkeypatch.setenv("OCL_ICD_VENDORS", str(CONDA_POCL))
+    return request.param
 
 
 @pytest.fixture

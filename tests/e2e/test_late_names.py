@@ -12,7 +12,6 @@ from tools.session import BUILD, ROOT, WORKLOADS, read_line, wait_until
 
 LIBRARY = BUILD / "tests/standins/libnamed_handles.so"
 REBUILT = LIBRARY.with_name("libnamed_handles-rebuilt.so")
-CONDA_POCL = ROOT / "build/pocl/etc/OpenCL/vendors"
 UNKNOWN = "?"
 
 
@@ -324,15 +323,6 @@ def test_an_inlined_stub_names_only_its_kernel_s_host_function(session, cuda_hom
     assert (launches[3].name, launches[3].args["name_source"]) == ("ops::scale", "stack")
     assert launches[4].args["name_source"] == launches[5].args["name_source"] == "unknown"
     assert all(call.name in (STUB_KERNELS[n], "cudaLaunchKernel") for n, call in launches.items())
-
-
-@pytest.fixture(params=["debian", "conda-forge"])
-def pocl(request, monkeypatch):
-    if request.param == "conda-forge":
-        if not CONDA_POCL.exists():
-            skip_outside_ci("conda-forge's PoCL is not installed")
-        monkeypatch.setenv("OCL_ICD_VENDORS", str(CONDA_POCL))
-    return request.param
 
 
 @pytest.mark.parametrize("kernel_count", [1, 6])

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from fleet.servers import program
-from tools.session import BUILD, GPUOBS, IN_NAMESPACE, ROOT, TIMEOUT_S
+from tools.session import AGENT, BUILD, GPUOBS, IN_NAMESPACE, ROOT, TIMEOUT_S
 
 DEPLOY = ROOT / "scripts/deploy"
 TRACES = "/var/lib/gpuobs"
 # For make: the binary under test, which must not be built again.
-AS_BUILT = [f"BUILD={BUILD}", f"--old-file={GPUOBS}"]
+AS_BUILT = [f"BUILD={BUILD}", f"--old-file={GPUOBS}", f"--old-file={AGENT}"]
 # Writes to the system's folders end up in the test's own, and the checkout is out of sight.
 # Usage: BOOT LAYERS SERVERS PLACE_FOR_SERVERS FOLDER_TO_HIDE...
 BOOT = """

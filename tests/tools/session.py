@@ -13,6 +13,7 @@ from tools.trace_processor import Trace
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUOBS_BUILD", ROOT / "build"))
 GPUOBS = BUILD / "gpuobs"
+AGENT = BUILD / "libgpuobs-agent.so"
 PORTABLE = BUILD / "portable/gpuobs"
 WORKLOADS = BUILD / "tests/workloads"
 STEPS = WORKLOADS / "steps"
