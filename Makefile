@@ -113,6 +113,7 @@ bench:
 	$(call prepare,bench,bench-programs)
 	$(Q)$(PYTHON) -B tests/bench/run.py $(BUILD)
 	$(Q)$(PYTHON) -B tests/bench/devices.py $(BUILD)
+	$(Q)$(PYTHON) -B tests/bench/agent.py $(BUILD)
 	$(Q)$(PYTHON) -B tests/bench/budget.py $(BUILD)
 	$(Q)$(PYTHON) -B tests/bench/idle.py $(BUILD)
 

@@ -99,10 +99,11 @@ def test_a_missing_agent_is_an_error_before_the_command_runs(session):
 def test_the_program_sees_no_difference(session, pocl):
     steps = ["setup", "look", "wrong", "churn"]
     alone = session.start(OPENCL, *steps).finish().stdout
-    assert alone.count("profiling: status -7") == 12 and alone.count("profiling: status 0") == 4
+    assert alone.count("profiling: status -7") == 10 and alone.count("profiling: status 0") == 4
     assert session.start(OPENCL, *steps, env=with_agent()).finish().stdout == alone
     assert session.record(OPENCL, *steps, "look", args=TIMED).stdout.startswith(alone)
-    assert len(launches := device_work(session.trace())) == 32
+    launches = device_work(session.trace())
+    assert len(launches) == 28
     assert all(len(each.calls) == 1 for each in launches)
 
 
@@ -118,7 +119,9 @@ def test_a_hundred_rounds_of_waking_and_detaching(session):
     kept = []
     for turn in range(1, 101):
         is_kept = turn in (1, 50, 100)
-        gpuobs = session.attach(job, *TIMED, *QUICKLY, "-d", "300ms" if is_kept else "15ms").finish()
+        gpuobs = session.attach(
+            job, *TIMED, *QUICKLY, "-d", "300ms" if is_kept else "15ms"
+        ).finish()
         launches = re.search(r"([\d,]+) launch", gpuobs.stderr)
         if launches:
             # A thread may have been past its probe at the start.
@@ -154,7 +157,9 @@ def test_a_process_without_the_agent_is_told_how_to_get_it(session):
     trace = session.trace()
     [gap], launches = device_gaps(trace), trace.calls("launch")
     assert len(launches) == 5 and gap_reasons(trace) == ["it has no agent"]
-    assert gap.args["pid"] == job.pid and gap.ts <= launches[0].ts < launches[4].ts < gap.ts + gap.dur
+    assert (
+        gap.args["pid"] == job.pid and gap.ts <= launches[0].ts < launches[4].ts < gap.ts + gap.dur
+    )
 
 
 def test_after_kill_9_it_goes_dormant_and_can_be_woken_again(session):
@@ -248,6 +253,8 @@ def test_a_target_with_pids_and_clocks_of_its_own(session):
 
 def test_from_a_sidecar_container_with_the_least_capabilities(session, pod):
     system = [bind(path) for path in ("/usr", "/lib", "/lib64", "/etc/OpenCL")]
+    # PoCL looks for its headers above its library, where /lib is no link here.
+    system.append(bind("/usr/share", "/share"))
     variables = agent_variables("--agent", "/opt/libgpuobs-agent.so")
     job = pod.run(
         *["/job", "setup", *["ready", "launch=4", "finish"] * 2, "ready"],

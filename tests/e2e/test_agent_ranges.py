@@ -47,7 +47,9 @@ def test_every_call(session, late):
     trace = session.trace()
     assert tree(trace) == EACH
     ranges = {each.name: each for each in trace.calls("range")}
-    assert {name: each.args["domain"] for name, each in ranges.items() if "domain" in each.args} == {
+    assert {
+        name: each.args["domain"] for name, each in ranges.items() if "domain" in each.args
+    } == {
         "forward": "model",
         "third": "model",
         "読む 🚀": "données",
@@ -61,7 +63,9 @@ def test_the_users_own_tool_gets_its_calls(session):
     environment = os.environ | {"NVTX_INJECTION64_PATH": str(STANDINS / "libnvtx_tool.so")}
     alone = session.start(NVTX_STEPS, "register", "each", env=environment).finish().stdout
     assert "tool: push forward in 1" in alone and "depth 0" in alone and "trainer" in alone
-    assert session.record(NVTX_STEPS, "register", "each", args=TIMED, env=environment).stdout == alone
+    assert (
+        session.record(NVTX_STEPS, "register", "each", args=TIMED, env=environment).stdout == alone
+    )
     # That tool registers no wide text, so the program has no handle for it.
     assert tree(session.trace()) == [
         ("nvtxMark", "step") if name == "読む 🚀" else (name, parent) for name, parent in EACH

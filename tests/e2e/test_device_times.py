@@ -76,9 +76,7 @@ def test_a_drifting_clock_behind_the_users_own_layer(session, ppm):
     pairs = launches_with_work(trace)
     assert f"the layer saw {len(pairs)} launches" in run.stdout
     assert_durations_agree(run.stdout, pairs)
-    errors = [
-        work.ts - start for (_, work), (start, _) in zip(pairs, own_times(run.stdout, pairs))
-    ]
+    errors = [work.ts - start for (_, work), (start, _) in zip(pairs, own_times(run.stdout, pairs))]
     # Without the correction, the last half would be over 500 microseconds off.
     assert abs(statistics.median(errors[len(errors) // 2 :])) < 20_000
 

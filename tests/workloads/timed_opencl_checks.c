@@ -24,7 +24,8 @@ static void use_buffers(cl_command_queue queue, cl_mem a, cl_mem b)
 				     NO_EVENTS));
 	MUST(clEnqueueFillBuffer(queue, a, &(int){ 0x2a2a2a2a }, 4, 8, 400, NO_EVENTS));
 	cl_int status = 1;
-	char *mapped = clEnqueueMapBuffer(queue, a, CL_TRUE, CL_MAP_READ, 8, 500, NO_EVENTS, &status);
+	char *mapped =
+		clEnqueueMapBuffer(queue, a, CL_TRUE, CL_MAP_READ, 8, 500, NO_EVENTS, &status);
 	MUST(status || *mapped != 0x2a);
 	MUST(clEnqueueUnmapMemObject(queue, a, mapped, NO_EVENTS));
 	MUST(clEnqueueMigrateMemObjects(queue, 1, &a, 0, NO_EVENTS));
@@ -151,7 +152,8 @@ void print_what_it_sees(const char *value)
 			look_at_queue(queue, kernel);
 	}
 	look_at_queue(create_queue(0), kernel);
-	look_at_queue(clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL), kernel);
+	look_at_queue(clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL),
+		      kernel);
 	look_at_queue(clCreateCommandQueue(context, device, 0, NULL), kernel);
 	PRINT_ANSWER(clGetContextInfo, context, CL_CONTEXT_REFERENCE_COUNT, 4);
 	printf("%d descriptors, %d threads\n", count_entries("/proc/self/fd"),

@@ -11,6 +11,8 @@
 #define LEAST_SPAN_NS (2.0 * NS_PER_S)
 /* Twice what NTP may slew the host's clock by. */
 #define MAX_DRIFT 1e-3
+/* For a target that sends nonsense. */
+#define MAX_HEIGHT_NS 1e18
 
 enum { LEAST_BOUNDS = 8, TOLERANCE_NS = 5000 };
 
@@ -49,23 +51,30 @@ static double closest_slope(const struct point *points, size_t count)
 	return 0;
 }
 
-static void fit(struct device_clock *clock)
+static struct point point_of(struct clock_pair pair, struct clock_pair origin)
+{
+	return (struct point){ (double)(int64_t)(pair.device_ns - origin.device_ns),
+			       (double)offset_above(pair, origin) };
+}
+
+/* The line also passes below `ended`, if any drift that is possible allows that. */
+static void fit(struct device_clock *clock, struct clock_pair ended)
 {
 	struct clock_pair origin = clock->bounds[clock->count - 1];
-	struct point points[CLOCK_BOUNDS] = { 0 };
+	struct point points[CLOCK_BOUNDS] = { 0 }, ceiling = point_of(ended, origin);
 	for (size_t i = 0; i < clock->count; i++)
-		points[i] =
-			(struct point){ -(double)(origin.device_ns - clock->bounds[i].device_ns),
-					(double)offset_above(clock->bounds[i], origin) };
+		points[i] = point_of(clock->bounds[i], origin);
 	double slope = clock->count >= LEAST_BOUNDS || -points[0].time >= LEAST_SPAN_NS
 			       ? closest_slope(points, clock->count)
 			       : 0;
+	for (size_t i = 0; i < clock->count && points[i].time < ceiling.time; i++)
+		slope = fmin(slope, slope_between(points[i], ceiling));
 	clock->drift = isfinite(slope) ? fmin(fmax(slope, -MAX_DRIFT), MAX_DRIFT) : 0;
 	double height = 0;
 	for (size_t i = 0; i < clock->count; i++)
 		height = fmax(height, points[i].offset - clock->drift * points[i].time);
 	clock->anchor = origin;
-	clock->anchor.host_ns += (uint64_t)ceil(height);
+	clock->anchor.host_ns += (uint64_t)ceil(fmin(height, MAX_HEIGHT_NS));
 }
 
 static void forget_oldest(struct device_clock *clock, size_t count)
@@ -103,18 +112,18 @@ static int64_t lateness(const struct device_clock *clock, struct clock_pair pair
 void device_clock_learn(struct device_clock *clock, struct clock_pair queued,
 			struct clock_pair ended)
 {
-	if (add_bound(clock, queued))
-		fit(clock);
+	if (add_bound(clock, queued) || lateness(clock, ended) > 0)
+		fit(clock, ended);
 	/* One of the clocks has jumped, or changed its pace. */
 	while (clock->count > 1 && lateness(clock, ended) > TOLERANCE_NS) {
 		forget_oldest(clock, clock->count / 2);
-		fit(clock);
+		fit(clock, ended);
 	}
 	if (lateness(clock, ended) > TOLERANCE_NS ||
 	    lateness(clock, queued) < -(int64_t)STRETCH_NS) {
 		clock->bounds[0] = queued;
 		clock->count = 1;
-		fit(clock);
+		fit(clock, ended);
 	}
 }
 
