@@ -92,6 +92,7 @@ def test_env_refuses_a_path_that_would_not_work(session, path):
 def test_a_missing_agent_is_an_error_before_the_command_runs(session):
     alone = shutil.copy(GPUOBS, session.folder)
     assert "cannot find libgpuobs-agent.so" in session.start(alone, "env").finish(1).stderr
+    assert "note  for --device-timing: cannot find" in session.start(alone, "doctor").finish().stdout
     failed = session.start(alone, *TIMED, "--", "echo", "ran").finish(125)
     assert "cannot find libgpuobs-agent.so" in failed.stderr and failed.stdout == ""
 
@@ -153,7 +154,8 @@ def test_a_process_without_the_agent_is_told_how_to_get_it(session):
     job = session.start_ready(OPENCL, "setup", "ready", "launch=5", "finish")
     gpuobs = session.attach(job, *TIMED)
     job.go()
-    assert gpuobs.finish().stderr.count("has no agent") == 1 and "`gpuobs env`" in gpuobs.stderr
+    assert gpuobs.finish().stderr.count("no device times") == 1
+    assert "gpuobs --device-timing -- COMMAND`, or set" in gpuobs.stderr
     trace = session.trace()
     [gap], launches = device_gaps(trace), trace.calls("launch")
     assert len(launches) == 5 and gap_reasons(trace) == ["it has no agent"]
@@ -190,6 +192,17 @@ def test_a_gpuobs_that_stands_still_leaves_a_gap(session):
     assert missed and launches[-1].id in timed
     for call in missed:
         assert any(gap.ts <= call.ts + call.dur and call.ts <= gap.ts + gap.dur for gap in gaps)
+
+
+def test_under_an_overhead_budget_no_kernel_goes_to_the_wrong_call(session):
+    job = start_service(session, "ready", *["launch=2000", "finish"] * 10)
+    gpuobs = session.record_rest(job, *TIMED, "--max-overhead", "1%")
+    trace = session.trace()
+    work, launches = device_work(trace), trace.calls("launch")
+    assert "hot probes were paused" in gpuobs.stderr and 0 < len(launches) < len(work) == 20000
+    joined = [(call, each) for each in work for call in each.calls]
+    assert len({call.id for call, _ in joined}) == len(joined) > 0.9 * len(launches)
+    assert all(each.shape("grid") == call.args["grid"] for call, each in joined)
 
 
 def test_a_hung_and_a_stopped_target(session):

@@ -159,6 +159,12 @@ def test_work_that_never_ran_is_counted(session):
     assert gap_reasons(trace) == ["work had not ended by then"]
 
 
+def test_work_that_fails_on_the_device_is_counted(session, pocl):
+    run, trace = record(session, "setup", "close", "launch=1", "open=-5", "pause=200")
+    assert device_work(trace) == [] and len(device_gaps(trace)) == 1
+    assert run.number(r"^submitted, but without device times: (\d+)") == 1
+
+
 @pytest.mark.parametrize(
     "steps, counts",
     [
@@ -188,7 +194,7 @@ def test_processes_share_a_device_and_keep_their_queues_apart(session):
 
 def test_a_runtime_that_the_agent_does_not_serve(session):
     run = session.record(WORKLOADS / "steps", "kernel=k", "launch=2", args=TIMED)
-    assert "has no agent" in run.stderr
+    assert "has no agent. The program must keep the variables" in run.stderr
     assert "nothing was timed, since no target has loaded the agent" in run.stderr
     run = session.record(WORKLOADS / "hip_kernels", args=[*TIMED, "--entry-only"])
     assert "the agent serves cuda and opencl, but not hip" in run.stderr

@@ -66,7 +66,9 @@ const void *nvtx_texts_keep(const void *domain, const void *handle, const char *
 	struct entry *entry = entry_of(domain, handle, true);
 	const char *old = entry ? entry->text : NULL;
 	if (entry && !(old && !strncmp(old, text, AGENT_MAX_LABEL_BYTES + 1)))
-		entry->text = (kept_bytes += size) <= MAX_KEPT_BYTES ? strndup(text, size) : NULL;
+		entry->text = atomic_fetch_add(&kept_bytes, size) <= MAX_KEPT_BYTES
+				      ? strndup(text, size)
+				      : NULL;
 	return handle;
 }
 

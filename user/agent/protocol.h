@@ -59,15 +59,21 @@ struct agent_header {
 	_Atomic uint32_t hooks; /* A bit for each that a vendor's library has entered. */
 	_Atomic uint32_t cuda_state, cuda_detail;
 	_Atomic uint32_t cuda_session; /* The latest that CUPTI has been switched for. */
+	char padding_1[24];
 
-	_Alignas(64) _Atomic uint64_t awake_until_ns; /* 0 while it is dormant. */
+	_Atomic uint64_t awake_until_ns; /* 0 while it is dormant. */
 	_Atomic uint32_t session; /* A futex. It changes when gpuobs comes, and when it goes. */
 	_Atomic uint32_t wanted_hooks;
+	char padding_2[48];
 
-	_Alignas(64) _Atomic uint64_t tail; /* In slots, as is the head. Both only grow. */
-	_Alignas(64) _Atomic uint64_t head;
-	_Alignas(64) _Atomic uint64_t lost; /* Records that did not fit, or that CUPTI dropped. */
+	_Atomic uint64_t tail; /* In slots, as is the head. Both only grow. */
+	char padding_3[56];
+	_Atomic uint64_t head;
+	char padding_4[56];
+
+	_Atomic uint64_t lost; /* Records that did not fit, or that CUPTI dropped. */
 	_Atomic uint32_t lapses;
+	char padding_5[52];
 };
 
 /* A record takes slots in a row. Once it is whole, the first gets its position plus one. */

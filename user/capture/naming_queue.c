@@ -146,14 +146,17 @@ static void put_event(struct naming_queue *queue, struct event event,
 	}
 }
 
-static void emit(struct naming_queue *queue, struct event event, const struct call_names *names)
+static void emit(const struct naming_queue *queue, struct event event)
+{
+	if (!queue->dropped_since_ns)
+		sink_emit(queue->sink, event);
+}
+
+static void emit_call(struct naming_queue *queue, struct event event,
+		      const struct call_names *names)
 {
 	if (queue->dropped_since_ns)
 		return;
-	if (!is_call(event.kind)) {
-		sink_emit(queue->sink, event);
-		return;
-	}
 	queue->unnamed_calls += call_names_lack_symbols(names);
 	struct call call = *event.call;
 	call.stack = names->stack ? call_stack_frames(names->stack) : NULL;
@@ -181,7 +184,7 @@ static void emit_first_call(struct naming_queue *queue, const struct packed_head
 			     .has_kernel = packed.has_kernel,
 			     .is_sample = packed.is_sample };
 	take_args(queue, &call.args);
-	emit(queue, (struct event){ head->kind, head->time_ns, .call = &call }, &packed.names);
+	emit_call(queue, (struct event){ head->kind, head->time_ns, .call = &call }, &packed.names);
 	call_names_release(&packed.names);
 	graph_release(packed.replayed);
 	graph_release(packed.captured_into);
@@ -208,22 +211,22 @@ static void emit_first(struct naming_queue *queue)
 			args_set(&end.args, NUMBER_AWAITED_WORK, wait->work);
 		wait_release(wait);
 		event.call_end = &end;
-		emit(queue, event, NULL);
+		emit(queue, event);
 	} else if (head.kind == EVENT_BYTES) {
 		struct track_bytes bytes = { head.tid };
 		take(queue, &bytes.bytes, sizeof(bytes.bytes));
 		event.bytes = &bytes;
-		emit(queue, event, NULL);
+		emit(queue, event);
 	} else if (head.kind == EVENT_ESTIMATE) {
 		struct estimate estimate;
 		take(queue, &estimate, sizeof(estimate));
 		event.estimate = &estimate;
-		emit(queue, event, NULL);
+		emit(queue, event);
 	} else {
 		struct thread_info info;
 		take(queue, &info, sizeof(info));
 		event.thread = &info;
-		emit(queue, event, NULL);
+		emit(queue, event);
 		free((char *)info.name);
 		free((char *)info.process_name);
 		free((char *)info.command_line);
@@ -267,7 +270,7 @@ void naming_queue_add(struct naming_queue *queue, struct event event,
 	static const struct call_names none;
 	names = names ? names : &none;
 	if (naming_queue_is_empty(queue) && call_names_are_ready(names)) {
-		emit(queue, event, names);
+		is_call(event.kind) ? emit_call(queue, event, names) : emit(queue, event);
 		return;
 	}
 	put_event(queue, event, names);

@@ -47,6 +47,16 @@ static void name_work(struct call_args *args, const struct submission *submissio
 		args_set(args, NUMBER_LAST_WORK, submission->id + 1);
 }
 
+/* A call also seems to go on if its return has met no probe, and later work is not its own. */
+static bool may_have_more_pieces(const struct thread_calls *thread, const struct tracked_call *held,
+				 uint64_t time_ns)
+{
+	const struct traced_process *process = thread->process;
+	return api_of(held) == API_CUDA && held->call.category == CATEGORY_COPY &&
+	       time_ns <= process->timed->shared->end_ns &&
+	       !(process->state.paused_groups & GROUP_BIT(held->probe->spec.group));
+}
+
 static void join(struct thread_calls *thread, struct submission *submission, uint64_t time_ns)
 {
 	struct tracked_call *held = call_at(thread, time_ns);
@@ -54,10 +64,8 @@ static void join(struct thread_calls *thread, struct submission *submission, uin
 	submission->tid = thread->tid;
 	if (!held || !may_submit(held) || api_of(held) != (is_cuda ? API_CUDA : API_OPENCL))
 		return;
-	/* A call whose return comes after the recording's end seems to go on. */
 	struct submission *first = held->submission;
-	if (first && first != submission &&
-	    (!is_cuda || time_ns > thread->process->timed->shared->end_ns))
+	if (first && first != submission && !may_have_more_pieces(thread, held, time_ns))
 		return;
 	if (!first)
 		first = held->submission = submission_retain(submission);
@@ -171,6 +179,8 @@ static struct wait *describe_wait(struct thread_calls *thread, struct tracked_ca
 	struct traced_process *process = thread->process;
 	bool is_cuda = api_of(held) == API_CUDA, has_stream = args_have(args, NUMBER_STREAM);
 	if (!is_cuda && (api_of(held) != API_OPENCL || !(has_stream || held->wait)))
+		return NULL;
+	if (is_cuda && process->timed->memory->header->cuda_state != AGENT_CUDA_TRACING)
 		return NULL;
 	struct wait *wait = held->wait ? wait_retain(held->wait) : wait_create(0);
 	wait->hook = is_cuda ? AGENT_CUDA : AGENT_OPENCL;

@@ -9,6 +9,7 @@
 #include "capture/memory_locks.h"
 #include "capture/privilege.h"
 #include "capture/runtime_survey.h"
+#include "cli/agent_variables.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/target_settings.h"
@@ -183,6 +184,14 @@ static void list_tracepoints(void)
 	error_destroy(err);
 }
 
+static void describe_agent(void)
+{
+	AUTO_FREE char *path = NULL;
+	struct error *err = agent_find(&path);
+	say(err ? NOTE : GOOD, "for --device-timing: %s", err ? err->message : path);
+	error_destroy(err);
+}
+
 int doctor_main(char **argv)
 {
 	int status;
@@ -207,6 +216,7 @@ int doctor_main(char **argv)
 	vendor_library_clean_path();
 	describe_vendor_library("NVML", nvml_library);
 	describe_vendor_library("DCMI", dcmi_library());
+	describe_agent();
 	list_tracepoints();
 	puts(works ? "gpuobs can record here."
 		   : "gpuobs cannot record here: see the lines marked FAIL.");

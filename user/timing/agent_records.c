@@ -12,6 +12,7 @@ enum { MAX_NAMES = 1 << 17, MAX_NAME_BYTES = 64 << 20, MAX_DOMAINS = 256 };
 struct reading {
 	struct timed_process *process;
 	uint64_t now_ns, damaged;
+	uint64_t first_untimed_ns; /* Or UINT64_MAX. */
 };
 
 void agent_records_forget_names(struct timed_process *process)
@@ -114,14 +115,13 @@ static bool hold(struct timed_process *process, struct finished finished,
 	return true;
 }
 
-static void note_missing_times(const struct reading *reading, const struct submission *submission)
+static void note_missing_times(struct reading *reading, const struct submission *submission)
 {
 	struct timed_process *process = reading->process;
 	if (!submission || !work_events_is_wanted(process->shared, submission))
 		return;
 	process->shared->unfinished++;
-	coverage_add_gap(process, submission->time_ns, reading->now_ns,
-			 "the driver gave none for this work");
+	reading->first_untimed_ns = MIN(reading->first_untimed_ns, submission->time_ns);
 }
 
 static bool add_timed_command(const struct reading *reading, struct submission *submission,
@@ -149,7 +149,7 @@ static bool add_timed_command(const struct reading *reading, struct submission *
 		    done->start_ns, done->end_ns);
 }
 
-static bool add_done(const struct reading *reading, const struct agent_done *done)
+static bool add_done(struct reading *reading, const struct agent_done *done)
 {
 	struct submissions *submissions = &reading->process->submissions;
 	/* If there is none, it is from an earlier session, or its loss has been counted. */
@@ -164,7 +164,7 @@ static bool add_done(const struct reading *reading, const struct agent_done *don
 	return is_whole;
 }
 
-static bool add_ran(const struct reading *reading, const struct agent_ran *ran)
+static bool add_ran(struct reading *reading, const struct agent_ran *ran)
 {
 	struct timed_process *process = reading->process;
 	struct finished finished = { ran->start_ns, ran->end_ns, .work = ran->work };
@@ -270,7 +270,7 @@ static uint64_t take_count(uint64_t *count)
 void agent_records_read(struct timed_process *process)
 {
 	struct agent_memory *memory = process->memory;
-	struct reading reading = { process, clock_now_ns() };
+	struct reading reading = { process, clock_now_ns(), .first_untimed_ns = UINT64_MAX };
 	uint64_t lost = agent_memory_read(memory, add_record, &reading);
 	lost += reading.damaged + take_count(&process->submissions.overflows) +
 		take_count(&process->notes.overflows);
@@ -280,6 +280,9 @@ void agent_records_read(struct timed_process *process)
 		coverage_add_gap(process, process->read_ns, reading.now_ns,
 				 "records of the agent were lost");
 	}
+	if (reading.first_untimed_ns != UINT64_MAX)
+		coverage_add_gap(process, reading.first_untimed_ns, reading.now_ns,
+				 "the driver gave none for some work");
 	process->read_ns = reading.now_ns;
 	finished_work_sort(&process->finished);
 	notes_identify_by_listing(&process->notes, process->pid, memory->own_pid,

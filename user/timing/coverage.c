@@ -30,14 +30,16 @@ void coverage_add_gap(const struct timed_process *process, uint64_t start_ns, ui
 	close_gap(process, end_ns, open_gap(process, start_ns, why));
 }
 
-void coverage_explain_agent(struct timing_shared *shared, const char *who)
+void coverage_explain_agent(struct timing_shared *shared, const char *finding)
 {
+	const char *remedy =
+		shared->has_command
+			? "The program must keep the variables that `gpuobs env` prints, and be "
+			  "able to read that file. OpenCL needs a loader with layers"
+			: "A program gets it only at its start: use `gpuobs --device-timing -- "
+			  "COMMAND`, or set the variables that `gpuobs env` prints";
 	if (!shared->has_explained_agent)
-		log_warning(
-			"no device times: %s no agent. It has to be there from the start: use "
-			"`gpuobs --device-timing -- COMMAND`, or set the variables that `gpuobs "
-			"env` prints. The rest is recorded.",
-			who);
+		log_warning("no device times: %s. %s. The rest is recorded.", finding, remedy);
 	shared->has_explained_agent = true;
 }
 
@@ -104,9 +106,9 @@ static void report(struct timed_process *process, enum api api)
 			 : !process->memory		     ? "the agent's memory was not found"
 			 : process->lost_ns > spot->since_ns ? "records of the agent were lost"
 							     : "the agent was not awake");
-	AUTO_FREE char *who = must_format("pid %d has", process->pid);
+	AUTO_FREE char *finding = must_format("pid %d has no agent", process->pid);
 	if (cause && !strcmp(cause, no_agent))
-		coverage_explain_agent(process->shared, who);
+		coverage_explain_agent(process->shared, finding);
 	else if (cause)
 		warn(process, cause);
 }

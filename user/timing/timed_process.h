@@ -18,7 +18,7 @@ struct timing_shared {
 	uint64_t last_work_id;
 	uint64_t lost_records, unfinished;
 	unsigned int warnings;
-	bool has_explained_agent;
+	bool has_command, has_explained_agent;
 };
 
 /* Since when a runtime's launches have gone without a submission. */
@@ -66,8 +66,8 @@ void coverage_advance(struct timed_process *process, uint64_t now_ns);
 void coverage_finish(struct timed_process *process, uint64_t time_ns);
 void coverage_add_gap(const struct timed_process *process, uint64_t start_ns, uint64_t end_ns,
 		      const char *why);
-/* Says how to get one, once in a recording. `who` is such as "pid 7 has". */
-void coverage_explain_agent(struct timing_shared *shared, const char *who);
+/* Says how to get one, once in a recording. */
+void coverage_explain_agent(struct timing_shared *shared, const char *finding);
 
 /* These are in agent_contact.c. */
 void agent_contact_search_soon(struct timed_process *process);

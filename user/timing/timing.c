@@ -23,6 +23,7 @@ struct error *timing_create(const struct timing_options *options, struct timing 
 			 (options->apis >> API_NVTX & 1) << AGENT_NVTX;
 	timing->shared = (struct timing_shared){ options->sink, options->registry, options->gaps,
 						 hooks,		UINT64_MAX,	   UINT64_MAX };
+	timing->shared.has_command = options->socket_name;
 	timing->offers.fd = -1;
 	struct error *err =
 		options->socket_name ? offers_listen(&timing->offers, options->socket_name) : NULL;
@@ -253,7 +254,7 @@ static bool has_library(const struct timed_process *process)
 void timing_explain_if_no_agent(struct timing *timing)
 {
 	if (!any_process(timing, has_library))
-		coverage_explain_agent(&timing->shared, "the target has");
+		coverage_explain_agent(&timing->shared, "no target has loaded the agent so far");
 }
 
 struct timing_status timing_status(const struct timing *timing)
