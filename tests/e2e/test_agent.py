@@ -1,5 +1,6 @@
 """The agent in a service: waking it, leaving it, and what the program and gpuobs must survive."""
 import mmap
+import os
 import random
 import re
 import shutil
@@ -45,7 +46,7 @@ def step(job):
 
 
 def start_busy_service(session):
-    """Four threads launch until its next step. What they print goes to the file that is returned."""
+    """Four threads launch until its next step. What they print goes to the returned file."""
     output = session.folder / "output"
     script = f'exec "$@" >{output}'
     steps = ["setup", *["thread"] * 4, "ready", "join"]
@@ -92,9 +93,22 @@ def test_env_refuses_a_path_that_would_not_work(session, path):
 def test_a_missing_agent_is_an_error_before_the_command_runs(session):
     alone = shutil.copy(GPUOBS, session.folder)
     assert "cannot find libgpuobs-agent.so" in session.start(alone, "env").finish(1).stderr
-    assert "note  for --device-timing: cannot find" in session.start(alone, "doctor").finish().stdout
+    report = session.start(alone, "doctor").finish().stdout
+    assert "note  for --device-timing: cannot find" in report
     failed = session.start(alone, *TIMED, "--", "echo", "ran").finish(125)
     assert "cannot find libgpuobs-agent.so" in failed.stderr and failed.stdout == ""
+
+
+def test_a_command_that_runs_as_the_user_behind_sudo(session):
+    gpuobs, agent, job = (shutil.copy(path, session.folder) for path in (GPUOBS, AGENT, OPENCL))
+    (cache := session.folder / "cache").mkdir()
+    shutil.chown(cache, NOBODY)
+    user = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY), "POCL_CACHE_DIR": str(cache)}
+    command = [gpuobs, "-o", session.output, *TIMED, "--", job, "setup", "launch=2", "finish"]
+    session.start(*command, env=os.environ | user).finish()
+    assert len(launches_with_work(session.trace())) == 2
+    os.chmod(agent, 0o600)
+    assert "be able to read" in session.start(*command, env=os.environ | user).finish().stderr
 
 
 def test_the_program_sees_no_difference(session, pocl):

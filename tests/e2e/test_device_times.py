@@ -1,5 +1,6 @@
 """Device times on PoCL, in programs that gpuobs starts."""
 import os
+import re
 import statistics
 import sys
 from collections import Counter
@@ -28,7 +29,8 @@ def record(session, *steps, args=(), **options):
 
 
 def test_clpeak(session):
-    run = session.record("clpeak", "--kernel-latency", args=TIMED)
+    environment = os.environ | {"OPENCL_LAYERS": str(LAYER), "PRINT_DURATIONS": "1"}
+    run = session.record("clpeak", "--kernel-latency", args=TIMED, env=environment)
     trace = session.trace()
     pairs = launches_with_work(trace)
     assert len(pairs) == trace.value("select count(*) from gpu_slice") == 20002
@@ -36,6 +38,10 @@ def test_clpeak(session):
     assert run.number(r"s  ([\d,]+) x global_bandwidth_v1_local_offset") == 20002
     assert device_gaps(trace) == [] and "warning" not in run.stderr
     assert trace.stack(pairs[-1][0])[0][1].endswith("/clpeak")
+    # The first two warm up.
+    durations = map(int, re.findall(r"took (\d+)", run.stdout))
+    for (_, work), duration in zip(pairs[2:], durations, strict=True):
+        assert abs(work.dur - duration) <= duration / 100
 
     # Each launch is followed by a wait, which it ends unless it was over before that began.
     waits = trace.calls("sync")

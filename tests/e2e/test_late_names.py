@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from conftest import skip_outside_ci
 from tools.session import BUILD, ROOT, WORKLOADS, read_line, wait_until
 
 LIBRARY = BUILD / "tests/standins/libnamed_handles.so"

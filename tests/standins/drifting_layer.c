@@ -1,6 +1,7 @@
 /*
  * A user's own OpenCL layer. It counts launches, and stands in for a device whose clock starts
- * anywhere and runs DRIFT_PPM fast.
+ * anywhere and runs DRIFT_PPM fast. With PRINT_DURATIONS, it prints those of the events whose
+ * start the program asks for.
  */
 #include <CL/cl_layer.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@ static const cl_icd_dispatch *next;
 static cl_icd_dispatch own;
 static _Atomic int launches;
 static double drift;
+static const char *prints_durations;
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
 		     const size_t *offset, const size_t *global, const size_t *local, cl_uint waits,
@@ -52,6 +54,11 @@ static cl_int get_time(cl_event event, cl_profiling_info what, size_t size, void
 	cl_ulong *time_ns = value;
 	if (!status && time_ns && is_in_callback)
 		*time_ns += (1ULL << 62) + (cl_ulong)(cl_long)((double)*time_ns * drift);
+	cl_ulong end_ns;
+	if (!status && time_ns && prints_durations && !is_in_callback &&
+	    what == CL_PROFILING_COMMAND_START &&
+	    !next->clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, 8, &end_ns, NULL))
+		printf("took %lu\n", end_ns - *time_ns);
 	return status;
 }
 
@@ -69,6 +76,7 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
 {
 	const char *ppm = getenv("DRIFT_PPM");
 	drift = ppm ? strtod(ppm, NULL) / 1e6 : 0;
+	prints_durations = getenv("PRINT_DURATIONS");
 	next = target_dispatch;
 	own.clEnqueueNDRangeKernel = launch;
 	own.clSetEventCallback = set_callback;

@@ -59,12 +59,11 @@ class Work:
 
 
 def device_work(trace):
-    """In order of time, each with the calls whose arrows lead to it, and the waits that it ended."""
+    """In order of time, each with the calls that lead to it, and the waits that it ended."""
     args = defaultdict(dict)
     for set_id, key, number, text in trace.rows(
         f"""select arg_set_id, key, int_value, {hexed('string_value')} from args
-        where arg_set_id in (select arg_set_id from gpu_slice)
-          and not key glob 'render_*' and not key glob 'command_*'"""
+        where not key glob 'render_*' and not key glob 'command_*' and not key glob 'debug.*'"""
     ):
         args[set_id][key] = number if text is None else unhex(text)
     work = {

@@ -75,7 +75,7 @@ struct error *agent_variables_for_command(text_vector *variables, char **socket_
 {
 	AUTO_FREE char *path = NULL;
 	struct error *err = agent_find(&path);
-	if (err || (err = agent_variables_list(path, variables)))
+	if (!path || (err = agent_variables_list(path, variables)))
 		return err;
 	uint64_t secret;
 	if (getrandom(&secret, sizeof(secret), 0) != sizeof(secret))
