@@ -1,14 +1,14 @@
 #include "agent/cupti_tracing.h"
 
 #include <stdlib.h>
-#include <string.h>
+
+#include "agent/cupti_calls.h"
 
 enum {
 	/* Small, because CUPTI holds a buffer back until all of its work has ended. */
 	BUFFER_BYTES = 256 << 10,
 	MAX_BUFFERS = 256,
 	MAX_CALLBACK_ID = 2048,
-	NOT_WORK = AGENT_WORK_KINDS,
 };
 
 static const uint32_t activities[] = { PTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -30,18 +30,6 @@ static uint64_t read_cupti_clock(void)
 {
 	return is_tracing ? read_clock_ns(CLOCK_BOOTTIME) + wall_offset_ns
 			  : read_clock_ns(CLOCK_REALTIME);
-}
-
-/* By name, since the ids grow with each release. */
-static uint8_t kind_of_call(const char *name)
-{
-	if (strstr(name, "GraphLaunch") || (strstr(name, "Launch") && strstr(name, "MultiDevice")))
-		return AGENT_WORK_GRAPH;
-	if (strstr(name, "Graph") || strstr(name, "HostFunc"))
-		return NOT_WORK;
-	if (strstr(name, "cuLaunch") || strstr(name, "cudaLaunch"))
-		return AGENT_WORK_KERNEL;
-	return strstr(name, "Memcpy") || strstr(name, "Memset") ? AGENT_WORK_COPY : NOT_WORK;
 }
 
 static void on_call(void *context, uint32_t domain, uint32_t id, const void *data)
@@ -168,7 +156,8 @@ static uint32_t enable_callbacks(void)
 		for (uint32_t id = 1; !result && id < MAX_CALLBACK_ID; id++) {
 			const char *name = NULL;
 			if (!cupti.GetCallbackName(domain, id, &name) && name &&
-			    (call_kinds[domain][id] = kind_of_call(name)) != NOT_WORK)
+			    (call_kinds[domain][id] = cupti_kind_of_call(name)) !=
+				    CUPTI_CALL_IS_NOT_WORK)
 				result = cupti.EnableCallback(true, subscriber, domain, id);
 		}
 	}
