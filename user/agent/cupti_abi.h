@@ -1,5 +1,5 @@
 /*
- * What the agent needs of CUPTI. tests/standins/cupti.c compares it with the headers.
+ * What the agent needs of CUPTI. tests/standins/cupti_abi_checks.c compares it with the headers.
  *
  * From CUDA 12.0 to 13.2 the records have only grown at their ends (kernels 9 to 11, copies 5 and
  * 6), and CUPTI itself steps from one to the next. So one prefix of each serves them all.
@@ -81,6 +81,7 @@ typedef void (*cupti_buffer_return)(void *context, uint32_t stream, uint8_t *buf
 /* Each returns 0 for success. cuptiFinalize is not among them: it stalls every thread. */
 #define CUPTI_FUNCTIONS(X)                                                                         \
 	X(GetVersion, uint32_t *)                                                                  \
+	X(GetTimestamp, uint64_t *)                                                                \
 	X(Subscribe, void **, cupti_callback, void *)                                              \
 	X(Unsubscribe, void *)                                                                     \
 	X(GetCallbackName, uint32_t, uint32_t, const char **)                                      \

@@ -21,6 +21,7 @@ static uint8_t call_kinds[PTI_CB_DOMAIN_RUNTIME_API + 1][MAX_CALLBACK_ID];
 static uint8_t *_Atomic lent_buffers[MAX_BUFFERS];
 static _Atomic uint64_t wall_offset_ns;
 static _Atomic bool is_tracing;
+static _Thread_local bool has_read_clock;
 
 /*
  * CUPTI follows the GPU's clock against this one. It cannot be unregistered, so it is CUPTI's own
@@ -28,8 +29,21 @@ static _Atomic bool is_tracing;
  */
 static uint64_t read_cupti_clock(void)
 {
+	has_read_clock = true;
 	return is_tracing ? read_clock_ns(CLOCK_BOOTTIME) + wall_offset_ns
 			  : read_clock_ns(CLOCK_REALTIME);
+}
+
+/*
+ * Each registration after the first has been seen to spoil the times of one more kernel in every
+ * later session. But torch.profiler leaves a clock of its own behind.
+ */
+static uint32_t register_clock_if_needed(void)
+{
+	uint64_t time_ns;
+	has_read_clock = false;
+	cupti.GetTimestamp(&time_ns);
+	return has_read_clock ? 0 : cupti.ActivityRegisterTimestampCallback(read_cupti_clock);
 }
 
 static void on_call(void *context, uint32_t domain, uint32_t id, const void *data)
@@ -174,7 +188,7 @@ struct cuda_outcome cupti_tracing_start(void)
 					      result };
 	wall_offset_ns = read_clock_ns(CLOCK_REALTIME) - read_clock_ns(CLOCK_BOOTTIME);
 	is_tracing = true;
-	result = cupti.ActivityRegisterTimestampCallback(read_cupti_clock);
+	result = register_clock_if_needed();
 	if (!result)
 		result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer);
 	for (size_t i = 0; !result && i < ACTIVITY_COUNT; i++)
