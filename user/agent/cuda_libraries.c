@@ -98,7 +98,9 @@ static struct cuda_outcome load(void)
 	if (!get_version || get_version(&driver_version))
 		return (struct cuda_outcome){ AGENT_CUDA_NO_DRIVER };
 
-	library = library ?: open_if_loaded("libcupti") ?: open_of_toolkit(driver_version / 1000);
+	/* A wheel may have put a hash in its name. Injections have such as libcupti_trace.so. */
+	library = library ?: open_if_loaded("libcupti.so") ?: open_if_loaded("libcupti-");
+	library = library ?: open_of_toolkit(driver_version / 1000);
 	if (!library)
 		return (struct cuda_outcome){ AGENT_CUDA_NO_CUPTI };
 	bool has_all = find_functions();
