@@ -4,10 +4,13 @@
 
 #include "agent/cupti_calls.h"
 
+#define BUFFER_FILL_NS 50000000
+
 enum {
-	/* Small, because CUPTI holds a buffer back until all of its work has ended. */
 	BUFFER_BYTES = 256 << 10,
 	MAX_BUFFERS = 256,
+	MAX_SHORT_BUFFERS = MAX_BUFFERS / 4,
+	MAX_BUFFER_RECORDS = 4096,
 	MAX_CALLBACK_ID = 2048,
 };
 
@@ -19,6 +22,7 @@ enum { ACTIVITY_COUNT = sizeof(activities) / sizeof(*activities) };
 static void *subscriber;
 static uint8_t call_kinds[PTI_CB_DOMAIN_RUNTIME_API + 1][MAX_CALLBACK_ID];
 static uint8_t *_Atomic lent_buffers[MAX_BUFFERS];
+static _Atomic int lent_count;
 static _Atomic uint64_t wall_offset_ns;
 static _Atomic bool is_tracing;
 static _Thread_local bool has_read_clock;
@@ -128,10 +132,27 @@ static void send_activity(const uint32_t *kind)
 static bool swap_buffer(uint8_t *old, uint8_t *new)
 {
 	for (size_t i = 0; i < MAX_BUFFERS; i++) {
-		if (atomic_compare_exchange_strong(&lent_buffers[i], &(uint8_t *){ old }, new))
+		if (atomic_compare_exchange_strong(&lent_buffers[i], &(uint8_t *){ old }, new)) {
+			lent_count += new ? 1 : -1;
 			return true;
+		}
 	}
 	return false;
+}
+
+/*
+ * CUPTI holds a buffer back until all of its work has ended, which on a busy device is only once it
+ * is full. So a buffer gets as many records as its thread makes in a moment.
+ */
+static size_t choose_record_count(void)
+{
+	static _Thread_local uint64_t lent_ns, count;
+	uint64_t elapsed_ns = read_clock_ns(CLOCK_BOOTTIME) - lent_ns;
+	lent_ns += elapsed_ns;
+	count = elapsed_ns < BUFFER_FILL_NS / 2 ? 2 * count : count * BUFFER_FILL_NS / elapsed_ns;
+	count = count < 1 ? 1 : count > MAX_BUFFER_RECORDS ? MAX_BUFFER_RECORDS : count;
+	/* Behind a long kernel, they would run out. */
+	return lent_count > MAX_SHORT_BUFFERS ? MAX_BUFFER_RECORDS : count;
 }
 
 /* Without a buffer, CUPTI drops records and counts them. */
@@ -144,7 +165,7 @@ static void lend_buffer(uint8_t **buffer_out, size_t *size_out, size_t *records_
 	}
 	*buffer_out = buffer;
 	*size_out = buffer ? BUFFER_BYTES : 0;
-	*records_out = 0;
+	*records_out = choose_record_count();
 }
 
 static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t size,
