@@ -72,6 +72,8 @@ static void join(struct thread_calls *thread, struct submission *submission, uin
 	if (first != submission) {
 		submission->id = first->id;
 		submission->has_parts = first->has_parts = true;
+		/* The runtime's layer may have an id of its own, which no work will name. */
+		submissions_let_linger(&thread->process->timed->submissions, first);
 	}
 	submission->has_call = true;
 	if (is_cuda) {
