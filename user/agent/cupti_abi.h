@@ -67,7 +67,8 @@ struct cupti_copy {
 
 struct cupti_call {
 	uint32_t site;
-	const void *unused_1[3];
+	const void *unused_1[2];
+	const uint32_t *result;
 	const char *symbol;
 	const void *unused_2[3];
 	uint32_t correlation;

@@ -54,9 +54,14 @@ static void on_call(void *context, uint32_t domain, uint32_t id, const void *dat
 {
 	(void)context;
 	const struct cupti_call *call = data;
-	if (domain > PTI_CB_DOMAIN_RUNTIME_API || id >= MAX_CALLBACK_ID ||
-	    call->site != PTI_API_ENTER)
+	if (domain > PTI_CB_DOMAIN_RUNTIME_API || id >= MAX_CALLBACK_ID)
 		return;
+	if (call->site != PTI_API_ENTER) {
+		struct agent_failed failed = { .id = call->correlation };
+		if (call->result && *call->result && channel_time_if_awake(AGENT_CUDA))
+			channel_send(AGENT_RECORD_FAILED, &failed.record, sizeof(failed), NULL, 0);
+		return;
+	}
 	struct agent_submit submit = {
 		.time_ns = channel_time_if_awake(AGENT_CUDA),
 		.work = { call->correlation, .hook = AGENT_CUDA, .kind = call_kinds[domain][id] },

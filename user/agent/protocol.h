@@ -102,6 +102,7 @@ enum agent_record_kind {
 	AGENT_RECORD_RAN,
 	AGENT_RECORD_WAIT,
 	AGENT_RECORD_RANGE,
+	AGENT_RECORD_FAILED,
 	AGENT_RECORD_KINDS,
 };
 
@@ -178,6 +179,12 @@ struct agent_ran {
 	struct agent_record record;
 	uint64_t start_ns, end_ns;
 	struct agent_work work;
+};
+
+/* The call of a CUDA submission has failed. No probe may have seen its result. */
+struct agent_failed {
+	struct agent_record record;
+	uint64_t id;
 };
 
 /* From inside clWaitForEvents. Their handles follow. */

@@ -172,6 +172,7 @@ static uint64_t copy_record(struct agent_header *header, uint64_t position, uint
 		[AGENT_RECORD_RAN] = sizeof(struct agent_ran),
 		[AGENT_RECORD_WAIT] = sizeof(struct agent_wait),
 		[AGENT_RECORD_RANGE] = sizeof(struct agent_range),
+		[AGENT_RECORD_FAILED] = sizeof(struct agent_failed),
 	};
 	memcpy(copy->bytes, agent_slot_at(header, position)->bytes, AGENT_SLOT_BYTES);
 	/* Or the compiler may read the shared bytes again in place of the copy. */

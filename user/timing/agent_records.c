@@ -190,6 +190,14 @@ static bool add_ran(struct reading *reading, const struct agent_ran *ran)
 	return is_whole;
 }
 
+/* A batch may have run in part. */
+static void add_failed(struct submissions *submissions, const struct agent_failed *failed)
+{
+	struct submission *submission = submissions_find(submissions, AGENT_CUDA, failed->id);
+	if (submission)
+		submissions_let_linger(submissions, submission);
+}
+
 static bool add_wait(const struct reading *reading, const struct agent_wait *record)
 {
 	uint64_t time_ns = record->time_ns;
@@ -249,6 +257,9 @@ static void add_record(void *context, const struct agent_record *record)
 		break;
 	case AGENT_RECORD_RAN:
 		is_kept = add_ran(reading, whole);
+		break;
+	case AGENT_RECORD_FAILED:
+		add_failed(&reading->process->submissions, whole);
 		break;
 	case AGENT_RECORD_WAIT:
 		is_kept = add_wait(reading, whole);
