@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from gpu.recording import Recording
+from conftest import skip_outside_ci
+from gpu.recording import Recording, Slice
+from tools.cupti import standin_cupti
 from tools.programs import STANDINS
-from tools.session import BUILD, ROOT, STEPS
+from tools.session import AGENT, BUILD, ROOT, STEPS
 
 STANDIN_JOB = ["python3", "-B", "tests/gpu/standin_job.py", STANDINS]
 
@@ -19,7 +21,10 @@ def run_check(session, nvidia, portable, cuda_home):
     """With only the files and the programs that the GPU's machine needs to have."""
     shutil.copytree(ROOT / "tests/gpu", session.folder / "tests/gpu")
     (session.folder / "build/portable").mkdir(parents=True)
-    shutil.copy(portable, session.folder / "build/portable")
+    if not standin_cupti(13).exists():
+        skip_outside_ci("CUPTI's headers are not installed")
+    for file in (portable, portable.with_name(AGENT.name)):
+        shutil.copy(file, session.folder / "build/portable")
     nvidia.programs.write({"python3": Path(sys.executable), "dirname": Path("/usr/bin/dirname")})
     environment = nvidia.environment | {"PATH": str(nvidia.programs.root), "OUT": "out"}
 
@@ -33,13 +38,16 @@ def run_check(session, nvidia, portable, cuda_home):
 
 def test_a_faithful_job_passes(session, run_check):
     report = run_check(*STANDIN_JOB, "pointer", status=0)
-    assert report.endswith("\n17 passed, 0 failed, 0 skipped\n")
+    assert report.endswith("\n27 passed, 0 failed, 0 skipped\n")
     assert "profiler 60, gpuobs 60" in report and "profiler 300, gpuobs 300" in report
     assert re.search(r"^ +60 +100\.0% +name_source \w+$", report, re.MULTILINE)
     out = session.folder / "out"
     assert (out / "report.txt").read_text() == report
     assert "gpuobs in loop: lost: 0 calls" in (out / "log.txt").read_text()
     assert len(session.trace(out / "loop.pftrace").calls("launch")) == 60
+    assert "60 launches with 1 on the device" in report
+    assert "100 replays with 3 on the device" in report
+    assert len(re.findall(r"^ +500\.0 +500\.0  cutlass::device_kernel", report, re.MULTILINE)) == 2
 
 
 def test_an_unfaithful_job_fails_with_the_differences(run_check):
@@ -51,8 +59,19 @@ def test_an_unfaithful_job_fails_with_the_differences(run_check):
         "loop: each kernel has the profiler's name and count",
         "new_graph: no launch has a wrong name",
         "new_graph: each kernel has the profiler's name and count",
+        "timed_loop: the job's results are unchanged",
+        *(
+            f"timed_{phase}: each kernel{claim}"
+            for phase in ("loop", "old_graph")
+            for claim in (
+                " has as many device slices as the profiler saw",
+                "'s duration is the profiler's, within 25% and 1 us",
+            )
+        ),
     ]
-    assert re.findall(r"^ +(\d+) +(\d+)  (.*)", report, re.MULTILINE) == [
+    slower = [("3.0", "6.0", "void at::native::elementwise<4, float>(float*)")]
+    assert re.findall(r"(\S+) +(\S+)  DIFFERS: (.*)", report) == slower * 2
+    assert re.findall(r"^ +(\d+) +(\d+)  (.*)", report.split("timed_")[0], re.MULTILINE) == [
         ("21", "20", "cutlass::device_kernel (by its short name)"),
         ("0", "20", "nvjet_gemm_128x64"),
         ("21", "0", "nvjet_gemm_64x64"),
@@ -60,7 +79,7 @@ def test_an_unfaithful_job_fails_with_the_differences(run_check):
         ("0", "100", "nvjet_gemm_128x64"),
         ("100", "0", "nvjet_gemm_64x64"),
     ]
-    assert report.endswith("\n11 passed, 6 failed, 0 skipped\n")
+    assert report.endswith("\n16 passed, 11 failed, 0 skipped\n")
 
 
 def test_unknown_names_fail_but_are_not_called_wrong(run_check):
@@ -99,9 +118,23 @@ def test_its_reader_agrees_with_perfettos(session):
     assert ours.lost_events == sum(count for _, _, count in perfettos.problems()) > 0
 
 
+@pytest.mark.parametrize(
+    "arrows, holds",
+    [([{2}, {4}], True), ([{2}, {4}, set()], False), ([{2, 4}], False), ([{2}], False)],
+)
+def test_launches_and_device_slices_must_pair_up(monkeypatch, arrows, holds):
+    monkeypatch.syspath_prepend(ROOT / "tests/gpu")
+    from device_checks import DeviceKernel, check_arrows
+
+    recording = Recording(b"")
+    recording.device_kernels = [DeviceKernel(work_id, 1, "k", "k") for work_id in (2, 4)]
+    recording.slices = [Slice("launch", "k", {"call": "cuLaunchKernel"}, ids) for ids in arrows]
+    assert [verdict.holds for verdict in check_arrows(recording)] == [holds]
+
+
 def test_other_spellings_of_a_kernel_are_compared_by_its_short_name(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tests/gpu")
-    from checks import Slice, by_comparable_name
+    from checks import by_comparable_name
 
     profiled = Counter(["void at::each<4, tanh()::{lambda#1}>()", "_ZN2at12_GLOBAL__N_14longEv"])
     profiled["void at::other<float>()"] = 1

@@ -5,13 +5,16 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Callable, Iterator
+from typing import Callable, Dict, Iterator, List
 
 from job_protocol import REPLAYS
 from recording import Recording, Slice
 
 UNKNOWN = "(name unknown)"
 COUNTERS = {"utilisation", "memory_used", "clock", "power", "temperature"}
+
+# Of each run, in microseconds, by the kernel's full name.
+Durations = Dict[str, List[float]]
 
 
 @dataclass
@@ -23,17 +26,29 @@ class Verdict:
 
 @dataclass
 class PhaseRuns:
-    profiled_kernels: Counter[str]
+    profiled_durations: Durations
     profiled_result: str
     recording: Recording
     recorded_result: str
-    folded_stacks: str
+    folded_stacks: str = ""
+
+    @property
+    def profiled_kernels(self) -> Counter[str]:
+        return counts_of(self.profiled_durations)
 
 
-def kernels_in_profile(chrome_trace: str) -> Counter[str]:
+def counts_of(durations: Durations) -> Counter[str]:
+    return Counter({name: len(runs) for name, runs in durations.items()})
+
+
+def kernels_in_profile(chrome_trace: str) -> Durations:
     """Copies and memsets have categories of their own."""
     events = json.loads(chrome_trace, strict=False)["traceEvents"]
-    return Counter(event["name"] for event in events if event.get("cat", "").lower() == "kernel")
+    kernels: Durations = {}
+    for event in events:
+        if event.get("cat", "").lower() == "kernel":
+            kernels.setdefault(event["name"], []).append(event["dur"])
+    return kernels
 
 
 def is_replay(launch: Slice) -> bool:
@@ -162,8 +177,9 @@ CHECKS: dict[str, Callable[[PhaseRuns], Iterator[Verdict]]] = {
 }
 
 
-def check_phase(name: str, phase: PhaseRuns) -> Iterator[Verdict]:
-    lost, gaps = phase.recording.lost_events, phase.recording.of("gap")
+def check_harmless_and_whole(phase: PhaseRuns) -> Iterator[Verdict]:
+    lost = phase.recording.lost_events
+    gaps = phase.recording.of("gap") + phase.recording.of("device_gap")
     yield Verdict(
         "the job's results are unchanged",
         phase.recorded_result == phase.profiled_result,
@@ -173,4 +189,8 @@ def check_phase(name: str, phase: PhaseRuns) -> Iterator[Verdict]:
         not lost and not gaps,
         "\n".join([f"{lost} events lost"] * bool(lost) + [f"{gap.args}" for gap in gaps]),
     )
+
+
+def check_phase(name: str, phase: PhaseRuns) -> Iterator[Verdict]:
+    yield from check_harmless_and_whole(phase)
     yield from CHECKS[name](phase)

@@ -1,4 +1,4 @@
-"""Runs a job under its profiler, then again with gpuobs attached late, and reports the checks."""
+"""Runs a job under its profiler, with gpuobs attached, and with its agent; reports the checks."""
 from __future__ import annotations
 
 import argparse
@@ -16,8 +16,9 @@ from collections import Counter
 from pathlib import Path
 from typing import IO, Iterator, NoReturn
 
-from checks import COUNTERS, PhaseRuns, Verdict, check_phase, kernels_in_profile
-from job_protocol import PHASES
+from checks import COUNTERS, Durations, PhaseRuns, Verdict, check_phase, kernels_in_profile
+from device_checks import check_timed_phase
+from job_protocol import PHASES, TIMED_PHASES
 from recording import Recording
 
 HERE = Path(__file__).resolve().parent
@@ -87,9 +88,13 @@ class Harness:
         self.gpuobs, self.job, self.out, self.scratch, self.log = gpuobs, job, out, scratch, log
 
     @contextlib.contextmanager
-    def start(self, name: str, *command: str | Path) -> Iterator[Child]:
+    def start(self, name: str, *command: str | Path, **variables: str) -> Iterator[Child]:
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **variables},
         ) as popen:
             try:
                 child = Child(name, popen, self.log)
@@ -107,7 +112,7 @@ class Harness:
     def read(self, trace: Path) -> Recording:
         return Recording(self.convert(trace, "--compress", "none"))
 
-    def profile(self) -> tuple[dict[str, Counter[str]], dict[str, str]]:
+    def profile(self) -> tuple[dict[str, Durations], dict[str, str]]:
         """The kernels and the result of each phase."""
         kernels, results, path = {}, {}, self.scratch / "profile.json"
         with self.start("the profiled job", *self.job) as job:
@@ -115,7 +120,7 @@ class Harness:
             for phase in PHASES:
                 results[phase] = job.ask(f"{phase} {path}")
                 kernels[phase] = kernels_in_profile(path.read_text(errors="replace"))
-        (self.out / "profiled-kernels.json").write_text(json.dumps(kernels, indent=1))
+        (self.out / "profiled-kernels.json").write_text(json.dumps(kernels))
         return kernels, results
 
     def wait_for_counters(self, trace: Path) -> None:
@@ -123,15 +128,20 @@ class Harness:
         while not COUNTERS <= self.read(trace).counters and time.monotonic() < deadline:
             time.sleep(0.25)
 
-    def record(self, job: Child, phase: str, trace: Path) -> str:
-        command = ["--pid", str(job.popen.pid), "-o", str(trace)]
-        with self.start(f"gpuobs in {phase}", self.gpuobs, *command) as gpuobs:
+    def record(self, job: Child, phase: str, trace: Path, *options: str) -> str:
+        command = ["--pid", str(job.popen.pid), "-o", str(trace), *options]
+        with self.start(f"gpuobs in {trace.stem}", self.gpuobs, *command) as gpuobs:
             gpuobs.expect("recording")
             result = job.ask(phase)
-            if phase == "loop":
+            if trace.stem == "loop":
                 self.wait_for_counters(trace)
             gpuobs.popen.terminate()
         return result
+
+    def agent_variables(self) -> dict[str, str]:
+        with self.start("gpuobs env", self.gpuobs, "env") as gpuobs:
+            lines = list(gpuobs.lines())
+        return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
     def verdicts(self) -> Iterator[Verdict]:
         if not self.gpuobs.exists():
@@ -146,6 +156,14 @@ class Harness:
                 runs = PhaseRuns(kernels[phase], results[phase], self.read(trace), result, folded)
                 for verdict in check_phase(phase, runs):
                     yield Verdict(f"{phase}: {verdict.claim}", verdict.holds, verdict.evidence)
+        with self.start("the timed job", *self.job, **self.agent_variables()) as job:
+            job.expect("ready")
+            for phase in TIMED_PHASES:
+                trace = self.out / f"timed_{phase}.pftrace"
+                result = self.record(job, phase, trace, "--device-timing")
+                runs = PhaseRuns(kernels[phase], results[phase], self.read(trace), result)
+                for verdict in check_timed_phase(runs):
+                    yield Verdict(f"{trace.stem}: {verdict.claim}", verdict.holds, verdict.evidence)
 
 
 def time_out(*_: object) -> NoReturn:

@@ -13,6 +13,8 @@ Phase = Callable[[], str]
 
 # A loop of launches; replays of a graph from the warm-up; a capture, and replays of that.
 PHASES = ("loop", "old_graph", "new_graph")
+# A third run repeats these with the agent, which cannot share CUPTI with the profiler.
+TIMED_PHASES = PHASES[:2]
 REPLAYS = 100
 
 

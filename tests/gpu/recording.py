@@ -8,7 +8,7 @@ from typing import Iterator
 # Field numbers, as in user/formats/perfetto/fields.h.
 PACKET = 1
 FTRACE_BUNDLE, SEQUENCE_ID, TRACK_EVENT, INTERNED_DATA, SEQUENCE_FLAGS = 1, 10, 11, 12, 13
-TRACE_STATS, GPU_COUNTERS = 35, 52
+TRACE_STATS, GPU_COUNTERS, GPU_STAGE = 35, 52, 53
 STATE_CLEARED = 1
 CATEGORY_IID, ANNOTATION, TYPE, NAME_IID, CATEGORY, NAME = 3, 4, 9, 10, 22, 23
 SLICE_BEGIN, SLICE_END, INSTANT = 1, 2, 3
@@ -18,6 +18,9 @@ ENTRY_IID, ENTRY_TEXT = 1, 2
 BUFFER_STATS, PACKETS_LOST = 1, 19
 COUNTER_DESCRIPTOR, COUNTER_SPEC, SPEC_NAME = 1, 1, 2
 FTRACE_EVENT = 2
+COMPUTE_KERNELS, DEMANGLED_NAME = 1000, 3
+WORK_ID, WORK_DURATION, WORK_KERNEL_IID = 1, 2, 19
+GPU_CORRELATION, SUBMITTED_WORK = 3000, 1
 COUNTERS_IN_FTRACE = {332: "clock", 340: "memory_used"}
 
 VARINT, LENGTH_DELIMITED = 0, 2
@@ -32,6 +35,7 @@ def read_varint(data: bytes, at: int) -> tuple[int, int]:
 class Message:
     def __init__(self, data: bytes) -> None:
         self.numbers: dict[int, int] = {}
+        self.repeated: dict[int, list[int]] = defaultdict(list)
         self.contents: dict[int, list[bytes]] = defaultdict(list)
         at = 0
         while at < len(data):
@@ -39,6 +43,7 @@ class Message:
             number, wire_type = divmod(tag, 8)
             if wire_type == VARINT:
                 self.numbers[number], at = read_varint(data, at)
+                self.repeated[number].append(self.numbers[number])
             elif wire_type == LENGTH_DELIMITED:
                 size, at = read_varint(data, at)
                 self.contents[number].append(data[at : at + size])
@@ -64,6 +69,15 @@ class Slice:
     category: str
     name: str
     args: dict[str, int | str]
+    work_ids: set[int] = field(default_factory=set)  # Where its arrows lead.
+
+
+@dataclass
+class DeviceKernel:
+    work_id: int
+    duration_ns: int
+    short_name: str
+    full_name: str
 
 
 @dataclass
@@ -71,6 +85,7 @@ class Sequence:
     """A thread has one of its own, so its slices nest."""
 
     texts: dict[tuple[int, int], str] = field(default_factory=dict)
+    kernel_names: dict[int, tuple[str, str]] = field(default_factory=dict)
     open_slices: list[Slice] = field(default_factory=list)
 
     def intern(self, packet: Message) -> None:
@@ -79,6 +94,9 @@ class Sequence:
         for table in (CATEGORIES, NAMES, KEYS, STRINGS):
             for entry in packet.each(INTERNED_DATA, table):
                 self.texts[table, entry.numbers[ENTRY_IID]] = entry.text(ENTRY_TEXT)
+        for entry in packet.each(INTERNED_DATA, COMPUTE_KERNELS):
+            names = entry.text(ENTRY_TEXT), entry.text(DEMANGLED_NAME)
+            self.kernel_names[entry.numbers[ENTRY_IID]] = names
 
     def text(self, message: Message, table: int, iid_field: int, inline_field: int) -> str:
         iid = message.numbers.get(iid_field)
@@ -99,6 +117,7 @@ class Sequence:
 class Recording:
     def __init__(self, trace: bytes) -> None:
         self.slices: list[Slice] = []
+        self.device_kernels: list[DeviceKernel] = []
         self.counters: set[str] = set()
         self.lost_events = 0
         sequences: dict[int, Sequence] = defaultdict(Sequence)
@@ -107,20 +126,36 @@ class Recording:
             sequence.intern(packet)
             for event in packet.each(TRACK_EVENT):
                 self.add_event(sequence, event)
+            for work in packet.each(GPU_STAGE):
+                self.add_work(sequence, work)
             self.add_counters(packet)
             if buffers := list(packet.each(TRACE_STATS, BUFFER_STATS)):
                 self.lost_events = sum(buffer.numbers[PACKETS_LOST] for buffer in buffers)
 
     def add_event(self, sequence: Sequence, event: Message) -> None:
         kind = event.numbers[TYPE]
+        work_ids = {
+            each
+            for arrows in event.each(GPU_CORRELATION)
+            for each in arrows.repeated[SUBMITTED_WORK]
+        }
         if kind in (SLICE_BEGIN, INSTANT):
             category = sequence.text(event, CATEGORIES, CATEGORY_IID, CATEGORY)
             name = sequence.text(event, NAMES, NAME_IID, NAME)
-            self.slices.append(Slice(category, name, sequence.args(event)))
+            self.slices.append(Slice(category, name, sequence.args(event), work_ids))
         if kind == SLICE_BEGIN:
             sequence.open_slices.append(self.slices[-1])
         elif kind == SLICE_END:
-            sequence.open_slices.pop().args.update(sequence.args(event))
+            ended = sequence.open_slices.pop()
+            ended.args.update(sequence.args(event))
+            ended.work_ids |= work_ids
+
+    def add_work(self, sequence: Sequence, work: Message) -> None:
+        if WORK_KERNEL_IID in work.numbers:
+            names = sequence.kernel_names[work.numbers[WORK_KERNEL_IID]]
+            self.device_kernels.append(
+                DeviceKernel(work.numbers[WORK_ID], work.numbers[WORK_DURATION], *names)
+            )
 
     def add_counters(self, packet: Message) -> None:
         for spec in packet.each(GPU_COUNTERS, COUNTER_DESCRIPTOR, COUNTER_SPEC):
