@@ -22,6 +22,7 @@ PAUSE_S = 0.06
 DORMANT_LIMIT_NS = 20
 AWAKE_LIMIT_NS = 1000
 CALLS = [BUILD / "tests/bench/agent_calls"]
+CUDA_CALLS = [BUILD / "tests/bench/agent_cuda"]
 IDLE_DRIVER = {"OCL_ICD_VENDORS": str(BUILD / "tests/standins/libidle_opencl.so")}
 POCL = {"OCL_ICD_VENDORS": "pocl.icd"}
 WITHOUT_STACKS = ["--stacks", "none"]
@@ -97,6 +98,10 @@ def main() -> None:
         report_dormant("an NVTX push or pop", plain, "ranges", target, "ranges")
         report_awake("an OpenCL launch", plain, target)
         report_ranges(plain, target)
+
+        plain, target = start_pair(stack, CUDA_CALLS)
+        report_dormant("a CUDA launch", plain, "launch", target, "launch")
+        report_awake("a CUDA launch", plain, target)
 
         plain, target = start_pair(stack, CALLS, **POCL)
         _, text, _ = compare(plain, "launch", target, "launch")

@@ -1,26 +1,13 @@
-/*
- * Reads lines of "KIND MILLISECONDS", makes such calls for that long, and prints their number and
- * the nanoseconds for each.
- */
+/* OpenCL and NVTX calls for agent.py. */
 #include <CL/cl.h>
 #include <nvtx3/nvToolsExt.h>
 #include <stdbool.h>
-#include <time.h>
 
-#include "workloads/step_runner.h"
-
-enum { BATCH = 200 };
+#include "bench/agent_loop.h"
 
 static cl_command_queue plain, profiled;
 static cl_kernel kernel;
 static cl_event earlier;
-
-static double now_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
 
 static void enqueue(cl_command_queue queue, cl_event *event_out)
 {
@@ -80,24 +67,20 @@ static void push_or_pop(void)
 	is_pushed ? nvtxRangePushA("aten::linear") : nvtxRangePop();
 }
 
+static void finish_batch(void (*call)(void))
+{
+	if (call != ask_for_time && call != push_or_pop)
+		MUST(clFinish(call == launch ? plain : profiled));
+}
+
 int main(void)
 {
 	set_up();
-	for (char line[64]; fgets(line, sizeof(line), stdin);) {
-		void (*call)(void) = strstr(line, "profile")  ? launch_and_profile
-				     : strstr(line, "ask")    ? ask_for_time
-				     : strstr(line, "ranges") ? push_or_pop
-							      : launch;
-		unsigned long calls = 0;
-		double start_ns = now_ns();
-		for (double end_ns = start_ns + strtod(line + strcspn(line, " "), NULL) * 1e6;
-		     now_ns() < end_ns; calls += BATCH) {
-			for (int i = 0; i < BATCH; i++)
-				call();
-			if (call != ask_for_time && call != push_or_pop)
-				MUST(clFinish(call == launch ? plain : profiled));
-		}
-		printf("%lu %f\n", calls, (now_ns() - start_ns) / (double)(calls ? calls : 1));
-		fflush(stdout);
-	}
+	for (char line[64]; fgets(line, sizeof(line), stdin);)
+		time_calls(line,
+			   strstr(line, "profile")  ? launch_and_profile
+			   : strstr(line, "ask")    ? ask_for_time
+			   : strstr(line, "ranges") ? push_or_pop
+						    : launch,
+			   finish_batch);
 }

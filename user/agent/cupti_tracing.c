@@ -68,7 +68,8 @@ static void on_call(void *context, uint32_t domain, uint32_t id, const void *dat
 	};
 	if (!submit.time_ns)
 		return;
-	if (submit.work.kind == AGENT_WORK_KERNEL)
+	/* The runtime's launch passes to the driver's, so only one of them has to be trusted. */
+	if (submit.work.kind == AGENT_WORK_KERNEL && domain == PTI_CB_DOMAIN_DRIVER_API)
 		submit.work.name = channel_name(call->symbol);
 	channel_send(AGENT_RECORD_SUBMIT, &submit.record, sizeof(submit), NULL, 0);
 }
