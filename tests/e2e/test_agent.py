@@ -6,7 +6,9 @@ import re
 import shutil
 import signal
 import struct
+import sys
 import time
+import types
 
 import pytest
 
@@ -14,7 +16,9 @@ from tools.containers import LEAST_CAPABILITIES, NOBODY, bind
 from tools.device_times import (
     HEAD,
     HEADER_BYTES,
+    HOOKS,
     OPENCL,
+    SESSION,
     TIMED,
     agent_memory,
     agent_variables,
@@ -65,6 +69,13 @@ def test_it_needs_only_libc_and_exports_only_the_hooks():
         "clGetLayerInfo",
         "clInitLayer",
     ]
+
+
+def test_it_never_sleeps_in_a_programs_thread():
+    """PoCL would go on with its work during a longer exit, in an LLVM that is torn down."""
+    imports = re.findall(r" U (\w+)", run("nm", "-D", "--undefined-only", AGENT))
+    assert "clock_gettime" in imports
+    assert not [name for name in imports if re.search("sleep|poll|select|wait|yield", name)]
 
 
 def test_env_keeps_what_the_user_has_set():
@@ -187,6 +198,58 @@ def test_after_kill_9_it_goes_dormant_and_can_be_woken_again(session):
     job.go()
     job.finish()
     assert_durations_agree(output.read_text(), launches_with_work(session.trace()))
+
+
+def test_a_command_outlives_kill_9_and_can_be_timed_again(session):
+    gpuobs = session.gpuobs(*TIMED, "--", OPENCL, "setup", "ready", "launch=2", "finish")
+    job = types.SimpleNamespace(pid=gpuobs.wait_ready())
+    wait_until(lambda: header_word(job.pid, SESSION) % 2**32 > 1, "its claim")
+    gpuobs.popen.kill()
+    gpuobs.popen.wait()
+    second = session.attach(job, *TIMED)
+    gpuobs.go()
+    second.finish()
+    assert len(launches_with_work(session.trace())) == 2
+
+
+def test_work_that_ends_while_it_is_dormant_leaves_no_gap_for_later_work(session):
+    job = start_service(session, "ready", "close", "launch=1", "ready", "open", *["ready"] * 2)
+    gpuobs = session.attach(job, *TIMED)
+    step(job)
+    with gpuobs.stopped():
+        time.sleep(2.1)
+        step(job)
+        wait_until(lambda: is_dormant(job.pid), "its callback")
+    wait_until(lambda: not is_dormant(job.pid), "a new lease")
+    renewed_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    time.sleep(0.3)
+    assert gpuobs.stop().number(r"without device times: (\d+)") == 1
+    assert max(gap.ts + gap.dur for gap in device_gaps(session.trace())) <= renewed_ns
+
+
+def test_copies_alone_leave_a_gap_without_the_agent(session):
+    session.record_rest(session.start_ready(OPENCL, "setup", "ready", "commands"), *TIMED)
+    trace = session.trace()
+    assert [gap.ts for gap in device_gaps(trace)] == [trace.calls("copy")[0].ts]
+
+
+def test_a_loader_that_is_closed_and_opened_again_and_a_second_one(session):
+    copy = shutil.copy(run("gcc", "-print-file-name=libOpenCL.so.1").strip(), session.folder)
+    script = f"""if True:
+        import _ctypes, ctypes, os, sys
+        def start(name):
+            loader = ctypes.CDLL(name)
+            assert loader.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint())) == 0
+            print("ready", os.getpid(), flush=True)
+            input()
+            _ctypes.dlclose(loader._handle)
+        for name in ("libOpenCL.so.1", "libOpenCL.so.1", "{copy}"):
+            start(name)"""
+    job = session.start(sys.executable, "-c", script, env=with_agent())
+    for hooks in (0b10, 0b10, 0b1010):
+        assert header_word(job.wait_ready(), HOOKS) % 2**32 == hooks
+        job.go()
+    job.finish()
 
 
 def test_a_gpuobs_that_stands_still_leaves_a_gap(session):

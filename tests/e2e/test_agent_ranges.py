@@ -7,7 +7,7 @@ import pytest
 
 from conftest import skip_outside_ci
 from e2e.test_ranges import nvtx, tree  # noqa: F401
-from tools.device_times import TIMED, gap_reasons, with_agent
+from tools.device_times import TIMED, device_gaps, gap_reasons, with_agent
 from tools.programs import STANDINS
 from tools.session import IN_NAMESPACE, ROOT, WORKLOADS
 
@@ -86,6 +86,36 @@ def test_a_range_from_before_the_attach_is_left_out(session):
     steps = ["push=old", "ready", "push=new", "pop", "pop", "push=open"]
     session.record_rest(session.start_ready(NVTX_STEPS, *steps, env=with_agent()), *TIMED)
     assert tree(session.trace()) == [("new", False), ("open", False, "its thread ended first")]
+
+
+def test_ranges_that_end_on_another_thread(session):
+    session.record(NVTX_STEPS, "across=300", args=TIMED)
+    trace = session.trace()
+    for each, wait in zip(trace.calls("range"), trace.calls("sync"), strict=True):
+        assert "incomplete" not in each.args and 0 < each.dur < wait.ts - each.ts
+
+
+@pytest.mark.parametrize(
+    "steps", [["fork", "ready"], ["ready", "fork"]], ids=["before the attach", "after"]
+)
+def test_a_forked_worker_of_a_service(session, steps):
+    job = session.start_ready(NVTX_STEPS, "register", *steps, "mark=x", "ready", env=with_agent())
+    gpuobs = session.attach(job, *TIMED)
+    job.go()
+    child = job.wait_ready()
+    time.sleep(0.5)
+    gpuobs.stop()
+    trace = session.trace()
+    assert [(each.name, each.pid) for each in trace.calls("range")] == [("x", child)]
+    assert gap_reasons(trace) == []
+
+
+def test_a_services_child_that_ends_at_once_has_its_range_or_a_gap(session):
+    steps = ["register", "ready", *["child=child"] * 10]
+    session.record_rest(session.start_ready(NVTX_STEPS, *steps, env=with_agent()), *TIMED)
+    trace = session.trace()
+    pids = {each.pid for each in trace.calls("range")}
+    assert len(pids | {gap.args["pid"] for gap in device_gaps(trace)}) == 10
 
 
 def test_children_that_end_at_once(session):

@@ -284,7 +284,7 @@ def test_exit_hands_over_what_is_still_in_buffers_and_a_forked_child_does_not(se
     trace = session.trace()
     truth = true_work(gpuobs.stdout)
     assert_is_true(device_work(trace), [truth[0], truth[2]])
-    assert gap_reasons(trace) == ["the driver gave none for some work"]
+    assert gap_reasons(trace) == ["none were reported for some work"]
     assert warnings_but_overhead(gpuobs) == []
 
 

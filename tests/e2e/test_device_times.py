@@ -24,7 +24,8 @@ LAYER = STANDINS / "libdrifting_layer.so"
 
 
 def record(session, *steps, args=(), **options):
-    run = session.record(OPENCL, *steps, args=[*TIMED, *args], **options)
+    # PoCL 7's callbacks come a moment after the wait.
+    run = session.record(OPENCL, *steps, "pause=100", args=[*TIMED, *args], **options)
     return run, session.trace()
 
 
@@ -166,8 +167,10 @@ def test_work_that_never_ran_is_counted(session):
 
 
 def test_work_that_fails_on_the_device_is_counted(session, pocl):
-    run, trace = record(session, "setup", "close", "launch=1", "open=-5", "pause=200")
-    assert device_work(trace) == [] and len(device_gaps(trace)) == 1
+    steps = ["close", "launch=1", "open=-5", "finish", "launch=1", "finish"]
+    run, trace = record(session, "setup", *steps)
+    assert [each.calls for each in device_work(trace)] == [trace.calls("launch")[1:]]
+    assert gap_reasons(trace) == ["none were reported for some work"]
     assert run.number(r"^submitted, but without device times: (\d+)") == 1
 
 
@@ -186,7 +189,7 @@ def test_forks_and_execs(session, steps, counts):
 
 
 def test_a_child_that_inherits_the_agent_gets_its_own_memory(session):
-    _, trace = record(session, "platform", "fork", "pause=300", "setup", "launch=3", "finish")
+    _, trace = record(session, "platform", "fork", "setup", "launch=3", "finish")
     assert len(launches_with_work(trace)) == 3
 
 

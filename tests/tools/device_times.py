@@ -14,7 +14,7 @@ from tools.trace_processor import hexed, unhex
 TIMED = ["--device-timing"]
 OPENCL = WORKLOADS / "timed_opencl"
 # Offsets in user/agent/protocol.h.
-AWAKE_UNTIL, HEAD, HEADER_BYTES = 64, 192, 64 << 10
+HOOKS, AWAKE_UNTIL, SESSION, HEAD, HEADER_BYTES = 24, 64, 72, 192, 64 << 10
 
 
 def agent_variables(*args, **own):

@@ -194,9 +194,11 @@ static void test_random_records(void **state)
 		any.record = (struct agent_record){ chance(rig, AGENT_RECORD_KINDS), sizeof(any),
 						    chance(rig, 5) };
 		/* Or most work would be refused, for its kind or for a full table of devices. */
-		if (chance(rig, 2))
-			any.words[12] &= 0x0100000000;
-		any.words[5] = turn < 200000 ? chance(rig, 3) : any.words[5];
+		if (turn < 200000) {
+			any.words[5] = chance(rig, 3);
+			any.words[12] &= 1ULL << 32;
+			any.words[1] %= any.record.kind == AGENT_RECORD_DEVICE ? 4 : UINT64_MAX;
+		}
 		if (!chance(rig, 500))
 			any.words[0] = plausible_word(rig);
 		commit(rig, write_record(rig, &any, sizeof(any)));
@@ -207,7 +209,8 @@ static void test_random_records(void **state)
 	}
 	timing_end(rig->timing, clock_now_ns());
 	timing_finish(rig->timing);
-	assert_true(rig->works > 100 && timing_status(rig->timing).lost_records > 100);
+	assert_in_range(rig->works, 100, 300000);
+	assert_in_range(timing_status(rig->timing).lost_records, 100, UINT32_MAX);
 }
 
 #define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

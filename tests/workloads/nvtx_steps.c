@@ -98,6 +98,41 @@ static void run_thread(const char *value)
 	MUST(pthread_join(thread, NULL));
 }
 
+static void *end_range(void *id)
+{
+	nvtxRangeEnd(*(nvtxRangeId_t *)id);
+	return NULL;
+}
+
+static void *start_range(void *id)
+{
+	*(nvtxRangeId_t *)id = nvtxRangeStartA("across");
+	return NULL;
+}
+
+/* This thread starts every other range, and ends the rest. */
+static void pass_ranges_between_threads(const char *value)
+{
+	for (long i = 0; i < number_in(value); i++) {
+		nvtxRangeId_t id = i % 2 ? nvtxRangeStartA("across") : 0;
+		pthread_t thread;
+		MUST(pthread_create(&thread, NULL, i % 2 ? end_range : start_range, &id));
+		MUST(pthread_join(thread, NULL));
+		if (i % 2 == 0)
+			nvtxRangeEnd(id);
+		cuStreamSynchronize(NULL);
+	}
+}
+
+/* The parent waits for a child that runs the remaining steps. */
+static void go_on_in_child(const char *value)
+{
+	int status;
+	pid_t child = fork();
+	if (child)
+		exit(waitpid(child, &status, 0) != child || status);
+}
+
 static void mark_in_child(const char *value)
 {
 	int status;
@@ -121,6 +156,8 @@ int main(int argc, char **argv)
 		{ "flood", flood },
 		{ "thread", run_thread },
 		{ "child", mark_in_child },
+		{ "across", pass_ranges_between_threads },
+		{ "fork", go_on_in_child },
 		{ "ready", wait_for_test },
 		{ 0 },
 	};

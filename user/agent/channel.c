@@ -17,9 +17,8 @@ enum { TOLD_PLACES = 1 << 13, ALL_HOOKS = (1 << AGENT_HOOKS) - 1 };
 static struct agent_header unshared;
 struct agent_header *_Atomic channel = &unshared;
 
-static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-static bool has_tried;
-static uint32_t hooks;
+static _Atomic uint32_t hooks;
+static uint64_t forks;
 static _Atomic uint64_t told[TOLD_PLACES];
 static _Thread_local uint32_t own_tid;
 
@@ -38,16 +37,17 @@ static int create_memory(void)
 	return fd;
 }
 
-static void describe(struct agent_header *header, int fd)
+/* A child of a process that is awake starts awake, since gpuobs will come to it too. */
+static void describe(struct agent_header *header, int fd, uint32_t inherited_hooks)
 {
 	header->version = AGENT_PROTOCOL_VERSION;
 	header->pid = (uint32_t)getpid();
 	header->created_ns = read_clock_ns(CLOCK_BOOTTIME);
 	header->hooks = hooks;
 	int socket = offer_connect();
-	if (socket >= 0) {
-		header->wanted_hooks = ALL_HOOKS;
-		header->session = AGENT_OFFERED_SESSION;
+	if (socket >= 0 || inherited_hooks) {
+		header->wanted_hooks = inherited_hooks ? inherited_hooks : ALL_HOOKS;
+		header->session = AGENT_FIRST_SESSION;
 		header->awake_until_ns = header->created_ns + AGENT_LEASE_NS;
 	}
 	__atomic_store_n(&header->magic, AGENT_MAGIC, __ATOMIC_RELEASE);
@@ -55,64 +55,57 @@ static void describe(struct agent_header *header, int fd)
 		offer_send(socket, fd);
 }
 
-static void share_memory(void)
-{
-	int fd = create_memory();
-	if (fd < 0)
-		return;
-	void *memory = mmap(NULL, AGENT_MEMORY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (memory != MAP_FAILED) {
-		madvise(memory, AGENT_MEMORY_BYTES, MADV_DONTDUMP);
-		describe(memory, fd);
-		memset(told, 0, sizeof(told));
-		channel = memory;
-	}
-	close(fd);
-}
-
-static void open_with(uint32_t more_hooks)
+static void share_memory(uint32_t inherited_hooks)
 {
 	int saved_errno = errno, cancel_state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&opening);
-	hooks |= more_hooks;
-	if (!has_tried)
-		share_memory();
-	has_tried = true;
-	unshared.awake_until_ns = 0;
-	channel->hooks = hooks;
-	pthread_mutex_unlock(&opening);
+	int fd = create_memory();
+	void *memory =
+		fd < 0 ? MAP_FAILED
+		       : mmap(NULL, AGENT_MEMORY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (memory != MAP_FAILED) {
+		madvise(memory, AGENT_MEMORY_BYTES, MADV_DONTDUMP);
+		describe(memory, fd, inherited_hooks);
+		channel = memory;
+	}
+	if (fd >= 0)
+		close(fd);
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
 }
 
-/* Most children only exec. One that makes a call finds a lease that is over, and opens then. */
+/* At once, and not at its first call, which gpuobs would have no way to notice. */
 static void leave_parent(void)
 {
-	if (channel != &unshared)
-		munmap(channel, AGENT_MEMORY_BYTES);
+	struct agent_header *parents = channel;
+	if (parents == &unshared)
+		return;
+	bool is_awake = parents->awake_until_ns > read_clock_ns(CLOCK_BOOTTIME);
+	uint32_t wanted_hooks = is_awake ? parents->wanted_hooks : 0;
 	channel = &unshared;
-	unshared.awake_until_ns = 1;
-	opening = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	has_tried = false;
+	munmap(parents, AGENT_MEMORY_BYTES);
 	hooks &= ~(1U << AGENT_CUDA);
 	own_tid = 0;
+	forks++;
+	share_memory(wanted_hooks);
 }
 
-__attribute__((constructor)) static void prepare_for_forks(void)
+static void share_first_memory(void)
 {
-	pthread_atfork(NULL, NULL, leave_parent);
+	if (!pthread_atfork(NULL, NULL, leave_parent))
+		share_memory(0);
 }
 
 void channel_open(enum agent_hook hook)
 {
-	open_with(1U << hook);
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	hooks |= 1U << hook;
+	pthread_once(&once, share_first_memory);
+	channel->hooks |= 1U << hook;
 }
 
 uint64_t channel_time_if_awake(enum agent_hook hook)
 {
-	if (channel == &unshared && !channel_is_dormant())
-		open_with(0);
 	struct agent_header *header = channel;
 	uint64_t until_ns = header->awake_until_ns;
 	if (!until_ns)
@@ -172,7 +165,7 @@ static _Atomic uint64_t *told_place(uint64_t id)
 
 static uint64_t in_this_session(uint64_t id)
 {
-	return id ^ (channel->session + 1ULL) * GOLDEN_RATIO;
+	return id ^ ((forks << 32) + channel->session + 1) * GOLDEN_RATIO;
 }
 
 bool channel_has_told(uint64_t id)

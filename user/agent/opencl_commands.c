@@ -1,14 +1,15 @@
 /*
  * Times OpenCL's commands by a callback on each one's event. That needs no reference to the event,
  * no thread, and no later call of the program.
+ *
+ * An exit does not wait for callbacks: the driver would go on with its work while its libraries are
+ * torn down, which crashes PoCL.
  */
 #include <stdlib.h>
 
 #include "agent/opencl_layer.h"
 
-#define EXIT_PAUSE_NS 200000
-
-enum { MAX_ARGUMENTS = 14, SHORT_NAME_BYTES = 512, EXIT_PAUSES = 100 };
+enum { MAX_ARGUMENTS = 14, SHORT_NAME_BYTES = 512 };
 
 /* Positions count from 1, and 0 is none. The event is the last, or else before the status. */
 struct command_row {
@@ -19,7 +20,7 @@ struct command_row {
 	bool returns_address;
 };
 
-static _Atomic uint64_t submitted, finished;
+static _Atomic uint64_t submitted;
 
 static uint64_t time_of(word event, uint32_t what)
 {
@@ -39,15 +40,6 @@ static void on_complete(word event, int32_t status, void *id)
 	}
 	if (done.time_ns)
 		channel_send(AGENT_RECORD_DONE, &done.record, sizeof(done), NULL, 0);
-	finished++;
-}
-
-/* A driver may run callbacks on a thread of its own, after the wait for their commands is over. */
-__attribute__((destructor)) static void let_callbacks_finish(void)
-{
-	for (int pauses = 0; pauses < EXIT_PAUSES && finished < submitted && !channel_is_dormant();
-	     pauses++)
-		nanosleep(&(struct timespec){ 0, EXIT_PAUSE_NS }, NULL);
 }
 
 static uint64_t name_of(word kernel)
@@ -107,9 +99,8 @@ static void watch(word event, struct agent_submit *submit)
 	int32_t (*set_callback)(word, int32_t, __typeof__(&on_complete), void *) =
 		opencl_next[AT_SetEventCallback];
 	void *id = (void *)(word)submit->work.id;
-	if (!channel_send(AGENT_RECORD_SUBMIT, &submit->record, sizeof(*submit), NULL, 0))
-		finished++;
-	else if (set_callback(event, OCL_COMPLETE, on_complete, id))
+	if (channel_send(AGENT_RECORD_SUBMIT, &submit->record, sizeof(*submit), NULL, 0) &&
+	    set_callback(event, OCL_COMPLETE, on_complete, id))
 		on_complete(event, OCL_INVALID_VALUE, id);
 }
 

@@ -1,6 +1,7 @@
 /* The entry points that the OpenCL loader looks for in a library of OPENCL_LAYERS. */
 #include "agent/opencl_layer.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 EXPORTED int32_t clGetLayerInfo(uint32_t what, size_t size, void *value, size_t *size_out);
@@ -31,16 +32,29 @@ int32_t clGetLayerInfo(uint32_t what, size_t size, void *value, size_t *size_out
 				      : OCL_INVALID_VALUE;
 }
 
+/* Callbacks go through the loader, and may come after the program has closed it. */
+static void keep_loaded(const void *code)
+{
+	Dl_info object;
+	if (dladdr(code, &object))
+		dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+	dlerror();
+}
+
 int32_t clInitLayer(uint32_t next_count, void *const *next, uint32_t *count_out,
 		    void *const **table_out)
 {
 	/* The loader fills the places that stay empty with the next layer's. */
 	static void *table[OPENCL_PLACES];
-	/* A second loader in the process has other layers below, and goes without the agent. */
 	static atomic_flag is_taken;
-	if (next_count < OPENCL_PLACES || !next || !count_out || !table_out ||
-	    atomic_flag_test_and_set(&is_taken))
+	if (next_count < OPENCL_PLACES || !next || !count_out || !table_out)
 		return OCL_INVALID_VALUE;
+	/* It has other layers below, and one set of hooks cannot tell whose call they serve. */
+	if (atomic_flag_test_and_set(&is_taken)) {
+		channel_open(AGENT_SECOND_LOADER);
+		return OCL_INVALID_VALUE;
+	}
+	keep_loaded(__builtin_return_address(0));
 	memcpy(opencl_next, next, sizeof(opencl_next));
 	opencl_queues_install(table);
 	opencl_commands_install(table);

@@ -20,6 +20,7 @@ struct queue {
 };
 
 static struct queue queues[QUEUE_PLACES];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool hides_any;
 /* An extension can create queues behind the layers, also at the address of a released one. */
 static _Atomic bool has_unseen_queues;
@@ -64,7 +65,6 @@ static struct queue *choose_place(word handle)
 /* Returns NULL if there is no room. */
 static struct queue *claim(word handle)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	pthread_mutex_lock(&lock);
 	struct queue *queue = choose_place(handle);
 	if (queue) {
@@ -241,8 +241,14 @@ static void *get_extension_of(word platform, const char *name)
 					 get_extension_of)(platform, name));
 }
 
+static void unlock_in_child(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 void opencl_queues_install(void **table)
 {
+	pthread_atfork(NULL, NULL, unlock_in_child);
 	table[AT_CreateCommandQueue] = create_queue;
 	table[AT_CreateCommandQueueWithProperties] = create_queue_with;
 	table[AT_RetainCommandQueue] = retain_queue;

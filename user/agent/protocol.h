@@ -32,11 +32,17 @@ enum {
 	AGENT_MAX_LABEL_BYTES = 1 << 10,
 	AGENT_MAX_AWAITED_EVENTS = 256,
 	AGENT_MAX_RECORD_BYTES = AGENT_MAX_NAME_BYTES + 64,
-	/* The session of an agent that woke itself, because gpuobs had taken its memory. */
-	AGENT_OFFERED_SESSION = 1,
+	/* The session of an agent that woke itself, because a gpuobs was about to come. */
+	AGENT_FIRST_SESSION = 1,
 };
 
-enum agent_hook { AGENT_CUDA, AGENT_OPENCL, AGENT_NVTX, AGENT_HOOKS };
+enum agent_hook {
+	AGENT_CUDA,
+	AGENT_OPENCL,
+	AGENT_NVTX,
+	AGENT_SECOND_LOADER, /* Of OpenCL. It is refused. */
+	AGENT_HOOKS,
+};
 
 enum agent_cuda_state {
 	AGENT_CUDA_DORMANT,

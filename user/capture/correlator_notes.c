@@ -1,4 +1,5 @@
 /* Brings the agents' notes to threads that have no further probe record to do it. */
+#include "capture/agent_ranges.h"
 #include "capture/correlator_state.h"
 #include "process/procfs.h"
 
@@ -53,6 +54,9 @@ void correlator_apply_notes_of(struct correlator *correlator, struct timed_proce
 		thread_notes_apply(&thread->calls, until_ns);
 	}
 	notes_forget(&timed->notes, tid);
+	struct traced_process *process = hashmap_get(&correlator->processes, timed->pid);
+	if (process && !tid)
+		agent_ranges_apply_started(process, &correlator->tracking, until_ns);
 }
 
 void correlator_apply_notes(struct correlator *correlator, uint64_t until_ns)

@@ -1,11 +1,9 @@
 #include "capture/thread_notes.h"
 
-#include "capture/thread_calls.h"
+#include "capture/agent_ranges.h"
 #include "runtimes/probe_group.h"
 
 enum { PER_THREAD_STREAM = 2 };
-
-static const char records_lost[] = "records were lost";
 
 static enum api api_of(const struct tracked_call *held)
 {
@@ -94,61 +92,6 @@ static void keep_events(struct thread_calls *thread, struct note *note)
 		held->wait = wait_retain(note->wait);
 }
 
-/* A shared NVTX library has probes too. Returns false if theirs has taken effect already. */
-static bool take_over_range(struct thread_calls *thread, enum effect effect,
-			    unsigned int *call_depth)
-{
-	bool was_probed = thread->notes.probed_effect == effect;
-	thread->notes.probed_effect = EFFECT_NONE;
-	while (*call_depth && thread->held[*call_depth - 1].probe &&
-	       api_of(&thread->held[*call_depth - 1]) == API_NVTX)
-		thread->held[--*call_depth].is_left_to_agent = true;
-	return !was_probed;
-}
-
-static void add_range(struct thread_calls *thread, const struct range_note *note, uint64_t time_ns)
-{
-	static const struct {
-		enum effect effect;
-		const char *function;
-	} actions[AGENT_RANGE_ACTIONS] = {
-		[AGENT_PUSH] = { EFFECT_RANGE_PUSH, "nvtxRangePush" },
-		[AGENT_POP] = { EFFECT_RANGE_POP, "nvtxRangePop" },
-		[AGENT_START] = { EFFECT_RANGE_START, "nvtxRangeStart" },
-		[AGENT_END] = { EFFECT_RANGE_STOP, "nvtxRangeEnd" },
-		[AGENT_MARK] = { EFFECT_MARK, "nvtxMark" },
-	};
-	const struct timing_shared *shared = thread->process->timed->shared;
-	struct thread_notes *notes = &thread->notes;
-	enum effect effect = actions[note->action].effect;
-	unsigned int call_depth = thread->open_depth;
-	if (time_ns < shared->start_ns || time_ns > shared->end_ns ||
-	    !(shared->wanted_hooks >> AGENT_NVTX & 1) ||
-	    !take_over_range(thread, effect, &call_depth))
-		return;
-
-	notes->last_range_ns = MAX(notes->last_range_ns, time_ns);
-	struct call range = { thread->pid,
-			      thread->tid,
-			      notes->last_range_ns,
-			      CATEGORY_RANGE,
-			      actions[note->action].function,
-			      api_name(API_NVTX),
-			      .label = note->label };
-	args_set_text(&range.args, TEXT_DOMAIN, note->domain);
-	struct tracker *tracker = &thread->tracker;
-	if (notes->has_ranges && notes->breaks != note->breaks) {
-		thread_ranges_abandon(&tracker->ranges, tracker->tracking, &range, call_depth,
-				      records_lost);
-		process_ranges_abandon(&tracker->process->ranges, tracker->tracking, range.start_ns,
-				       records_lost);
-	}
-	notes->has_ranges = true;
-	notes->breaks = note->breaks;
-	tracker_add_range(tracker, &(struct range_call){ effect, API_NVTX, note->object, false },
-			  &range, call_depth);
-}
-
 void thread_notes_apply(struct thread_calls *thread, uint64_t until_ns)
 {
 	struct notes *notes = &thread->process->timed->notes;
@@ -158,7 +101,7 @@ void thread_notes_apply(struct thread_calls *thread, uint64_t until_ns)
 		else if (note.kind == NOTE_WAIT)
 			keep_events(thread, &note);
 		else
-			add_range(thread, &note.range, note.time_ns);
+			agent_ranges_add(thread, &note);
 		note_release(&note);
 	}
 }
@@ -224,7 +167,8 @@ struct wait *thread_notes_end_call(struct thread_calls *thread, struct tracked_c
 
 	if (!has_run || row_is_silent(held->probe->row))
 		return NULL;
-	if (held->call.category == CATEGORY_LAUNCH)
+	/* Prefetches are never timed. */
+	if (may_submit(held) && (held->submission || !strstr(held->call.function, "Prefetch")))
 		coverage_note_launch(timed, api_of(held), held->call.start_ns, held->submission);
 	return held->call.category == CATEGORY_SYNC && outcome && timed->memory
 		       ? describe_wait(thread, held, time_ns)

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "timing/timed_process.h"
 
-/* A search holds the process's memory lock, and a forked worker may never use its agent. */
+/* A search holds the process's memory lock, and the agent may have failed to make its memory. */
 #define FIRST_PAUSE_NS (5 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (60 * NS_PER_S)
 #define BUSY_PAUSE_NS NS_PER_S
@@ -55,6 +55,9 @@ void agent_contact_claim(struct timed_process *process, uint64_t until_ns)
 	refuse(process, NULL);
 	process->memory = memory;
 	process->read_ns = memory->created_ns;
+	if (!memory->was_awake && memory->created_ns > process->shared->start_ns)
+		coverage_add_gap(process, memory->created_ns, clock_now_ns(),
+				 "the agent was not awake");
 	agent_records_read(process);
 }
 
@@ -70,7 +73,7 @@ static void take_result(struct timed_process *process, uint64_t now_ns)
 	else if (result != ENOENT)
 		refuse(process,
 		       must_format("its agent's memory cannot be opened: %s", strerror(result)));
-	if (process->has_library && !process->search_due_ns) {
+	if (process->library_since_ns && !process->search_due_ns) {
 		process->search_due_ns = now_ns + process->search_pause_ns;
 		process->search_pause_ns = MIN(2 * process->search_pause_ns, LONGEST_PAUSE_NS);
 	}
@@ -83,6 +86,8 @@ static void keep_awake(struct timed_process *process, uint64_t now_ns)
 		coverage_add_gap(process, lapse_ns, now_ns,
 				 "gpuobs fell behind, and the agent went dormant");
 	agent_records_read(process);
+	if (lapse_ns)
+		submissions_doubt_all(&process->submissions, now_ns);
 }
 
 void agent_contact_advance(struct timed_process *process, uint64_t now_ns)

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "process/procfs.h"
 
 /* In a slot that was read before an earlier one was whole. */
@@ -41,6 +42,13 @@ static struct error *map_memory(struct agent_memory *memory)
 	if (head.version != AGENT_PROTOCOL_VERSION ||
 	    lseek(memory->fd, 0, SEEK_END) != AGENT_MEMORY_BYTES)
 		return error_create("its agent is of another gpuobs version");
+	/* A lock on the agent's own open file would outlast gpuobs, since its mapping keeps that.
+	 */
+	int own_fd = open(file_path_of(memory->fd).text, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+	if (own_fd < 0)
+		return error_errno(errno, "its agent's memory cannot be opened");
+	close(memory->fd);
+	memory->fd = own_fd;
 	void *header =
 		mmap(NULL, AGENT_MEMORY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, memory->fd, 0);
 	if (header == MAP_FAILED)
@@ -79,8 +87,6 @@ void agent_memory_destroy(struct agent_memory *memory)
 		agent_memory_let_sleep(memory);
 		fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 			  AGENT_HEADER_BYTES, AGENT_MEMORY_BYTES - AGENT_HEADER_BYTES);
-		/* An offered descriptor is also behind the agent's own mapping. */
-		flock(memory->fd, LOCK_UN);
 	}
 	if (memory->header)
 		munmap(memory->header, AGENT_MEMORY_BYTES);
@@ -90,7 +96,7 @@ void agent_memory_destroy(struct agent_memory *memory)
 
 static void change_session(struct agent_memory *memory)
 {
-	memory->session = MAX(memory->session + 1, AGENT_OFFERED_SESSION + 1);
+	memory->session = MAX(memory->session + 1, AGENT_FIRST_SESSION + 1);
 	memory->header->session = memory->session;
 }
 
@@ -114,7 +120,8 @@ bool agent_memory_claim(struct agent_memory *memory, uint32_t wanted_hooks)
 	struct agent_header *header = memory->header;
 	memory->is_claimed = true;
 	memory->session = header->session;
-	if (memory->session != AGENT_OFFERED_SESSION) {
+	memory->was_awake = memory->session == AGENT_FIRST_SESSION && header->awake_until_ns;
+	if (memory->session != AGENT_FIRST_SESSION) {
 		header->tail = memory->tail = header->head;
 		memory->lost = header->lost;
 	}

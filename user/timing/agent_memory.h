@@ -17,6 +17,7 @@ struct agent_memory {
 	uint32_t own_pid, session;
 	bool is_nested; /* In a deeper PID namespace. */
 	bool is_claimed;
+	bool was_awake; /* From its creation until the claim. */
 	uint64_t lease_end_ns, tail, lost;
 };
 

@@ -7,9 +7,14 @@
 /* The agent may be on its way, and CUPTI takes a moment to start. */
 #define PATIENCE_NS NS_PER_S
 
+/* CUPTI can hold a record back behind a long kernel. */
+#define OVERDUE_PATIENCE_NS (30 * NS_PER_S)
+
 enum { MAX_WARNINGS = 8 };
 
+const char unreported[] = "none were reported for some work";
 static const char no_agent[] = "it has no agent";
+static const char not_found[] = "the agent's memory was not found";
 
 static uint64_t open_gap(const struct timed_process *process, uint64_t time_ns, const char *why)
 {
@@ -85,12 +90,14 @@ static char *lasting_cause(const struct timed_process *process, enum api api)
 	if (api != API_CUDA && api != API_OPENCL)
 		return must_format("the agent serves cuda and opencl, but not %s", api_name(api));
 	if (!process->memory)
-		return process->refusal	      ? must_strdup(process->refusal)
-		       : process->has_library ? NULL
-					      : must_strdup(no_agent);
+		return process->refusal		   ? must_strdup(process->refusal)
+		       : process->library_since_ns ? NULL
+						   : must_strdup(no_agent);
 	if (!(process->memory->header->hooks >> (api == API_CUDA ? AGENT_CUDA : AGENT_OPENCL) & 1))
 		return must_format("its %s has not loaded the agent",
 				   api == API_CUDA ? "CUDA driver" : "OpenCL loader");
+	if (api == API_OPENCL && process->memory->header->hooks >> AGENT_SECOND_LOADER & 1)
+		return must_strdup("it has a second OpenCL loader, which goes without the agent");
 	return api == API_CUDA ? cupti_problem(process->memory) : NULL;
 }
 
@@ -103,7 +110,7 @@ static void report(struct timed_process *process, enum api api)
 	spot->gap_id =
 		open_gap(process, spot->since_ns,
 			 cause				     ? cause
-			 : !process->memory		     ? "the agent's memory was not found"
+			 : !process->memory		     ? not_found
 			 : process->lost_ns > spot->since_ns ? "records of the agent were lost"
 							     : "the agent was not awake");
 	AUTO_FREE char *finding = must_format("pid %d has no agent", process->pid);
@@ -128,14 +135,35 @@ void coverage_note_launch(struct timed_process *process, enum api api, uint64_t 
 		end_blind_spot(process, api, time_ns);
 	else if (!was_submitted && !spot->since_ns)
 		spot->since_ns = time_ns;
-	/* A forked child makes its memory at its first call, and the library may have any name. */
+	/* The library may have any name. */
 	if (!process->has_launched && !process->memory)
 		agent_contact_search_soon(process);
 	process->has_launched = true;
 }
 
+static void give_up_overdue(struct timed_process *process, uint64_t due_by_ns)
+{
+	uint64_t start_ns = 0, end_ns = 0;
+	for (struct submission *submission;
+	     (submission = process->submissions.overdue.oldest) && submission->due_ns <= due_by_ns;
+	     submissions_remove(&process->submissions, submission)) {
+		if (!work_events_is_wanted(process->shared, submission))
+			continue;
+		process->shared->unfinished++;
+		if (end_ns && submission->time_ns > end_ns) {
+			coverage_add_gap(process, start_ns, end_ns, unreported);
+			end_ns = 0;
+		}
+		start_ns = end_ns ? MIN(start_ns, submission->time_ns) : submission->time_ns;
+		end_ns = MAX(end_ns, submission->due_ns);
+	}
+	if (end_ns)
+		coverage_add_gap(process, start_ns, end_ns, unreported);
+}
+
 void coverage_advance(struct timed_process *process, uint64_t now_ns)
 {
+	give_up_overdue(process, now_ns - MIN(now_ns, OVERDUE_PATIENCE_NS));
 	for (int api = 0; process->has_launched && api < API_COUNT; api++) {
 		if (process->blind_spots[api].since_ns + PATIENCE_NS < now_ns)
 			report(process, api);
@@ -149,7 +177,7 @@ void coverage_advance(struct timed_process *process, uint64_t now_ns)
 		warn(process, problem);
 }
 
-void coverage_finish(struct timed_process *process, uint64_t time_ns)
+void coverage_finish(struct timed_process *process, uint64_t time_ns, bool is_exec)
 {
 	for (int api = 0; api < API_COUNT; api++)
 		end_blind_spot(process, api, time_ns);
@@ -159,6 +187,12 @@ void coverage_finish(struct timed_process *process, uint64_t time_ns)
 	if (problem || process->refusal)
 		warn(process, problem ? problem : process->refusal);
 
+	/* Its ranges would otherwise be missed without a word. */
+	if (process->library_since_ns && !process->memory && !process->refusal &&
+	    !process->has_launched && !is_exec)
+		coverage_add_gap(process, process->library_since_ns, time_ns, not_found);
+
+	give_up_overdue(process, UINT64_MAX);
 	uint64_t first_ns = UINT64_MAX;
 	for (const struct submission *submission = process->submissions.expected.oldest; submission;
 	     submission = submission->newer) {

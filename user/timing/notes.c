@@ -2,7 +2,7 @@
 
 #include "process/procfs.h"
 
-enum { MAX_THREADS = 1 << 14, MAX_BYTES = 64 << 20 };
+enum { MAX_THREADS = 1 << 14, MAX_BYTES = 64 << 20, KEPT_CAPACITY = 64 };
 
 void note_release(struct note *note)
 {
@@ -24,11 +24,17 @@ static size_t bytes_of(const struct note *note)
 	return sizeof(*note) + (note->range.label ? strlen(note->range.label) : 0);
 }
 
-static void destroy_queue(struct note_queue *queue)
+static void empty_queue(struct note_queue *queue)
 {
 	for (size_t i = queue->first; i < queue->notes.count; i++)
 		note_release(&queue->notes.items[i]);
 	vector_deinit(&queue->notes);
+	queue->first = 0;
+}
+
+static void destroy_queue(struct note_queue *queue)
+{
+	empty_queue(queue);
 	free(queue);
 }
 
@@ -37,6 +43,7 @@ void notes_deinit(struct notes *notes)
 	hashmap_for_each(entry, &notes->queues)
 		destroy_queue(entry->value);
 	hashmap_deinit(&notes->queues);
+	empty_queue(&notes->started);
 	*notes = (struct notes){ 0 };
 }
 
@@ -50,6 +57,33 @@ static struct note_queue *queue_of(struct notes *notes, uint32_t own_tid)
 	return queue;
 }
 
+static void push(struct notes *notes, struct note_queue *queue, struct note note)
+{
+	notes->bytes += bytes_of(&note);
+	vector_push(&queue->notes, note);
+}
+
+static bool take(struct notes *notes, struct note_queue *queue, uint64_t until_ns,
+		 struct note *note_out)
+{
+	if (!queue || queue->first == queue->notes.count ||
+	    queue->notes.items[queue->first].time_ns > until_ns)
+		return false;
+	*note_out = queue->notes.items[queue->first++];
+	notes->bytes -= bytes_of(note_out);
+	if (queue->first <= queue->notes.count / 2)
+		return true;
+	vector_erase(&queue->notes, 0, queue->first);
+	queue->first = 0;
+	/* Or each thread would keep the room of its largest burst. */
+	size_t enough = MAX(2 * queue->notes.count, KEPT_CAPACITY);
+	if (queue->notes.capacity > 2 * enough) {
+		queue->notes.items = must_realloc(queue->notes.items, enough, sizeof(struct note));
+		queue->notes.capacity = enough;
+	}
+	return true;
+}
+
 void notes_add(struct notes *notes, uint32_t own_tid, struct note note)
 {
 	struct note_queue *queue = notes->bytes < MAX_BYTES ? queue_of(notes, own_tid) : NULL;
@@ -58,24 +92,39 @@ void notes_add(struct notes *notes, uint32_t own_tid, struct note note)
 		note_release(&note);
 		return;
 	}
-	if (queue->first > queue->notes.count / 2) {
-		vector_erase(&queue->notes, 0, queue->first);
-		queue->first = 0;
-	}
-	notes->bytes += bytes_of(&note);
 	queue->has_ranges = queue->has_ranges || note.kind == NOTE_RANGE;
-	vector_push(&queue->notes, note);
+	push(notes, queue, note);
 }
 
 bool notes_take(struct notes *notes, uint32_t own_tid, uint64_t until_ns, struct note *note_out)
 {
-	struct note_queue *queue = notes->bytes ? hashmap_get(&notes->queues, own_tid) : NULL;
-	if (!queue || queue->first == queue->notes.count ||
-	    queue->notes.items[queue->first].time_ns > until_ns)
-		return false;
-	*note_out = queue->notes.items[queue->first++];
-	notes->bytes -= bytes_of(note_out);
-	return true;
+	return notes->bytes &&
+	       take(notes, hashmap_get(&notes->queues, own_tid), until_ns, note_out);
+}
+
+void notes_add_started(struct notes *notes, struct note note)
+{
+	push(notes, &notes->started, note);
+}
+
+/* A start comes before an end of the same time. */
+static int compare_times(const void *left, const void *right)
+{
+	const struct note *a = left, *b = right;
+	return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns)
+					: COMPARE(a->range.action, b->range.action);
+}
+
+void notes_sort_started(struct notes *notes)
+{
+	vector_erase(&notes->started.notes, 0, notes->started.first);
+	notes->started.first = 0;
+	vector_sort(&notes->started.notes, compare_times);
+}
+
+bool notes_take_started(struct notes *notes, uint64_t until_ns, struct note *note_out)
+{
+	return take(notes, &notes->started, until_ns, note_out);
 }
 
 void notes_identify(struct notes *notes, uint32_t own_tid, int tid)

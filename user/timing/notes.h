@@ -37,6 +37,8 @@ struct note_queue {
 /* One process's. A zeroed one is empty. Threads are known by their ids in the process. */
 struct notes {
 	struct hashmap queues;
+	struct note_queue started; /* Starts and ends of ranges, which may be on any thread. */
+	uint32_t started_breaks;
 	size_t bytes;
 	uint64_t overflows;
 };
@@ -48,6 +50,12 @@ void notes_deinit(struct notes *notes);
 void notes_add(struct notes *notes, uint32_t own_tid, struct note note);
 /* Returns false if none is due by then. The caller releases the note. */
 bool notes_take(struct notes *notes, uint32_t own_tid, uint64_t until_ns, struct note *note_out);
+
+/* Takes over one that has been past its thread. */
+void notes_add_started(struct notes *notes, struct note note);
+void notes_sort_started(struct notes *notes);
+/* As notes_take, once they are sorted. */
+bool notes_take_started(struct notes *notes, uint64_t until_ns, struct note *note_out);
 
 /* From a probe, which knows both ids. */
 void notes_identify(struct notes *notes, uint32_t own_tid, int tid);

@@ -71,9 +71,11 @@ struct submission *submissions_find(const struct submissions *submissions, enum 
 
 struct submission *submissions_add(struct submissions *submissions, const struct agent_work *work)
 {
-	if (submissions->expected.count == MAX_EXPECTED) {
+	if (submissions->expected.count + submissions->overdue.count == MAX_EXPECTED) {
 		submissions->overflows++;
-		submissions_remove(submissions, submissions->expected.oldest);
+		submissions_remove(submissions, submissions->overdue.count
+							? submissions->overdue.oldest
+							: submissions->expected.oldest);
 	}
 	struct submission *submission = NEW(struct submission);
 	submission->references = 1;
@@ -85,10 +87,24 @@ struct submission *submissions_add(struct submissions *submissions, const struct
 
 void submissions_let_linger(struct submissions *submissions, struct submission *submission)
 {
-	if (submission->list != &submissions->expected)
+	if (!submission->list || submission->list == &submissions->lingering)
 		return;
 	if (submissions->lingering.count == MAX_LINGERING)
 		submissions_remove(submissions, submissions->lingering.oldest);
 	unlink_from_list(submission);
 	append(&submissions->lingering, submission);
+}
+
+void submissions_doubt(struct submissions *submissions, struct submission *submission,
+		       uint64_t due_ns)
+{
+	submission->due_ns = due_ns;
+	unlink_from_list(submission);
+	append(&submissions->overdue, submission);
+}
+
+void submissions_doubt_all(struct submissions *submissions, uint64_t now_ns)
+{
+	while (submissions->expected.oldest)
+		submissions_doubt(submissions, submissions->expected.oldest, now_ns);
 }

@@ -10,6 +10,7 @@ struct submission {
 	unsigned int references;
 	uint64_t id; /* Of its work in the trace. The next is for the part that ends a wait. */
 	uint64_t time_ns;
+	uint64_t due_ns;	/* By when its work had ended, if it is overdue. */
 	uint64_t event, stream; /* Handles. CUDA's stream is known once it has met its call. */
 	int tid;		/* 0 until then. */
 	bool has_call, has_stream, has_parts;
@@ -28,6 +29,7 @@ struct submission_list {
 struct submissions {
 	struct hashmap by_id;
 	struct submission_list expected;
+	struct submission_list overdue;	  /* Its record may be lost. Nothing waits for it. */
 	struct submission_list lingering; /* More parts may come, but nothing waits for them. */
 	uint64_t overflows;
 };
@@ -45,3 +47,8 @@ struct submission *submissions_add(struct submissions *submissions, const struct
 /* Its work has come, or will not. */
 void submissions_remove(struct submissions *submissions, struct submission *submission);
 void submissions_let_linger(struct submissions *submissions, struct submission *submission);
+/* Only for one that is expected. */
+void submissions_doubt(struct submissions *submissions, struct submission *submission,
+		       uint64_t due_ns);
+/* After records may have gone missing. */
+void submissions_doubt_all(struct submissions *submissions, uint64_t now_ns);

@@ -30,7 +30,8 @@ struct timed_process {
 	int pid;
 	struct timing_shared *shared;
 
-	bool has_library, has_launched;
+	uint64_t library_since_ns; /* When it mapped or inherited the agent; or 0. */
+	bool has_launched;
 	struct agent_search *search;
 	uint64_t search_due_ns, search_pause_ns; /* No search is due at 0. */
 	struct agent_memory *offered;		 /* Until the changes have reached its creation. */
@@ -60,10 +61,11 @@ void work_events_advance(struct timed_process *process, uint64_t now_ns);
 bool work_events_is_wanted(const struct timing_shared *shared, const struct submission *submission);
 
 /* These are in coverage.c. */
+extern const char unreported[];
 void coverage_note_launch(struct timed_process *process, enum api api, uint64_t time_ns,
 			  bool was_submitted);
 void coverage_advance(struct timed_process *process, uint64_t now_ns);
-void coverage_finish(struct timed_process *process, uint64_t time_ns);
+void coverage_finish(struct timed_process *process, uint64_t time_ns, bool is_exec);
 void coverage_add_gap(const struct timed_process *process, uint64_t start_ns, uint64_t end_ns,
 		      const char *why);
 /* Says how to get one, once in a recording. */

@@ -78,11 +78,12 @@ struct timed_process *timing_process(struct timing *timing, int pid)
 	return process;
 }
 
-static void note_library(struct timed_process *process)
+static void note_library(struct timed_process *process, uint64_t time_ns)
 {
-	if (!process->has_library)
-		agent_contact_search_soon(process);
-	process->has_library = true;
+	if (process->library_since_ns)
+		return;
+	agent_contact_search_soon(process);
+	process->library_since_ns = MAX(time_ns, 1);
 }
 
 static bool maps_agent(const struct change *change)
@@ -158,7 +159,7 @@ void timing_wake(struct timing *timing, const change_vector *changes)
 {
 	vector_for_each(change, changes) {
 		if (maps_agent(change))
-			note_library(timing_process(timing, change->pid));
+			note_library(timing_process(timing, change->pid), change->time_ns);
 	}
 	wait_for_answers(timing, WAKE_TIMEOUT_NS);
 }
@@ -168,10 +169,10 @@ void timing_start(struct timing *timing, uint64_t time_ns)
 	timing->shared.start_ns = time_ns;
 }
 
-static void finish_program(struct timed_process *process, uint64_t time_ns)
+static void finish_program(struct timed_process *process, uint64_t time_ns, bool is_exec)
 {
 	work_events_advance(process, UINT64_MAX);
-	coverage_finish(process, time_ns);
+	coverage_finish(process, time_ns, is_exec);
 	forget_program(process);
 }
 
@@ -179,11 +180,12 @@ void timing_add_change(struct timing *timing, const struct change *change)
 {
 	struct timed_process *process = timing_process(timing, change->pid);
 	const struct timed_process *parent = hashmap_get(&timing->processes, change->parent_pid);
-	if (maps_agent(change) || (change->kind == CHANGE_START && parent && parent->has_library))
-		note_library(process);
+	if (maps_agent(change) ||
+	    (change->kind == CHANGE_START && parent && parent->library_since_ns))
+		note_library(process, change->time_ns);
 	bool is_later_program = process->memory && process->memory->created_ns > change->time_ns;
 	if (change->kind == CHANGE_EXIT || (change->kind == CHANGE_EXEC && !is_later_program)) {
-		finish_program(process, change->time_ns);
+		finish_program(process, change->time_ns, change->kind == CHANGE_EXEC);
 		timing->claim_due_ns = 0;
 	}
 	if (change->kind == CHANGE_EXIT)
@@ -232,7 +234,7 @@ void timing_finish(struct timing *timing)
 	}
 	wait_for_answers(timing, SLEEP_TIMEOUT_NS);
 	hashmap_for_each(entry, &timing->processes)
-		finish_program(entry->value, timing->shared.end_ns);
+		finish_program(entry->value, timing->shared.end_ns, false);
 }
 
 static bool is_busy(const struct timed_process *process)
@@ -248,7 +250,7 @@ bool timing_is_idle(const struct timing *timing)
 
 static bool has_library(const struct timed_process *process)
 {
-	return process->has_library;
+	return process->library_since_ns;
 }
 
 void timing_explain_if_no_agent(struct timing *timing)

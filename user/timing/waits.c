@@ -128,7 +128,7 @@ static enum missing look_for_missing(const struct waits *waits, const struct wai
 		if (!gives_up)
 			return MISSING_SOME;
 		missing = MISSING_SOME;
-		submissions_let_linger(submissions, submission);
+		submissions_doubt(submissions, submission, wait->end_ns);
 	}
 	return missing;
 }
@@ -165,7 +165,7 @@ static bool try_to_settle(const struct waits *waits, struct wait *wait,
 	enum missing missing = look_for_missing(waits, wait, submissions, false);
 	if (missing != MISSING_NONE && age_ns < PATIENCE_NS)
 		return false;
-	if (missing == MISSING_SOME && now_ns != UINT64_MAX)
+	if (missing == MISSING_SOME)
 		look_for_missing(waits, wait, submissions, true);
 	if (missing != MISSING_SOME && held->all.count)
 		choose_work(waits, wait, held);
