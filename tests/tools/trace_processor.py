@@ -1,4 +1,5 @@
 """Loads traces in Perfetto's own trace processor."""
+import atexit
 import csv
 import dataclasses
 import functools
@@ -76,24 +77,39 @@ class ShellEngine:
 
 
 class WasmEngine:
-    def __init__(self, path):
-        script = Path(__file__).with_name("perfetto_engine.js")
-        self.node = subprocess.Popen(
-            ["node", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self.answer()
+    """A process takes several times as long to start as a trace to load, so each serves many."""
 
-    def answer(self):
+    idle_nodes = []
+
+    def __init__(self, path):
+        self.node = self.idle_nodes.pop() if self.idle_nodes else self.start_node()
+        self.ask(load=str(path.absolute()))
+
+    @staticmethod
+    def start_node():
+        script = Path(__file__).with_name("perfetto_engine.js")
+        node = subprocess.Popen(
+            ["node", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        atexit.register(node.communicate)
+        return node
+
+    def ask(self, **request):
+        self.is_ready = False
+        print(json.dumps(request), file=self.node.stdin, flush=True)
         reply = json.loads(self.node.stdout.readline())
         assert "error" not in reply, reply["error"]
+        self.is_ready = True
         return reply["rows"]
 
     def query(self, sql):
-        print(json.dumps(sql), file=self.node.stdin, flush=True)
-        return self.answer()
+        assert self.is_ready, "the engine has failed or is closed"
+        return self.ask(query=sql)
 
     def close(self):
-        self.node.communicate()
+        if self.is_ready:
+            self.is_ready = False
+            self.idle_nodes.append(self.node)
 
 
 def hexed(column):
