@@ -8,6 +8,7 @@ from tools.session import BUILD, GPUOBS, STEPS, TIMEOUT_S
 
 DEVICE_STEPS = BUILD / "tests/vm/device_steps"
 PROGRAMS = {"GPUOBS": GPUOBS, "STEPS": STEPS, "DEVICE_STEPS": DEVICE_STEPS}
+METHODS = {"6.1": "single", "6.12": "multi", "arm64": "multi"}
 MODULES = {
     "events": ["test_events"],
     "old_scheduler": ["gpu-sched", "test_old_scheduler"],
@@ -42,6 +43,8 @@ class GuestSession:
         self.folder = Path(tempfile.mkdtemp(dir=machine.exchange))
         self.output = self.folder / "trace.pftrace"
         self.modules = []
+        # Each method that gpuobs tries in vain costs seconds in the emulated verifier.
+        self.options = ["--attach", METHODS[self.series]]
 
     def run(self, script, status=0, timeout_s=TIMEOUT_S):
         """In `folder`, with the variables of PROGRAMS and the functions of guest/functions.sh."""
@@ -56,14 +59,15 @@ class GuestSession:
         self.run("\n".join(f"insmod /modules/{module}.ko" for module in modules))
 
     def record(self, *command, args=(), **options):
-        return self.run(f"$GPUOBS {quoted('-o', self.output, *args, '--', *command)}", **options)
+        words = quoted("-o", self.output, *self.options, *args, "--", *command)
+        return self.run(f"$GPUOBS {words}", **options)
 
     def record_rest(self, *command, args=(), **options):
         """Attaches at the workload's `ready` step. Gives its stdout, and gpuobs's stderr."""
         return self.run(
             f"""
             start_ready {quoted(*command)}
-            attach {quoted(*args)}
+            attach {quoted(*self.options, *args)}
             go
             wait $workload
             cat workload.out

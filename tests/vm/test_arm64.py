@@ -39,8 +39,7 @@ class Workload:
 def attach_to_all(guest, commands, args=(), first=""):
     """Attaches when all are ready, runs the script `first`, and then each workload to its end."""
     lines = [quoted("start_named", name, *command) for name, command in commands.items()]
-    # Trying session links first would load the programs twice.
-    lines += [f"start_gpuobs --attach multi --pid $pids {quoted(*args)}", first]
+    lines += [f"start_gpuobs --pid $pids {quoted(*guest.options, *args)}", first]
     lines += [f"run_named {name}" for name in commands]
     guest.run("\n".join([*lines, "finish_gpuobs"]), timeout_s=300)
     trace = guest.trace()
@@ -55,6 +54,7 @@ def test_unit_tests_pass_where_pages_are_large_and_pointers_are_signed(arm64):
 
 
 def test_a_command_s_calls_through_jumps_and_a_fork(arm64):
+    arm64.options = []  # It must find the method by itself.
     steps = ["kernel=_ZN2ns4axpyIdEEvPT_i", "launch=100", "memory=4096", "sync=50", "runtime=20"]
     steps += ["longjmp"] * 70 + ["launch=2", "threads=2"]
     steps += ["fork-inside", "sleep=3000", "kernel=child", "launch=3", "exit=7"]

@@ -3,9 +3,7 @@ import json
 from collections import Counter
 
 from tools.session import DRIVER, ROOT, STEPS
-from vm.guest_session import DEVICE_STEPS, parse_steps
-
-METHODS = {"6.1": "single", "6.12": "multi"}
+from vm.guest_session import DEVICE_STEPS, METHODS, parse_steps
 
 
 def test_doctor_finds_the_kernel_s_best_method(vm):
@@ -16,6 +14,7 @@ def test_doctor_finds_the_kernel_s_best_method(vm):
 
 
 def test_a_command_s_calls_arguments_and_native_stacks(vm):
+    vm.options = []  # It must find the method by itself.
     gpuobs = vm.record(STEPS, "kernel=_ZN2ns4axpyIdEEvPT_i", "launch=100", "memory=4096", "sync=50")
     assert f"{METHODS[vm.series]} links" in gpuobs.stderr
     trace = vm.trace()

@@ -2,7 +2,7 @@
 import pytest
 
 from tools import device_trace as read
-from vm.guest_session import DEVICE_STEPS, parse_steps
+from vm.guest_session import DEVICE_STEPS, parse_steps, quoted
 
 MS = 1_000_000
 ALL_FIELDS = "all-fields=200,-5,-300,70000,-9,77,4096,sixteen_letters_,one,two,3"
@@ -146,8 +146,8 @@ def test_scheduler_jobs(vm, module):
 def test_a_wait_that_hangs_and_events_that_interrupt_the_program(vm):
     vm.load("events", "old_scheduler")
     result = vm.run(
-        """start_ready $DEVICE_STEPS ready burst=3000,300 ready job=0,never wait=0
-        attach --tracepoint gpuobs_test/all_fields --stacks none
+        f"""start_ready $DEVICE_STEPS ready burst=3000,300 ready job=0,never wait=0
+        attach {quoted(*vm.options)} --tracepoint gpuobs_test/all_fields --stacks none
         go; wait_ready; go; wait_for ^job workload.out $workload; sleep 1
         stop_gpuobs
         $DEVICE_STEPS release=0 >/dev/null; wait $workload; cat workload.out"""
