@@ -123,15 +123,19 @@ OTHER_CPUS_SOURCES := $(foreach cpu,$(filter-out $(ARCH),x86_64 aarch64),$(wildc
 TIDY := $(addprefix tidy/,$(filter-out $(MODULE_SOURCES) $(OTHER_CPUS_SOURCES), \
 	$(filter %.c %.cpp,$(FORMATTED))))
 
+# A command that starts each linter. .ci/run gives one that waits for tests with the mark `alone`.
+LINT_UNDER ?=
+
 lint:
 	$(call prepare,lint,lint-sources)
 
 lint-sources: $(TIDY) $(MODULE_TIDY) arm64-tidy
-	$(Q)clang-format --dry-run -Werror $(FORMATTED)
-	shellcheck .ci/run $(shell grep -rlE '^.!/.*[ /](ba)?sh$$' scripts) $(SHELL_SCRIPTS) \
-		tests/standins/npu-smi tests/vm/guest/*
-	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
-	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/*.py $(TYPED_PYTHON)
+	$(Q)$(LINT_UNDER) clang-format --dry-run -Werror $(FORMATTED)
+	$(LINT_UNDER) shellcheck .ci/run $(shell grep -rlE '^.!/.*[ /](ba)?sh$$' scripts) \
+		$(SHELL_SCRIPTS) tests/standins/npu-smi tests/vm/guest/*
+	$(LINT_UNDER) $(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
+	$(LINT_UNDER) $(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy tests/bench/*.py \
+		$(TYPED_PYTHON)
 
 tidy/%: TIDY_FLAGS = $(WORKLOAD_FLAGS) $(FUSE_FLAGS)
 tidy/user/% tidy/tests/bench/floor.c: TIDY_FLAGS = $(USER_FLAGS)
@@ -141,7 +145,7 @@ tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 tidy/bpf/%: override TIDY_TARGET =
 $(TIDY): tidy/%: $(SKELETON)
 	@echo '  TIDY  $*'
-	$(Q)clang-tidy --quiet $* -- $(TIDY_TARGET) $(TIDY_FLAGS) -fno-caret-diagnostics
+	$(Q)$(LINT_UNDER) clang-tidy --quiet $* -- $(TIDY_TARGET) $(TIDY_FLAGS) -fno-caret-diagnostics
 
 format:
 	clang-format -i $(FORMATTED)

@@ -11,8 +11,6 @@ import pytest
 from tools.session import BUILD
 
 VM_TESTS = Path(__file__).resolve().parents[1] / "vm"
-# Bytes of the lock file.
-GATE, MACHINE = 0, 1
 
 
 def is_in_a_lane(config):
@@ -39,12 +37,10 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item):
-    if not is_in_a_lane(item.config):
-        yield
-        return
-    with open(BUILD / "lanes.lock", "a+") as lock:
+    """In .ci/run, each linter shares the machine's lock too."""
+    with open(BUILD / "gate.lock", "a") as gate, open(BUILD / "machine.lock", "a") as machine:
         # Whoever waits for the machine holds the gate, so that the other lane cannot overtake.
-        fcntl.lockf(lock, fcntl.LOCK_EX, 1, GATE)
-        fcntl.lockf(lock, fcntl.LOCK_EX if runs_alone(item) else fcntl.LOCK_SH, 1, MACHINE)
-        fcntl.lockf(lock, fcntl.LOCK_UN, 1, GATE)
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        fcntl.flock(machine, fcntl.LOCK_EX if runs_alone(item) else fcntl.LOCK_SH)
+        fcntl.flock(gate, fcntl.LOCK_UN)
         yield

@@ -38,4 +38,4 @@ MODULE_TIDY_FLAGS := -std=gnu11 -O2 -nostdinc -fshort-wchar -D__KERNEL__ -DMODUL
 $(MODULE_TIDY): tidy/%: vm-kernels
 	@echo '  TIDY  $*'
 	$(Q)test ! -e $(TIDY_KERNEL)/vmlinuz || \
-		clang-tidy --quiet $* -- $(MODULE_TIDY_FLAGS) -fno-caret-diagnostics
+		$(LINT_UNDER) clang-tidy --quiet $* -- $(MODULE_TIDY_FLAGS) -fno-caret-diagnostics
