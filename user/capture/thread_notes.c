@@ -150,6 +150,20 @@ static struct wait *describe_wait(struct thread_calls *thread, struct tracked_ca
 	return wait;
 }
 
+/* OpenCL's work has mostly been read already, and then no later event has to queue. */
+static struct wait *settle_if_known(struct timed_process *timed, struct wait *wait,
+				    struct call_args *outcome)
+{
+	if (timed->waits.open.count == 1)
+		waits_settle(&timed->waits, &timed->submissions, &timed->finished, wait->end_ns);
+	if (!wait->is_settled)
+		return wait;
+	if (wait->work)
+		args_set(outcome, NUMBER_AWAITED_WORK, wait->work);
+	wait_release(wait);
+	return NULL;
+}
+
 struct wait *thread_notes_end_call(struct thread_calls *thread, struct tracked_call *held,
 				   uint64_t time_ns, struct call_args *outcome)
 {
@@ -170,9 +184,10 @@ struct wait *thread_notes_end_call(struct thread_calls *thread, struct tracked_c
 	/* Prefetches are never timed. */
 	if (may_submit(held) && (held->submission || !strstr(held->call.function, "Prefetch")))
 		coverage_note_launch(timed, api_of(held), held->call.start_ns, held->submission);
-	return held->call.category == CATEGORY_SYNC && outcome && timed->memory
-		       ? describe_wait(thread, held, time_ns)
-		       : NULL;
+	struct wait *wait = held->call.category == CATEGORY_SYNC && outcome && timed->memory
+				    ? describe_wait(thread, held, time_ns)
+				    : NULL;
+	return wait ? settle_if_known(timed, wait, outcome) : NULL;
 }
 
 bool thread_notes_expects_submission(const struct thread_calls *thread)

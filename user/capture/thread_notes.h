@@ -21,8 +21,8 @@ struct thread_notes {
 void thread_notes_apply(struct thread_calls *thread, uint64_t until_ns);
 void thread_notes_begin_call(struct thread_calls *thread, const struct tracked_call *held);
 /*
- * `outcome` is NULL if no return was seen, and else gets the work of a call that was reported
- * early. Returns a reference to the wait that its end has to be held for, or NULL.
+ * `outcome` is NULL if no return was seen, and else gets the work that the call's begin could not
+ * name. Returns a reference to the wait that its end has to be held for, or NULL.
  */
 struct wait *thread_notes_end_call(struct thread_calls *thread, struct tracked_call *held,
 				   uint64_t time_ns, struct call_args *outcome);
