@@ -48,7 +48,7 @@ def no_other_cupti_12():
     """The loader's cache and the usual toolkit would come first, or fill in."""
     cached = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
     if "libcupti.so.12" in cached or any(Path("/usr/local/cuda/").rglob("libcupti.so.12")):
-        pytest.skip("this machine has a CUPTI 12 of its own")
+        skip_outside_ci("this machine has a CUPTI 12 of its own")
 
 
 def record(session, steps, args=(), major=13, **variables):

@@ -10,7 +10,7 @@ TIMED_CUDA_FLAGS = $(call cupti_flags,13) $(STANDIN_FLAGS) -fno-shrink-wrap
 CUPTI_STANDINS := $(foreach major,$(CUPTI_MAJORS),$(T)/standins/cupti-$(major)/libcupti.so.$(major))
 
 .PHONY: cupti-programs
-test-programs: $(if $(filter 13,$(CUPTI_MAJORS)),cupti-programs)
+test-programs vm-programs arm64-guest-programs: $(if $(filter 13,$(CUPTI_MAJORS)),cupti-programs)
 cupti-programs: $(CUPTI_STANDINS) $(T)/workloads/cuda_streams $(T)/standins/libcupti_holder.so \
 	$(T)/libcupti_calls.so
 tidy/tests/standins/cupti% tidy/tests/workloads/cuda_streams.c: \

@@ -161,8 +161,8 @@ static void test_records_go_round_the_ring(void **state)
 
 static uint64_t chance(struct rig *rig, uint64_t limit)
 {
-	rig->seed = rig->seed * 1664525 + 1013904223;
-	return (rig->seed >> 8) % limit;
+	rig->seed++;
+	return hash_bytes(&rig->seed, sizeof(rig->seed), 1) % limit;
 }
 
 /* Words that get past the first checks far more often than random bytes would. */
@@ -196,7 +196,7 @@ static void test_random_records(void **state)
 		/* Or most work would be refused, for its kind or for a full table of devices. */
 		if (turn < 200000) {
 			any.words[5] = chance(rig, 3);
-			any.words[12] &= 1ULL << 32;
+			any.words[12] = chance(rig, 2) << 32 | chance(rig, 2) << 40;
 			any.words[1] %= any.record.kind == AGENT_RECORD_DEVICE ? 4 : UINT64_MAX;
 		}
 		if (!chance(rig, 500))

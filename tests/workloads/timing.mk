@@ -4,7 +4,8 @@ NVTX_HEADER := $(firstword $(wildcard build/nvtx/targets/*/include/nvtx3/nvTools
 NVTX_FLAGS = $(if $(NVTX_HEADER),-isystem $(dir $(NVTX_HEADER))..) -Iuser
 
 test-programs: $(T)/workloads/timed_opencl $(T)/standins/libdrifting_layer.so \
-	$(if $(NVTX_HEADER),$(T)/workloads/nvtx_steps $(T)/standins/libnvtx_tool.so)
+	$(if $(NVTX_HEADER),$(T)/standins/libnvtx_tool.so)
+test-programs vm-programs arm64-guest-programs: $(if $(NVTX_HEADER),$(T)/workloads/nvtx_steps)
 
 $(T)/workloads/timed_opencl: $(addprefix tests/workloads/timed_opencl,.c _checks.c .h)
 	$(call compile,$(CC) $(WORKLOAD_FLAGS),-lOpenCL)
