@@ -20,10 +20,11 @@ def test_a_service_is_woken_for_kernels_and_ranges(guest):
     streams, ranges = built / "workloads/cuda_streams", built / "workloads/nvtx_steps"
     if not streams.exists() or not ranges.exists():
         skip_outside_ci("the headers of CUPTI and NVTX are not installed")
+    steps = "init kernel=scale ready launch=700 launch=40 sleep=9000"
     guest.run(
         f"""
         export $($GPUOBS env) LD_LIBRARY_PATH={quoted(built / "standins/cupti-13")}
-        start_named streams {quoted(streams)} init kernel=scale ready launch=700 launch=40 sleep=9000
+        start_named streams {quoted(streams)} {steps}
         start_named ranges {quoted(ranges)} register ready each
         start_gpuobs --pid $pids {quoted(*guest.options, *TIMED, "--stacks", "none")}
         run_named streams
