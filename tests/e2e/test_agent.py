@@ -32,7 +32,7 @@ from tools.device_times import (
     with_agent,
 )
 from tools.programs import run
-from tools.session import AGENT, GPUOBS, IN_NAMESPACE, wait_until
+from tools.session import AGENT, GPUOBS, IN_NAMESPACE, read_line, wait_until
 from tools.unattended import Folder
 
 pytest_plugins = ["tools.container_fixtures"]
@@ -212,8 +212,11 @@ def test_a_command_outlives_kill_9_and_can_be_timed_again(session):
     assert len(launches_with_work(session.trace())) == 2
 
 
-def test_work_that_ends_while_it_is_dormant_leaves_no_gap_for_later_work(session):
-    job = start_service(session, "ready", "close", "launch=1", "ready", "open", *["ready"] * 2)
+@pytest.mark.parametrize("wait", [[], ["finish"]], ids=["no wait", "wait"])
+def test_work_that_ends_while_it_is_dormant_has_a_gap_until_it_is_known_to_be_over(session, wait):
+    job = start_service(
+        session, "ready", "close", "launch=1", "ready", "open", "ready", *wait, "ready"
+    )
     gpuobs = session.attach(job, *TIMED)
     step(job)
     with gpuobs.stopped():
@@ -221,10 +224,37 @@ def test_work_that_ends_while_it_is_dormant_leaves_no_gap_for_later_work(session
         step(job)
         wait_until(lambda: is_dormant(job.pid), "its callback")
     wait_until(lambda: not is_dormant(job.pid), "a new lease")
-    renewed_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-    time.sleep(0.3)
+    step(job)
+    after_wait_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     assert gpuobs.stop().number(r"without device times: (\d+)") == 1
-    assert max(gap.ts + gap.dur for gap in device_gaps(session.trace())) <= renewed_ns
+    [gap] = [gap for gap in device_gaps(session.trace()) if "none were reported" in gap.name]
+    assert (gap.ts + gap.dur < after_wait_ns) == bool(wait)
+
+
+def test_forks_beside_a_stopped_gpuobs_leave_the_program_its_own_descriptor_passing(session):
+    gpuobs, _ = (shutil.copy(path, session.folder) for path in (GPUOBS, AGENT))
+    script = """if True:
+        import ctypes, os, resource, socket
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+        print("ready", os.getpid(), flush=True)
+        input()
+        for _ in range(300):
+            os.waitpid(os.fork() or os._exit(0), 0)
+        ends = socket.socketpair()
+        socket.send_fds(ends[0], [b"x"], [0])
+        print("ready", os.getpid(), flush=True)"""
+    # Root has no such limit.
+    user = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
+    command = [gpuobs, "-o", session.output, *TIMED, "--", sys.executable, "-c", script]
+    recording = session.start(*command, env=os.environ | user)
+    agent_memory(recording.wait_ready())
+    # By then, gpuobs no longer holds the command.
+    time.sleep(0.3)
+    with recording.stopped():
+        recording.go()
+        assert read_line(recording.popen.stdout).startswith("ready")
+    recording.finish()
 
 
 def test_copies_alone_leave_a_gap_without_the_agent(session):

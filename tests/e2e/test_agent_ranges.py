@@ -118,6 +118,15 @@ def test_a_services_child_that_ends_at_once_has_its_range_or_a_gap(session):
     assert len(pids | {gap.args["pid"] for gap in device_gaps(trace)}) == 10
 
 
+def test_a_range_just_before_an_exec_is_recorded_or_in_a_gap(session):
+    session.record(NVTX_STEPS, "register", "fork", "mark=forked", "exec", args=TIMED)
+    trace = session.trace()
+    assert (names(trace), gap_reasons(trace)) in (
+        (["forked", "next"], []),
+        (["next"], ["records of the agent were lost"]),
+    )
+
+
 def test_children_that_end_at_once(session):
     session.record(NVTX_STEPS, "mark=parent", *["child=child"] * 20, "mark=parent", args=TIMED)
     marks = session.trace().calls("range")

@@ -133,6 +133,11 @@ static void go_on_in_child(const char *value)
 		exit(waitpid(child, &status, 0) != child || status);
 }
 
+static void mark_in_next_program(const char *value)
+{
+	execl("/proc/self/exe", "nvtx_steps", "mark=next", NULL);
+}
+
 static void mark_in_child(const char *value)
 {
 	int status;
@@ -158,6 +163,7 @@ int main(int argc, char **argv)
 		{ "child", mark_in_child },
 		{ "across", pass_ranges_between_threads },
 		{ "fork", go_on_in_child },
+		{ "exec", mark_in_next_program },
 		{ "ready", wait_for_test },
 		{ 0 },
 	};

@@ -11,8 +11,7 @@ source = "kernel void scale(global float *v) { v[get_global_id(0)] *= 1.5f; }"
 program = cl.Program(context, source).build()
 
 
-def work():
-    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+def work(queue):
     values = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=numpy.ones(6400, "f"))
     kernel = cl.Kernel(program, "scale")
     launches = []
@@ -25,7 +24,9 @@ def work():
         os.write(1, f"ran {threading.get_native_id()} {before_ns} 0 {duration}\n".encode())
 
 
-threads = [threading.Thread(target=work) for _ in range(4)]
+profiled = cl.command_queue_properties.PROFILING_ENABLE
+queues = [cl.CommandQueue(context, properties=profiled) for _ in range(4)]
+threads = [threading.Thread(target=work, args=[queue]) for queue in queues]
 for thread in threads:
     thread.start()
 for thread in threads:

@@ -35,6 +35,9 @@ void agent_contact_offer(struct timed_process *process, int fd)
 		agent_memory_destroy(memory);
 		return;
 	}
+	if (process->offered && process->offered->header->head)
+		coverage_add_gap(process, process->offered->created_ns, memory->created_ns,
+				 "records of the agent were lost");
 	agent_memory_destroy(process->offered);
 	process->offered = memory;
 }
@@ -87,7 +90,7 @@ static void keep_awake(struct timed_process *process, uint64_t now_ns)
 				 "gpuobs fell behind, and the agent went dormant");
 	agent_records_read(process);
 	if (lapse_ns)
-		submissions_doubt_all(&process->submissions, now_ns);
+		process->lapsed_ns = now_ns;
 }
 
 void agent_contact_advance(struct timed_process *process, uint64_t now_ns)

@@ -288,7 +288,6 @@ void agent_records_read(struct timed_process *process)
 	if (lost) {
 		process->shared->lost_records += lost;
 		process->lost_ns = reading.now_ns;
-		submissions_doubt_all(&process->submissions, reading.now_ns);
 		coverage_add_gap(process, process->read_ns, reading.now_ns,
 				 "records of the agent were lost");
 	}

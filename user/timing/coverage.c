@@ -201,6 +201,8 @@ void coverage_finish(struct timed_process *process, uint64_t time_ns, bool is_ex
 		process->shared->unfinished++;
 		first_ns = MIN(first_ns, submission->time_ns);
 	}
+	bool may_be_lost = first_ns <= MAX(process->lost_ns, process->lapsed_ns);
 	if (first_ns != UINT64_MAX)
-		coverage_add_gap(process, first_ns, time_ns, "work had not ended by then");
+		coverage_add_gap(process, first_ns, time_ns,
+				 may_be_lost ? unreported : "work had not ended by then");
 }

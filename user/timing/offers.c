@@ -9,7 +9,11 @@
 
 #define PATIENCE_NS (10 * NS_PER_S)
 
-enum { MAX_CONNECTIONS = 1024 };
+/*
+ * Of accepted ones, and again of waiting ones. Each holds a descriptor in flight, which counts
+ * against its user's limit of open files, and past that the program's own cannot be sent.
+ */
+enum { MAX_CONNECTIONS = 64 };
 
 struct error *offers_listen(struct offers *offers, const char *name)
 {

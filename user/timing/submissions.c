@@ -102,9 +102,3 @@ void submissions_doubt(struct submissions *submissions, struct submission *submi
 	unlink_from_list(submission);
 	append(&submissions->overdue, submission);
 }
-
-void submissions_doubt_all(struct submissions *submissions, uint64_t now_ns)
-{
-	while (submissions->expected.oldest)
-		submissions_doubt(submissions, submissions->expected.oldest, now_ns);
-}

@@ -29,7 +29,7 @@ struct submission_list {
 struct submissions {
 	struct hashmap by_id;
 	struct submission_list expected;
-	struct submission_list overdue;	  /* Its record may be lost. Nothing waits for it. */
+	struct submission_list overdue;	  /* A wait has shown that it is over. */
 	struct submission_list lingering; /* More parts may come, but nothing waits for them. */
 	uint64_t overflows;
 };
@@ -50,5 +50,3 @@ void submissions_let_linger(struct submissions *submissions, struct submission *
 /* Only for one that is expected. */
 void submissions_doubt(struct submissions *submissions, struct submission *submission,
 		       uint64_t due_ns);
-/* After records may have gone missing. */
-void submissions_doubt_all(struct submissions *submissions, uint64_t now_ns);

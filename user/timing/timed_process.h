@@ -46,6 +46,7 @@ struct timed_process {
 	struct waits waits;
 	struct notes notes;
 	uint64_t read_ns, lost_ns; /* When the memory was last read, and last had losses. */
+	uint64_t lapsed_ns;	   /* When the agent was last woken after its lease had run out. */
 
 	struct blind_spot blind_spots[API_COUNT];
 	uint64_t warned_hash;
