@@ -1,17 +1,9 @@
 #pragma once
 
-#include <time.h>
-
+#include "bench/now.h"
 #include "workloads/step_runner.h"
 
 enum { BATCH = 200 };
-
-static inline double now_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
 
 /* `line` is "KIND MILLISECONDS". Prints the number of calls, and the nanoseconds for each. */
 static inline void time_calls(const char *line, void (*call)(void),

@@ -50,7 +50,7 @@ void agent_ranges_add(struct thread_calls *thread, struct note *note)
 	struct timed_process *timed = thread->process->timed;
 	struct thread_notes *notes = &thread->notes;
 	enum agent_range_action action = note->range.action;
-	if (note->time_ns < timed->shared->start_ns || note->time_ns > timed->shared->end_ns ||
+	if (!timing_covers(timed->shared, note->time_ns) ||
 	    !(timed->shared->wanted_hooks >> AGENT_NVTX & 1))
 		return;
 	unsigned int call_depth = take_over_from_probes(thread);

@@ -30,9 +30,8 @@ static struct thread *thread_for(struct correlator *correlator, const struct tim
 static void drop_notes(struct timed_process *timed, uint32_t own_tid, uint64_t until_ns)
 {
 	for (struct note note; notes_take(&timed->notes, own_tid, until_ns, &note);) {
-		timed->shared->lost_records += note.kind == NOTE_RANGE &&
-					       note.time_ns >= timed->shared->start_ns &&
-					       note.time_ns <= timed->shared->end_ns;
+		timed->shared->lost_records +=
+			note.kind == NOTE_RANGE && timing_covers(timed->shared, note.time_ns);
 		note_release(&note);
 	}
 }

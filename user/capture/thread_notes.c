@@ -3,8 +3,6 @@
 #include "capture/agent_ranges.h"
 #include "runtimes/probe_group.h"
 
-enum { PER_THREAD_STREAM = 2 };
-
 static enum api api_of(const struct tracked_call *held)
 {
 	return held->probe->runtime->api;

@@ -139,24 +139,10 @@ static void take_level_zero(int tid, const char *sysfs, struct sight *sight)
 	vector_deinit(&npus);
 }
 
-/* Once the first thread has ended, /proc shows nothing under the process's own id. */
-static int find_live_thread(int pid)
-{
-	if (procfs_thread_is_alive(pid, pid))
-		return pid;
-	int_vector tids = { 0 };
-	procfs_list_threads(pid, &tids);
-	int found = 0;
-	vector_for_each(tid, &tids)
-		found = !found && procfs_thread_is_alive(pid, *tid) ? *tid : found;
-	vector_deinit(&tids);
-	return found;
-}
-
 void sight_take(int pid, const struct address_space *space, enum api api, const char *sysfs,
 		struct sight *sight)
 {
-	int tid = find_live_thread(pid);
+	int tid = procfs_live_thread(pid);
 	AUTO_FREE char *root = must_format("/proc/%d/root", tid);
 	AUTO_CLOSE int root_fd = sysfs_folder(AT_FDCWD, root);
 	if (root_fd < 0)

@@ -133,6 +133,19 @@ bool procfs_thread_is_alive(int pid, int tid)
 	return procfs_read_status(pid, tid, &status) && !status.has_exited;
 }
 
+int procfs_live_thread(int pid)
+{
+	if (procfs_thread_is_alive(pid, pid))
+		return pid;
+	int_vector tids = { 0 };
+	procfs_list_threads(pid, &tids);
+	int found = 0;
+	vector_for_each(tid, &tids)
+		found = !found && procfs_thread_is_alive(pid, *tid) ? *tid : found;
+	vector_deinit(&tids);
+	return found;
+}
+
 bool procfs_is_alive(int pid)
 {
 	return (!kill(pid, 0) || errno != ESRCH) && any_thread(pid, procfs_thread_is_alive);

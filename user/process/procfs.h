@@ -28,6 +28,8 @@ int procfs_process_of(int tid);
 int procfs_innermost_id(int pid, int tid, bool *is_nested_out);
 bool procfs_has_seccomp_filter(int pid);
 bool procfs_thread_is_alive(int pid, int tid);
+/* One that is, or 0. Once the first has ended, /proc shows nothing under the process's own id. */
+int procfs_live_thread(int pid);
 /* Whether any of its threads is. */
 bool procfs_is_alive(int pid);
 

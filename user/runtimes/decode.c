@@ -4,8 +4,6 @@
 
 _Static_assert(FIELD_KINDS <= 64, "field_values.known has a bit for each field");
 
-enum { PER_THREAD_STREAM = 2 };
-
 static void set_field(struct field_values *fields, enum field field, uint64_t value)
 {
 	fields->known |= 1ULL << field;

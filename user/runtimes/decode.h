@@ -3,6 +3,9 @@
 
 #include "runtimes/catalog.h"
 
+/* The handles of the default streams. */
+enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
+
 struct field_values {
 	uint64_t known; /* A bit for each field. */
 	uint64_t values[FIELD_KINDS];

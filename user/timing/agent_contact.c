@@ -85,12 +85,12 @@ static void take_result(struct timed_process *process, uint64_t now_ns)
 static void keep_awake(struct timed_process *process, uint64_t now_ns)
 {
 	uint64_t lapse_ns = agent_memory_renew(process->memory, now_ns);
-	if (lapse_ns)
+	if (lapse_ns) {
 		coverage_add_gap(process, lapse_ns, now_ns,
 				 "gpuobs fell behind, and the agent went dormant");
-	agent_records_read(process);
-	if (lapse_ns)
 		process->lapsed_ns = now_ns;
+	}
+	agent_records_read(process);
 }
 
 void agent_contact_advance(struct timed_process *process, uint64_t now_ns)

@@ -57,14 +57,8 @@ static int open_memory(struct agent_search *search, int tid)
 static void *run(void *context)
 {
 	struct agent_search *search = context;
-	/* A main thread that has exited shows no mappings. */
-	int_vector tids = { 0 };
-	procfs_list_threads(search->pid, &tids);
-	size_t live = 0;
-	while (live < tids.count && !procfs_thread_is_alive(search->pid, tids.items[live]))
-		live++;
-	int result = live < tids.count ? open_memory(search, tids.items[live]) : ENOENT;
-	vector_deinit(&tids);
+	int tid = procfs_live_thread(search->pid);
+	int result = tid ? open_memory(search, tid) : ENOENT;
 	search->result = result == ESRCH ? ENOENT : result;
 	agent_search_destroy(search);
 	searches--;

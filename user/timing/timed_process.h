@@ -21,6 +21,11 @@ struct timing_shared {
 	bool has_command, has_explained_agent;
 };
 
+static inline bool timing_covers(const struct timing_shared *shared, uint64_t time_ns)
+{
+	return time_ns >= shared->start_ns && time_ns <= shared->end_ns;
+}
+
 /* Since when a runtime's launches have gone without a submission. */
 struct blind_spot {
 	uint64_t since_ns, gap_id; /* Or 0. */

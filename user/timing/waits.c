@@ -1,6 +1,7 @@
 #include "timing/waits.h"
 
 #include "base/clock.h"
+#include "runtimes/decode.h"
 
 /* By then, every earlier submission has met its call. */
 #define CUDA_LEAST_AGE_NS (150 * NS_PER_MS)
@@ -10,7 +11,6 @@
 /* For the error of the device's clock. */
 #define TOLERANCE_NS (100 * NS_PER_US)
 
-enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
 enum { MAX_MARKS = 1 << 16, MAX_EXPECTED_LOOKED_AT = 256, MAX_FINISHED_LOOKED_AT = 1024 };
 
 struct mark {

@@ -6,14 +6,9 @@
 /* A wait that returns later than this after the work was not ended by it. */
 #define HOLD_NS (250 * NS_PER_MS)
 
-static bool is_in_recording(const struct timing_shared *shared, uint64_t time_ns)
-{
-	return time_ns >= shared->start_ns && time_ns <= shared->end_ns;
-}
-
 bool work_events_is_wanted(const struct timing_shared *shared, const struct submission *submission)
 {
-	return submission->has_call || is_in_recording(shared, submission->time_ns);
+	return submission->has_call || timing_covers(shared, submission->time_ns);
 }
 
 static void describe_shapes(const struct agent_work *work, struct call_args *args)
@@ -67,7 +62,7 @@ static void emit(struct timed_process *process, const struct finished *finished)
 	struct timing_shared *shared = process->shared;
 	const struct submission *submission = finished->submission;
 	if (submission ? !work_events_is_wanted(shared, submission)
-		       : !is_in_recording(shared, finished->start_ns))
+		       : !timing_covers(shared, finished->start_ns))
 		return;
 	const struct agent_work *work = &finished->work;
 	struct known_agent_device *device =

@@ -2,8 +2,6 @@
 
 #include "event/graph.h"
 
-enum { PER_THREAD_STREAM = 2 };
-
 static const char not_seen[] = "its capture was not seen";
 static const char by_nodes[] = "it was built or changed node by node";
 static const char list_not_seen[] = "its list was not seen being filled";

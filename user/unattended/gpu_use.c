@@ -52,15 +52,8 @@ static bool holds_device_file(int pid, int tid, bool if_unknown)
 
 bool gpu_use_is_possible(int pid)
 {
-	/* A main thread that has exited shows no files. */
-	int_vector tids = { 0 };
-	procfs_list_threads(pid, &tids);
-	size_t live = 0;
-	while (live < tids.count && !procfs_thread_is_alive(pid, tids.items[live]))
-		live++;
-	bool is_possible = live < tids.count && holds_device_file(pid, tids.items[live], true);
-	vector_deinit(&tids);
-	return is_possible;
+	int tid = procfs_live_thread(pid);
+	return tid && holds_device_file(pid, tid, true);
 }
 
 static void look_for_holder(struct gpu_use *use)

@@ -27,6 +27,11 @@ uint64_t intern_text(struct interning *interning, unsigned int table, const char
 /* Faster, for a text that `key` identifies: its hash, or the address of a constant. */
 uint64_t intern_keyed_text(struct interning *interning, unsigned int table, uint64_t key,
 			   const char *text);
+static inline uint64_t intern_constant(struct interning *interning, unsigned int table,
+				       const char *constant)
+{
+	return intern_keyed_text(interning, table, (uintptr_t)constant, constant);
+}
 /* As the annotation string "x,y,z". */
 uint64_t intern_shape(struct interning *interning, const uint64_t sizes[3]);
 uint64_t intern_stack(struct interning *interning, const struct stack *stack);

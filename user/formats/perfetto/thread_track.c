@@ -149,20 +149,14 @@ static struct open_packet begin_event(struct thread_track *track, uint64_t time_
 	return open;
 }
 
-static uint64_t intern_constant(struct thread_track *track, unsigned int table,
-				const char *constant)
-{
-	return intern_keyed_text(&track->sequence.interning, table, (uintptr_t)constant, constant);
-}
-
 /* By hand, with one check for room: a call has about ten of these. */
 static void annotate(struct thread_track *track, unsigned int kind, uint64_t value,
 		     byte_vector *out)
 {
 	uint32_t *name_id = &track->annotation_name_ids[kind];
 	if (!*name_id)
-		*name_id =
-			intern_constant(track, INTERNED_ANNOTATION_NAMES, annotations[kind].name);
+		*name_id = intern_constant(&track->sequence.interning, INTERNED_ANNOTATION_NAMES,
+					   annotations[kind].name);
 
 	vector_reserve(out, (size_t)4 * MAX_VARINT_BYTES);
 	char *start = out->items + out->count;
@@ -178,7 +172,9 @@ static void annotate(struct thread_track *track, unsigned int kind, uint64_t val
 static void annotate_constant(struct thread_track *track, enum annotation kind,
 			      const char *constant, byte_vector *out)
 {
-	annotate(track, kind, intern_constant(track, INTERNED_ANNOTATION_STRINGS, constant), out);
+	annotate(track, kind,
+		 intern_constant(&track->sequence.interning, INTERNED_ANNOTATION_STRINGS, constant),
+		 out);
 }
 
 static void put_work_arrows(const struct call_args *args, byte_vector *out)
@@ -275,7 +271,8 @@ static uint64_t intern_name(struct thread_track *track, const struct call *call)
 					 call->kernel->hash, call->kernel->short_name);
 	return call->label
 		       ? intern_text(&track->sequence.interning, INTERNED_EVENT_NAMES, call->label)
-		       : intern_constant(track, INTERNED_EVENT_NAMES, call->function);
+		       : intern_constant(&track->sequence.interning, INTERNED_EVENT_NAMES,
+					 call->function);
 }
 
 void thread_track_put_call(struct thread_track *track, const struct call *call, bool is_instant,
@@ -287,7 +284,8 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 	const struct kernel *kernel = call->kernel;
 
 	proto_number(out, TRACK_EVENT_CATEGORY_IID,
-		     intern_constant(track, INTERNED_CATEGORIES, category_name(call->category)));
+		     intern_constant(&track->sequence.interning, INTERNED_CATEGORIES,
+				     category_name(call->category)));
 	proto_number(out, TRACK_EVENT_NAME_IID, intern_name(track, call));
 	if (call->stack)
 		proto_number(out, TRACK_EVENT_CALLSTACK_IID, intern_stack(interning, call->stack));

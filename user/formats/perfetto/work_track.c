@@ -84,8 +84,7 @@ static void put_arg(struct interning *interning, const char *constant_name, unsi
 {
 	size_t arg = proto_begin(out, LAUNCH_ARG);
 	proto_number(out, COMPUTE_ARG_NAME_IID,
-		     intern_keyed_text(interning, INTERNED_COMPUTE_ARG_NAMES,
-				       (uintptr_t)constant_name, constant_name));
+		     intern_constant(interning, INTERNED_COMPUTE_ARG_NAMES, constant_name));
 	proto_number(out, field, value);
 	proto_end(out, arg);
 }
@@ -94,9 +93,7 @@ static void put_constant_arg(struct interning *interning, const char *name, cons
 			     byte_vector *out)
 {
 	put_arg(interning, name, COMPUTE_ARG_STRING_IID,
-		intern_keyed_text(interning, INTERNED_ANNOTATION_STRINGS, (uintptr_t)constant,
-				  constant),
-		out);
+		intern_constant(interning, INTERNED_ANNOTATION_STRINGS, constant), out);
 }
 
 static void put_shape(const struct call_args *args, enum shape shape, unsigned int field,

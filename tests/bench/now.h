@@ -1,0 +1,10 @@
+#pragma once
+
+#include <time.h>
+
+static inline double now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
