@@ -24,6 +24,11 @@
 
 struct recorder;
 
+struct host_options {
+	bool omits_off_cpu, takes_branches;
+	unsigned int sample_hz; /* Or 0. */
+};
+
 struct recorder_options {
 	const int *pids; /* Without these or a cgroup, every process is a target. */
 	size_t pid_count;
@@ -36,6 +41,7 @@ struct recorder_options {
 	enum attach_method method; /* Or ATTACH_METHODS, for the best one. */
 	struct program_options programs;
 	struct device_options devices;
+	struct host_options host;
 	struct sink sink;
 	/* Once this returns true, the sink gets only what closes the recording. */
 	bool (*sink_is_done)(void *sink_state);

@@ -13,15 +13,12 @@ static const struct {
 	const char *name;
 	int (*run)(char **argv);
 } commands[] = {
-	{ "record", record_main },
-	{ "sample", sample_main },
-	{ "sidecar", sidecar_main },
-	{ "convert", convert_main },
-	{ "counters", counters_main },
-	{ "doctor", doctor_main },
-	{ "env", env_main },
-	{ SAMPLER_COMMAND, sampler_main },
-	{ HELPER_COMMAND, symbol_helper_main },
+	{ "record", record_main },	   { "sample", sample_main },
+	{ "sidecar", sidecar_main },	   { "report", report_main },
+	{ "stuck", stuck_main },	   { "top", top_main },
+	{ "convert", convert_main },	   { "counters", counters_main },
+	{ "doctor", doctor_main },	   { "env", env_main },
+	{ SAMPLER_COMMAND, sampler_main }, { HELPER_COMMAND, symbol_helper_main },
 };
 
 /* With stderr closed, the trace could get its number, and the status lines with it. */

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "cli/budget_settings.h"
 #include "cli/device_settings.h"
+#include "cli/host_settings.h"
 #include "cli/target_settings.h"
 #include "cli/unattended_settings.h"
 #include "formats/perfetto/trace_writer.h"
@@ -195,6 +196,10 @@ static const struct option_spec options[] = {
 	  "a Perfetto TraceConfig in text; options override\nit, and without a target it means "
 	  "--all",
 	  set_config },
+	{ .help = "The host's side:" },
+	{ "off-cpu", 0, "WHICH", OFF_CPU_HELP, set_off_cpu },
+	{ "cpu-sample", 0, "HZ", CPU_SAMPLE_HELP, set_cpu_sample },
+	{ "lbr", 0, NULL, LBR_HELP, set_lbr },
 	{ .help = "Devices:" },
 	{ "device-timing", 0, NULL,
 	  "when kernels and copies really ran, and NVTX ranges;\na running process needs `gpuobs "
@@ -235,6 +240,9 @@ static const struct command_spec record_spec = {
 	"\n"
 	"Usage:\n"
 	"  gpuobs [record] TARGET [OPTIONS]   record a trace\n"
+	"  gpuobs report TRACE                say what is wrong, and at which line\n"
+	"  gpuobs stuck TARGET                where each thread is, right now\n"
+	"  gpuobs top [TARGET]                a live view of devices and processes\n"
 	"  gpuobs sample --dir DIR            one bounded capture, for cron\n"
 	"  gpuobs sidecar --dir DIR           record for weeks, in rotating files\n"
 	"  gpuobs convert TRACE -o OUTPUT     recompress, or fold stacks\n"

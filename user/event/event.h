@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "event/device.h"
+#include "event/host.h"
 #include "event/labels.h"
 
 enum category {
@@ -113,7 +114,8 @@ enum number {
 	NUMBER_RANKS,
 	NUMBER_ROOT,
 	NUMBER_PEER,
-	NUMBER_BEGAN_AT, /* The true start of a slice that goes on from an earlier file. */
+	NUMBER_BEGAN_AT,     /* The true start of a slice that goes on from an earlier file. */
+	NUMBER_IS_UNDER_WAY, /* It began before the attach, so its start is not the true one. */
 	/* Ids of device work: what the call submitted, and what ended its wait. */
 	NUMBER_WORK,
 	NUMBER_LAST_WORK, /* If there can be several parts: the one that may end a wait. */
@@ -206,7 +208,12 @@ enum event_kind {
 	EVENT_KERNEL,
 	/* Comes some time after the work has ended, and has the time of its start. */
 	EVENT_DEVICE_WORK,
-	EVENT_END, /* Of the recording. */
+	/* Comes once it is over, and has the time of its start. */
+	EVENT_OFF_CPU,
+	EVENT_CPU_SAMPLE,
+	EVENT_THREAD_COST,
+	EVENT_START, /* Of the recording. */
+	EVENT_END,   /* Of the recording. */
 };
 
 struct call_end {
@@ -260,6 +267,7 @@ struct losses {
 	uint64_t kernel_events;
 	uint64_t overflows; /* Handles, allocations and ranges that a full table had no room for. */
 	uint64_t agent_records;
+	uint64_t host_events; /* Intervals off the CPU, and samples. */
 };
 
 /* A kernel, copy or fill as it ran on a device. */
@@ -294,6 +302,10 @@ struct event {
 		const struct job_span *job;
 		const struct kernel_event *kernel_event;
 		const struct device_work *work;
+		const struct off_cpu *off_cpu;
+		const struct cpu_sample *cpu_sample;
+		const struct thread_cost *thread_cost;
+		const struct recording_start *start;
 	};
 };
 

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/json_writer.h"
 #include "base/text.h"
-#include "formats/fleet/json_fields.h"
 #include "formats/fleet/period_state.h"
 
 enum {
@@ -69,6 +69,7 @@ static void begin_line(const struct document *document, byte_vector *out, const 
 {
 	text_append_format(out, "{\"version\":%d", FORMAT_VERSION);
 	json_add_text(out, "kind", kind);
+	vector_push(out, ',');
 	vector_append(out, document->shared.items, document->shared.count);
 	json_add_integer(out, "line", line);
 }

@@ -53,6 +53,7 @@ static const struct {
 	[NUMBER_ROOT] = { "root", ANNOTATION_INT },
 	[NUMBER_PEER] = { "peer", ANNOTATION_INT },
 	[NUMBER_BEGAN_AT] = { "began_at", ANNOTATION_INT },
+	[NUMBER_IS_UNDER_WAY] = { "under_way", ANNOTATION_INT },
 	[FIRST_SHAPE + SHAPE_GRID] = { "grid", ANNOTATION_STRING_IID },
 	[FIRST_SHAPE + SHAPE_BLOCK] = { "block", ANNOTATION_STRING_IID },
 	[FIRST_SHAPE + SHAPE_GLOBAL_SIZE] = { "global_size", ANNOTATION_STRING_IID },

@@ -284,6 +284,10 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 		put_losses(out, event->losses);
 		break;
 	case EVENT_ESTIMATE:
+	case EVENT_OFF_CPU:
+	case EVENT_CPU_SAMPLE:
+	case EVENT_THREAD_COST:
+	case EVENT_START:
 		break;
 	default:
 		put_device_event(writer, event, out);

@@ -1,0 +1,26 @@
+#include "event/host.h"
+
+const char *off_cpu_reason_name(enum off_cpu_reason reason)
+{
+	static const char *const names[OFF_CPU_REASONS] = {
+		[OFF_CPU_PREEMPTED] = "preempted",
+		[OFF_CPU_QUOTA] = "quota",
+		[OFF_CPU_DISK] = "disk",
+		[OFF_CPU_LOCK] = "lock",
+		[OFF_CPU_GIL] = "gil",
+		[OFF_CPU_SLEEP] = "sleep",
+		[OFF_CPU_OTHER] = "other",
+	};
+	return names[reason];
+}
+
+const char *cpu_taker_name(enum cpu_taker taker)
+{
+	static const char *const names[] = {
+		[TAKER_UNKNOWN] = NULL,
+		[TAKER_OWN_PROCESS] = "own process",
+		[TAKER_OTHER_PROCESS] = "other process",
+		[TAKER_GPUOBS] = "gpuobs",
+	};
+	return names[taker];
+}

@@ -1,0 +1,70 @@
+/* The events about a target's threads on the CPU. The rules of event.h hold for them too. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct stack;
+
+enum off_cpu_reason {
+	/* The thread could have run: it was preempted, or woken and not run yet. */
+	OFF_CPU_PREEMPTED,
+	OFF_CPU_QUOTA,
+	/* It had nothing to run. */
+	OFF_CPU_DISK,
+	OFF_CPU_LOCK,
+	OFF_CPU_GIL,
+	OFF_CPU_SLEEP,
+	OFF_CPU_OTHER, /* A pipe, a socket, a driver, a stop signal. */
+	OFF_CPU_REASONS,
+};
+
+enum cpu_taker { TAKER_UNKNOWN, TAKER_OWN_PROCESS, TAKER_OTHER_PROCESS, TAKER_GPUOBS };
+
+/* A thread's intervals come in order, and do not overlap. A long one may come in pieces. */
+struct off_cpu {
+	int pid, tid;
+	int cpu; /* The one that it left. */
+	uint64_t duration_ns;
+	enum off_cpu_reason reason;
+	enum cpu_taker taker;	   /* Of OFF_CPU_PREEMPTED: who ran in its place. */
+	const struct stack *stack; /* NULL if unknown. */
+};
+
+/* Addresses in the process. */
+struct branch {
+	uint64_t from, to;
+	uint16_t cycles; /* 0 if unknown. */
+	bool is_mispredicted, is_predicted;
+};
+
+struct cpu_sample {
+	int pid, tid, cpu;
+	uint64_t period_ns; /* The CPU time that it stands for. */
+	bool is_in_kernel;
+	const struct stack *stack;     /* Of user space; NULL if unknown. */
+	const struct branch *branches; /* The latest first. */
+	size_t branch_count;
+};
+
+/* What a thread has added since its previous such event. */
+struct thread_cost {
+	int pid, tid;
+	uint64_t overhead_ns;	   /* The estimated price of all that gpuobs did in it. */
+	uint64_t call_overhead_ns; /* The part of that which probes of calls have cost. */
+	uint64_t calls;		   /* Those that it was charged for. */
+	/* Time off the CPU in intervals too short or too many to have events of their own. */
+	uint64_t unlisted_off_cpu_ns[OFF_CPU_REASONS];
+};
+
+struct recording_start {
+	const char *host;
+	uint64_t epoch_ns; /* The event's time on CLOCK_REALTIME. */
+	bool follows_off_cpu, times_devices;
+	unsigned int cpu_sample_hz; /* Or 0. */
+};
+
+/* The spellings of the trace schema. That of TAKER_UNKNOWN is NULL. */
+const char *off_cpu_reason_name(enum off_cpu_reason reason);
+const char *cpu_taker_name(enum cpu_taker taker);

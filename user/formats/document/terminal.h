@@ -1,0 +1,10 @@
+/* Draws a document as lines of text, none of which can steer a terminal. */
+#pragma once
+
+#include "base/error.h"
+#include "formats/document/document.h"
+
+/* Prose is wrapped at `width`, and a table's widest text column is cut to fit it. Adds no NUL. */
+void terminal_draw(const struct document *document, size_t width, byte_vector *out);
+/* To standard output, at the terminal's width. Without a terminal, no name is cut below 200. */
+struct error *terminal_print(const struct document *document);
