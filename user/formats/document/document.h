@@ -1,6 +1,7 @@
 /*
  * An answer for people, apart from its looks: terminal.h and html.h draw the same one. Texts are
- * copied, and may be any bytes.
+ * copied, and may be any bytes: a line break is shown as \x0a. For more lines under one label of a
+ * card, add pairs with the label "".
  */
 #pragma once
 
@@ -28,6 +29,11 @@ struct block {
 struct document {
 	VECTOR(struct block) blocks;
 };
+
+static inline bool block_is_empty_table(const struct block *block)
+{
+	return block->kind == BLOCK_TABLE && block->cells.count <= strlen(block->alignment);
+}
 
 void document_deinit(struct document *document);
 
