@@ -20,7 +20,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/lib/linux-
 VERSION := 0.1.0
 # The CPU that $(CC) builds for. Its own files are in the folders of that name.
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
-PACKAGES := libbpf libelf libdw libzstd liblzma zlib capstone libxxhash libtraceevent
+PACKAGES := libbpf libelf libdw libzstd liblzma zlib capstone libxxhash libtraceevent jansson
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers $(WERROR)
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DGPUOBS_VERSION='"$(VERSION)"' -pthread -Iuser -iquote . \
@@ -109,13 +109,11 @@ test test-quick test-vm test-fleet:
 	$(call prepare,$(TEST_PURPOSE),$(TEST_PROGRAMS))
 	$(Q)GPUOBS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini $(TEST_PATHS) $(TEST_ARGS)
 
+BENCHMARKS := $(wildcard $(patsubst %,tests/bench/%.py,run devices agent budget idle host report stuck))
+
 bench:
 	$(call prepare,bench,bench-programs)
-	$(Q)$(PYTHON) -B tests/bench/run.py $(BUILD)
-	$(Q)$(PYTHON) -B tests/bench/devices.py $(BUILD)
-	$(Q)$(PYTHON) -B tests/bench/agent.py $(BUILD)
-	$(Q)$(PYTHON) -B tests/bench/budget.py $(BUILD)
-	$(Q)$(PYTHON) -B tests/bench/idle.py $(BUILD)
+	$(Q)for script in $(BENCHMARKS); do $(PYTHON) -B $$script $(BUILD) || exit; done
 
 FORMATTED := $(shell find bpf examples tests user vmlinux -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
 OTHER_CPUS_SOURCES := $(foreach cpu,$(filter-out $(ARCH),x86_64 aarch64),$(wildcard user/arch/$(cpu)/* \
