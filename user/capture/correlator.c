@@ -79,6 +79,8 @@ static void add_to_thread(const struct correlator *correlator, struct thread *th
 {
 	struct record_cost cost = overhead_of(&thread->overhead, record, correlator->proven);
 	overhead_charge(&thread->overhead, &cost, record->time_ns);
+	thread->unreported.call_overhead_ns += cost.probes_ns + cost.stack_ns;
+	thread->unreported.calls += record->type == RECORD_ENTRY && !row_is_silent(cost.probe->row);
 	if (cost.probe && thread->governed.process)
 		governor_charge(correlator->governor, thread->governed, &cost);
 	thread->last_record_ns = record->time_ns;
@@ -159,15 +161,6 @@ void correlator_add_edge(struct correlator *correlator, const struct window_edge
 	process->state.sampled_groups = governor_add_edge(correlator->governor, edge);
 }
 
-static void compare_period(const struct correlator *correlator, const struct thread *thread,
-			   uint64_t time_ns, struct busiest_thread *busiest)
-{
-	uint64_t first_ns = MAX(correlator->period_start_ns, thread->overhead.whole.first_ns);
-	struct overhead_span span = { thread->overhead.period_cost_ns, first_ns,
-				      MAX(first_ns, time_ns) };
-	overhead_compare(&span, thread->calls.tid, NS_PER_S, busiest);
-}
-
 static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
 {
 	struct thread *thread = hashmap_remove(&correlator->threads, tid);
@@ -180,10 +173,8 @@ static void end_thread(struct correlator *correlator, int tid, uint64_t time_ns)
 	fence_wait_close(&thread->calls, &thread->wait, MAX(time_ns, thread->wait.call.start_ns),
 			 why);
 	thread_calls_close(&thread->calls, time_ns, why);
+	correlator_settle_costs(correlator, thread, time_ns);
 	emit_thread(correlator, thread, EVENT_THREAD_END, time_ns);
-	overhead_compare(&thread->overhead.whole, tid, time_ns - correlator->start_ns,
-			 &correlator->busiest_ended);
-	compare_period(correlator, thread, time_ns, &correlator->busiest_ended_in_period);
 	governor_end_thread(thread->governed);
 	destroy_thread(thread);
 }
@@ -431,26 +422,4 @@ void correlator_list_processes(const struct correlator *correlator, int_vector *
 {
 	hashmap_for_each(entry, &correlator->processes)
 		vector_push(pids, (int)entry->key);
-}
-
-struct busiest_thread correlator_busiest(const struct correlator *correlator, uint64_t recorded_ns)
-{
-	struct busiest_thread busiest = correlator->busiest_ended;
-	hashmap_for_each(entry, &correlator->threads)
-		overhead_compare(&((struct thread *)entry->value)->overhead.whole, (int)entry->key,
-				 recorded_ns, &busiest);
-	return busiest;
-}
-
-struct busiest_thread correlator_take_busiest(struct correlator *correlator, uint64_t time_ns)
-{
-	struct busiest_thread busiest = correlator->busiest_ended_in_period;
-	hashmap_for_each(entry, &correlator->threads) {
-		struct thread *thread = entry->value;
-		compare_period(correlator, thread, time_ns, &busiest);
-		thread->overhead.period_cost_ns = 0;
-	}
-	correlator->busiest_ended_in_period = (struct busiest_thread){ 0 };
-	correlator->period_start_ns = time_ns;
-	return busiest;
 }

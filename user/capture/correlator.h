@@ -45,6 +45,8 @@ bool correlator_expects_submission(const struct correlator *correlator);
  */
 size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns);
 
+/* Reports what each thread has added to its costs. */
+void correlator_report_costs(struct correlator *correlator, uint64_t time_ns);
 /* Reports the memory that is still allocated, at the end of the recording. */
 void correlator_report_live(struct correlator *correlator, uint64_t time_ns);
 uint64_t correlator_overflows(const struct correlator *correlator);

@@ -7,6 +7,7 @@ struct thread {
 	struct thread_calls calls;
 	struct fence_wait wait;
 	struct thread_overhead overhead;
+	struct thread_cost unreported; /* Its overhead_ns lacks the calls' part. */
 	struct governed_thread governed;
 	uint64_t last_record_ns;
 	char *name;
@@ -35,6 +36,10 @@ void correlator_name_thread(const struct correlator *correlator, struct thread *
 			    const char *name, uint64_t time_ns);
 void correlator_collect_parked(const struct correlator *correlator, struct thread *thread,
 			       uint64_t until_ns);
+
+/* This is in correlator_costs.c. It is for a thread that ends. */
+void correlator_settle_costs(struct correlator *correlator, struct thread *thread,
+			     uint64_t time_ns);
 
 /* This is in correlator_notes.c. With a `tid`, it leaves the process's other threads alone. */
 void correlator_apply_notes_of(struct correlator *correlator, struct timed_process *timed, int tid,

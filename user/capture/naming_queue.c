@@ -123,8 +123,7 @@ static void put_event(struct naming_queue *queue, struct event event,
 	head.tid = is_call(event.kind)		  ? event.call->tid
 		   : event.kind == EVENT_CALL_END ? event.call_end->tid
 		   : event.kind == EVENT_BYTES	  ? event.bytes->tid
-		   : event.kind == EVENT_ESTIMATE ? event.estimate->tid
-						  : event.thread->tid;
+						  : 0;
 	put(queue, &head, sizeof(head));
 	if (is_call(event.kind)) {
 		put_call(queue, event.call, names);
@@ -134,6 +133,8 @@ static void put_event(struct naming_queue *queue, struct event event,
 		vector_push(&queue->words, event.bytes->bytes);
 	} else if (event.kind == EVENT_ESTIMATE) {
 		put(queue, event.estimate, sizeof(*event.estimate));
+	} else if (event.kind == EVENT_THREAD_COST) {
+		put(queue, event.thread_cost, sizeof(*event.thread_cost));
 	} else {
 		const struct thread_info *info = event.thread;
 		struct thread_info copy = { info->pid,
@@ -221,6 +222,11 @@ static void emit_first(struct naming_queue *queue)
 		struct estimate estimate;
 		take(queue, &estimate, sizeof(estimate));
 		event.estimate = &estimate;
+		emit(queue, event);
+	} else if (head.kind == EVENT_THREAD_COST) {
+		struct thread_cost cost;
+		take(queue, &cost, sizeof(cost));
+		event.thread_cost = &cost;
 		emit(queue, event);
 	} else {
 		struct thread_info info;

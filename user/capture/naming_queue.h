@@ -21,7 +21,8 @@ struct naming_queue {
 	size_t read_words;
 };
 
-/* Takes threads, tracks, calls and estimates. A call's `names`, which may be NULL, fill it in. */
+/* Takes threads, tracks, calls, estimates and costs. A call's `names`, which may be NULL, fill it
+ * in. */
 void naming_queue_add(struct naming_queue *queue, struct event event,
 		      const struct call_names *names);
 /* `wait` may be NULL. */

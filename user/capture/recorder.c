@@ -1,5 +1,6 @@
 /* Sets the parts of a recording up, and takes them down. */
 #include "base/clock.h"
+#include "base/host.h"
 #include "base/log.h"
 #include "capture/recorder_state.h"
 
@@ -181,8 +182,18 @@ void recorder_destroy(struct recorder *recorder)
 	free(recorder);
 }
 
+static void emit_start(const struct recorder *recorder)
+{
+	const struct recorder_options *options = &recorder->options;
+	AUTO_FREE char *host = host_name();
+	struct recording_start start = { host, clock_read_ns(CLOCK_REALTIME), false,
+					 options->times_devices };
+	sink_emit(&options->sink, (struct event){ EVENT_START, clock_now_ns(), .start = &start });
+}
+
 void recorder_start(struct recorder *recorder)
 {
+	emit_start(recorder);
 	monitor_wait_for_devices(device_capture_monitor(recorder->devices), DEVICES_TIMEOUT_NS);
 	/* Before the probes, so that each launch in the trace has its work. */
 	mailbox_collect(&recorder->change_mail, &recorder->changes);

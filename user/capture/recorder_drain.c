@@ -187,6 +187,7 @@ void recorder_checkpoint(struct recorder *recorder)
 	if (recorder->start_gap_id && recorder_sync(recorder, CHANGES_TIMEOUT_NS))
 		gaps_end(&recorder->gaps, &recorder->start_gap_id, clock_now_ns());
 	correlator_report_held(recorder->correlator, recorder->drain_until_ns - HELD_CALL_NS);
+	correlator_report_costs(recorder->correlator, recorder->drain_until_ns);
 	device_capture_check_expected(recorder->devices, false);
 	if (!recorder->is_held_up)
 		jobs_drop_orphans(&device_capture_decoder(recorder->devices)->jobs,
@@ -233,6 +234,7 @@ void recorder_stop(struct recorder *recorder)
 	size_t open_calls = correlator_report_held(recorder->correlator, UINT64_MAX);
 	governor_settle(&recorder->governor, recorder->end_ns, ESTIMATE_AT_END);
 	recorder->final_busiest = correlator_take_busiest(recorder->correlator, recorder->end_ns);
+	correlator_report_costs(recorder->correlator, recorder->end_ns);
 	correlator_report_live(recorder->correlator, recorder->end_ns);
 	name_services_advance(recorder->names, recorder->end_ns, true);
 	if (!naming_queue_is_empty(&recorder->queue))
