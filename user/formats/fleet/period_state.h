@@ -1,10 +1,10 @@
 /* What a closed period holds, for the modules of this folder that render it. */
 #pragma once
 
+#include "analysis/coverage.h"
+#include "analysis/device_means.h"
 #include "base/clock.h"
 #include "formats/fleet/call_counts.h"
-#include "formats/fleet/coverage.h"
-#include "formats/fleet/device_means.h"
 #include "formats/fleet/period.h"
 
 enum unobserved {

@@ -1,4 +1,4 @@
-#include "formats/fleet/coverage.h"
+#include "analysis/coverage.h"
 
 enum { MAX_INTERVALS = 4096 };
 
@@ -66,14 +66,27 @@ void coverage_end_all(struct coverage *coverage, uint64_t time_ns)
 	hashmap_deinit(&coverage->open);
 }
 
+uint64_t coverage_within(const struct coverage *coverage, struct interval span)
+{
+	if (coverage->settled_ns && span.start_ns < coverage->settled_until_ns)
+		return span.end_ns - span.start_ns;
+	uint64_t open_from_ns = span.end_ns;
+	hashmap_for_each(entry, &coverage->open)
+		open_from_ns = MIN(open_from_ns, MAX(entry->number - 1, span.start_ns));
+	uint64_t covered_ns = span.end_ns - open_from_ns;
+	for (size_t i = vector_count_up_to(&coverage->closed, end_ns, span.start_ns);
+	     i < coverage->closed.count && coverage->closed.items[i].start_ns < open_from_ns; i++)
+		covered_ns += interval_overlap(coverage->closed.items[i],
+					       (struct interval){ span.start_ns, open_from_ns });
+	return covered_ns;
+}
+
 uint64_t coverage_take(struct coverage *coverage, struct interval period)
 {
 	add_open(coverage, period.end_ns);
 	uint64_t covered_ns = coverage->settled_ns;
 	vector_for_each(interval, &coverage->closed) {
-		uint64_t start_ns = MAX(interval->start_ns, period.start_ns);
-		uint64_t end_ns = MIN(interval->end_ns, period.end_ns);
-		covered_ns += end_ns > start_ns ? end_ns - start_ns : 0;
+		covered_ns += interval_overlap(*interval, period);
 		interval->start_ns = MAX(interval->start_ns, period.end_ns);
 	}
 	size_t over = vector_count_up_to(&coverage->closed, end_ns, period.end_ns);

@@ -1,9 +1,8 @@
-#include "formats/fleet/device_means.h"
+#include "analysis/device_means.h"
 
 #include "base/text.h"
-#include "formats/fleet/call_rows.h"
 
-enum { KHZ_PER_MHZ = 1000 };
+enum { KHZ_PER_MHZ = 1000, MAX_NAME_BYTES = 255 };
 
 static void replace(char **field, const char *text)
 {
