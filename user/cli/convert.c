@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "formats/folded.h"
-#include "formats/perfetto/call_reader.h"
 #include "formats/perfetto/recompress.h"
+#include "formats/perfetto/trace_reader.h"
 
 enum format { FORMAT_PFTRACE, FORMAT_FOLDED };
 
@@ -68,26 +68,45 @@ static bool is_same_file(const char *path, const char *other_path)
 	       one.st_ino == other.st_ino;
 }
 
-static void add_to_folded(void *folded, const struct stack *stack, const char *name)
+struct folding {
+	struct folded folded;
+	uint64_t calls, lost_calls;
+};
+
+static void fold_event(void *state, const struct event *event)
 {
-	folded_add(folded, stack, name);
+	struct folding *folding = state;
+	if (event->kind == EVENT_LOSSES)
+		folding->lost_calls = event->losses->calls;
+	if ((event->kind != EVENT_CALL_BEGIN && event->kind != EVENT_CALL_INSTANT) ||
+	    event->call->category >= API_CATEGORY_COUNT)
+		return;
+	const struct call *call = event->call;
+	folding->calls++;
+	folded_add(&folding->folded, call->stack,
+		   call->kernel	 ? call->kernel->short_name
+		   : call->label ? call->label
+				 : call->function);
 }
 
 static struct error *fold_trace(const char *input_path, struct output_file *output,
 				uint64_t *cut_bytes_out)
 {
-	struct folded folded = { 0 };
-	struct call_reading reading;
-	struct error *err = call_reader_visit(input_path, add_to_folded, &folded, &reading);
+	struct folding folding = { 0 };
+	struct trace_reading reading;
+	struct error *err =
+		trace_reader_read(input_path, &(struct sink){ fold_event, &folding }, &reading);
+	if (!err && reading.damage)
+		err = error_create("%s", reading.damage);
 	if (!err)
-		err = folded_write(&folded, output);
-	folded_deinit(&folded);
+		err = folded_write(&folding.folded, output);
+	folded_deinit(&folding.folded);
 	*cut_bytes_out = reading.cut_bytes;
-	if (!err && !reading.calls)
+	if (!err && !folding.calls)
 		log_warning("%s has no calls", input_path);
-	if (!err && reading.lost_calls)
+	if (!err && folding.lost_calls)
 		log_warning("the counts leave out %s call%s that the recording lost",
-			    units_count(reading.lost_calls).text, plural(reading.lost_calls));
+			    units_count(folding.lost_calls).text, plural(folding.lost_calls));
 	return err;
 }
 

@@ -49,10 +49,19 @@ void folded_append_frames(byte_vector *text, const struct stack *stack, size_t m
 	}
 }
 
+void folded_append_whole(byte_vector *text, const struct stack *stack, size_t max_frame_characters)
+{
+	if (stack && stack->cut) {
+		AUTO_FREE char *mark = must_format("[cut: %s]", stack->cut);
+		append_name(text, mark, max_frame_characters, ';');
+	}
+	folded_append_frames(text, stack, max_frame_characters);
+}
+
 static struct line *line_of(struct folded *folded, const struct stack *stack, const char *leaf)
 {
 	byte_vector text = { 0 };
-	folded_append_frames(&text, stack, SIZE_MAX);
+	folded_append_whole(&text, stack, SIZE_MAX);
 	append_name(&text, leaf, SIZE_MAX, '\0');
 
 	uint64_t hash = hash_string(text.items, 0);

@@ -21,3 +21,5 @@ struct error *folded_write(const struct folded *folded, struct output_file *file
 /* From the root on, each with a semicolon after it. `stack` may be NULL. */
 void folded_append_frames(byte_vector *text, const struct stack *stack,
 			  size_t max_frame_characters);
+/* The same, after the mark of a stack that is cut short. */
+void folded_append_whole(byte_vector *text, const struct stack *stack, size_t max_frame_characters);

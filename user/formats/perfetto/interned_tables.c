@@ -1,133 +1,220 @@
 #include "formats/perfetto/interned_tables.h"
 
-#include "base/text.h"
+#include <ctype.h>
+
+#include "event/graph.h"
+#include "formats/perfetto/annotations.h"
 #include "formats/perfetto/fields.h"
+#include "formats/perfetto/read_texts.h"
 
 /* Far beyond what is written. Without them, a small file could stand for any amount of text. */
 enum { MAX_STACK_DEPTH = 1 << 14, MAX_PATH_BYTES = 64 << 10 };
+/* With room for the allocator's own, and for the vector's growth. */
+enum { BYTES_PER_ENTRY = 2 * sizeof(struct interned) + 64 };
 
-struct entry {
-	size_t size;
-	char bytes[];
-};
-
-static uint64_t key_of(unsigned int table, uint64_t id)
-{
-	return hash_bytes(&id, sizeof(id), table);
-}
+#define CUT_START "[cut: "
 
 void interned_tables_deinit(struct interned_tables *tables)
 {
-	hashmap_free_all(&tables->entries);
-	hashmap_free_all(&tables->decoded);
-}
-
-bool interned_tables_add(struct interned_tables *tables, struct proto_span data)
-{
-	for (struct proto_field field; proto_read_field(&data, &field);) {
-		uint64_t key = key_of(field.number, proto_find_number(field.content, ENTRY_IID));
-		/* An id means one thing until its sequence starts afresh. */
-		if (field.type != WIRE_BYTES || hashmap_get(&tables->entries, key))
-			continue;
-		struct entry *entry = must_calloc(1, sizeof(*entry) + field.content.size);
-		entry->size = field.content.size;
-		memcpy(entry->bytes, field.content.bytes, entry->size);
-		hashmap_put(&tables->entries, key, entry);
+	vector_for_each(entry, &tables->by_id) {
+		free(entry->text);
+		kernel_release(entry->kernel);
+		graph_release(entry->graph);
 	}
-	return !data.size;
+	vector_deinit(&tables->by_id);
+	tables->bytes = 0;
 }
 
-/* `decode` returns one block of memory, or NULL. */
-static const void *decoded(struct interned_tables *tables, unsigned int table, uint64_t id,
-			   void *(*decode)(struct interned_tables *, struct proto_span))
+static const char *text_of(const struct interned_tables *tables, unsigned int table, uint64_t id)
 {
-	uint64_t key = key_of(table, id);
-	void *value = hashmap_get(&tables->decoded, key);
-	const struct entry *entry = value ? NULL : hashmap_get(&tables->entries, key);
-	if (entry && (value = decode(tables, (struct proto_span){ entry->bytes, entry->size })))
-		hashmap_put(&tables->decoded, key, value);
-	return value;
+	const struct interned *entry = interned_find(tables, table, id);
+	return entry ? entry->text : NULL;
 }
 
-static void *decode_text(struct interned_tables *tables, struct proto_span message)
+static bool parse_shape(const char *text, uint64_t sizes[3])
 {
-	(void)tables;
-	struct proto_field text;
-	if (!proto_find_field(message, ENTRY_TEXT, &text))
-		return must_strdup("");
-	AUTO_FREE char *bytes = must_format("%.*s", (int)text.content.size, text.content.bytes);
-	return text_valid_utf8(bytes);
+	for (int i = 0; i < 3; i++) {
+		char *end;
+		if (!isdigit((unsigned char)*text))
+			return false;
+		sizes[i] = strtoull(text, &end, 10);
+		if (*end != (i < 2 ? ',' : '\0'))
+			return false;
+		text = end + 1;
+	}
+	return true;
 }
 
-const char *interned_text(struct interned_tables *tables, unsigned int table, uint64_t id)
+static void interpret_string(struct interned *entry)
 {
-	return decoded(tables, table, id, decode_text);
+	entry->is_shape = parse_shape(entry->text, entry->shape);
+	for (int direction = 0; direction <= DIRECTION_FILL; direction++) {
+		if (!strcmp(entry->text, direction_name(direction)))
+			entry->direction = direction;
+	}
+	while (entry->name_source < NAME_UNKNOWN &&
+	       strcmp(entry->text, name_source_name(entry->name_source)) != 0)
+		entry->name_source++;
 }
 
-static void *decode_mapping(struct interned_tables *tables, struct proto_span message)
+static int meaning_of(unsigned int table, const char *text)
 {
+	static const char *const work_args[] = {
+		[WORK_ARG_STREAM] = "stream",		[WORK_ARG_KIND] = "kind",
+		[WORK_ARG_GLOBAL_SIZE] = "global_size", [WORK_ARG_BYTES] = "bytes",
+		[WORK_ARG_DIRECTION] = "direction",	[WORK_ARG_IN_GRAPH] = "in_graph",
+	};
+	int index = table == INTERNED_CATEGORIES	  ? CATEGORY_COUNT
+		    : table == INTERNED_ANNOTATION_NAMES  ? ANNOTATION_KINDS
+		    : table == INTERNED_COMPUTE_ARG_NAMES ? (int)ARRAY_SIZE(work_args)
+							  : 0;
+	while (index--) {
+		const char *name = table == INTERNED_CATEGORIES		? category_name(index)
+				   : table == INTERNED_ANNOTATION_NAMES ? annotations[index].name
+									: work_args[index];
+		if (name && !strcmp(name, text))
+			break;
+	}
+	return index;
+}
+
+static void define_text(struct interned_tables *tables, struct proto_span message,
+			struct interned *entry)
+{
+	PROTO_UNPACK(fields, message, SPECIFICATION_CATEGORY);
+	struct proto_span bytes = fields[ENTRY_TEXT].content;
+	if (entry->table == INTERNED_BUILD_IDS) {
+		entry->size = MIN(bytes.size, sizeof(entry->mapping->build_id));
+		entry->text = must_calloc(entry->size + 1, 1);
+		if (entry->size)
+			memcpy(entry->text, bytes.bytes, entry->size);
+		return;
+	}
+	entry->text = read_text(bytes);
+	/* It may become a kernel's name too. */
+	tables->bytes += 2 * strlen(entry->text);
+	entry->meaning = entry->table == INTERNED_GPU_SPECIFICATIONS
+				 ? fields[SPECIFICATION_CATEGORY].value == STAGE_IS_COMPUTE
+				 : meaning_of(entry->table, entry->text);
+	if (entry->table == INTERNED_ANNOTATION_STRINGS)
+		interpret_string(entry);
+	if (entry->table == INTERNED_COMPUTE_KERNELS) {
+		entry->kernel = kernel_create(read_text(fields[KERNEL_DEMANGLED_NAME].content),
+					      must_strdup(entry->text), NAME_FROM_AGENT);
+		tables->bytes += strlen(entry->kernel->full_name);
+	}
+}
+
+static struct code_mapping *decode_mapping(struct interned_tables *tables,
+					   struct proto_span message)
+{
+	PROTO_UNPACK(fields, message, MAPPING_EXACT_OFFSET);
+	struct code_mapping mapping = { .start = fields[MAPPING_START].value,
+					.end = fields[MAPPING_END].value,
+					.file_offset = fields[MAPPING_EXACT_OFFSET].value };
+	const struct interned *build_id =
+		interned_find(tables, INTERNED_BUILD_IDS, fields[MAPPING_BUILD_ID_IID].value);
+	if (build_id)
+		memcpy(mapping.build_id, build_id->text, mapping.build_id_size = build_id->size);
+
 	/* The path follows the structure. */
 	byte_vector block = { 0 };
-	struct code_mapping mapping = { .start = proto_find_number(message, MAPPING_START),
-					.end = proto_find_number(message, MAPPING_END),
-					.file_offset =
-						proto_find_number(message, MAPPING_EXACT_OFFSET) };
 	vector_append(&block, &mapping, sizeof(mapping));
 	for (struct proto_field field; proto_read_field(&message, &field);) {
 		if (field.number != MAPPING_PATH_IID)
 			continue;
-		const char *part = interned_text(tables, INTERNED_MAPPING_PATHS, field.value);
+		const char *part = text_of(tables, INTERNED_MAPPING_PATHS, field.value);
 		if (!part || block.count > MAX_PATH_BYTES) {
 			vector_deinit(&block);
 			return NULL;
 		}
-		vector_push(&block, '/');
+		/* Such as "[generated]" are no paths. */
+		if (block.count > sizeof(mapping) || *part != '[')
+			vector_push(&block, '/');
 		vector_append(&block, part, strlen(part));
 	}
 	vector_push(&block, '\0');
+	tables->bytes += block.capacity;
 	struct code_mapping *made = (void *)block.items;
 	made->path = block.items + sizeof(mapping);
 	code_mapping_seal(made);
 	return made;
 }
 
-static void *decode_frame(struct interned_tables *tables, struct proto_span message)
+static struct frame *decode_frame(const struct interned_tables *tables, struct proto_span message)
 {
-	uint64_t function_id = proto_find_number(message, FRAME_FUNCTION_IID);
-	uint64_t file_id = proto_find_number(message, FRAME_SOURCE_PATH_IID);
-	struct frame frame = {
-		.elf_address = proto_find_number(message, FRAME_REL_PC),
-		.function = interned_text(tables, INTERNED_FUNCTION_NAMES, function_id),
-		.file = interned_text(tables, INTERNED_SOURCE_PATHS, file_id),
-		.line = (int)proto_find_number(message, FRAME_LINE),
-		.mapping = decoded(tables, INTERNED_MAPPINGS,
-				   proto_find_number(message, FRAME_MAPPING_IID), decode_mapping),
-	};
-	if (!frame.mapping || (function_id && !frame.function) || (file_id && !frame.file))
+	PROTO_UNPACK(fields, message, FRAME_LINE);
+	uint64_t function_id = fields[FRAME_FUNCTION_IID].value;
+	uint64_t file_id = fields[FRAME_SOURCE_PATH_IID].value;
+	const struct interned *mapping =
+		interned_find(tables, INTERNED_MAPPINGS, fields[FRAME_MAPPING_IID].value);
+	struct frame frame = { .elf_address = fields[FRAME_REL_PC].value,
+			       .function = text_of(tables, INTERNED_FUNCTION_NAMES, function_id),
+			       .file = text_of(tables, INTERNED_SOURCE_PATHS, file_id),
+			       .line = (int)fields[FRAME_LINE].value };
+	if (!mapping || (function_id && !frame.function) || (file_id && !frame.file))
 		return NULL;
+	frame.mapping = mapping->mapping;
 	frame.is_python = frame.function && frame.file && !frame.mapping->end;
 	frame_seal(&frame);
 	return memcpy(NEW(struct frame), &frame, sizeof(frame));
 }
 
-static void *decode_stack(struct interned_tables *tables, struct proto_span message)
+/* The reason, if the frame is the mark at the root of a stack that is cut short. */
+static const char *cut_of(const struct frame *frame)
+{
+	if (strcmp(frame->mapping->path, "[gpuobs]") != 0 || !frame->function ||
+	    strncmp(frame->function, CUT_START, strlen(CUT_START)) != 0)
+		return NULL;
+	AUTO_FREE char *reason = must_strdup(frame->function + strlen(CUT_START));
+	char *end = strrchr(reason, ']');
+	if (end)
+		*end = '\0';
+	return read_constant(reason);
+}
+
+static struct stack *decode_stack(struct interned_tables *tables, struct proto_span message)
 {
 	/* The trace has the outermost frame first. */
 	size_t capacity = MIN(message.size, MAX_STACK_DEPTH), depth = 0;
 	AUTO_FREE const struct frame **frames = must_calloc(capacity + 1, sizeof(void *));
+	const char *cut = NULL;
 	for (struct proto_field field; proto_read_field(&message, &field);) {
 		if (field.number != CALLSTACK_FRAME_IID)
 			continue;
-		const struct frame *frame =
-			decoded(tables, INTERNED_FRAMES, field.value, decode_frame);
-		if (!frame || depth == capacity)
+		const struct interned *entry = interned_find(tables, INTERNED_FRAMES, field.value);
+		if (!entry || depth == capacity)
 			return NULL;
-		frames[capacity - ++depth] = frame;
+		if (depth || cut || !(cut = cut_of(entry->frame)))
+			frames[capacity - ++depth] = entry->frame;
 	}
-	return stack_create(frames + capacity - depth, depth, NULL);
+	tables->bytes += depth * sizeof(void *);
+	return stack_create(frames + capacity - depth, depth, cut);
 }
 
-const struct stack *interned_stack(struct interned_tables *tables, uint64_t id)
+bool interned_tables_add(struct interned_tables *tables, struct proto_span data, size_t max_bytes)
 {
-	return decoded(tables, INTERNED_CALLSTACKS, id, decode_stack);
+	for (struct proto_field field; proto_read_field(&data, &field);) {
+		/* A context uses up an id of the series, but is known by another. */
+		if (field.number > UINT16_MAX ||
+		    (field.number != INTERNED_GPU_CONTEXTS &&
+		     proto_find_number(field.content, ENTRY_IID) != tables->by_id.count + 1))
+			return false;
+		struct interned entry = { .table = field.number };
+		if (entry.table == INTERNED_MAPPINGS)
+			entry.mapping = decode_mapping(tables, field.content);
+		else if (entry.table == INTERNED_FRAMES)
+			entry.frame = decode_frame(tables, field.content);
+		else if (entry.table == INTERNED_CALLSTACKS)
+			entry.stack = decode_stack(tables, field.content);
+		else
+			define_text(tables, field.content, &entry);
+		if (!entry.text)
+			return false;
+		vector_push(&tables->by_id, entry);
+		tables->bytes += BYTES_PER_ENTRY;
+		if (tables->bytes > max_bytes)
+			return false;
+	}
+	return !data.size;
 }

@@ -1,21 +1,59 @@
 /* One sequence's interned data as it is read back: the other end of interning.h. */
 #pragma once
 
-#include "base/hashmap.h"
 #include "event/event.h"
 #include "formats/perfetto/proto.h"
 
+/* A definition, with what calls would otherwise work out from it again and again. */
+struct interned {
+	uint16_t table;
+	/*
+	 * By the table: a category, an annotation, a work_arg, or whether a stage computes; -1 if
+	 * it is none that is known.
+	 */
+	int16_t meaning;
+	uint8_t direction, name_source; /* What an annotation's text means as one. */
+	bool is_shape;
+	uint64_t shape[3];
+	union {
+		char *text;
+		struct code_mapping *mapping;
+		struct frame *frame;
+		struct stack *stack;
+	};
+	size_t size;	       /* Of a build id. */
+	const char *constant;  /* NULL until it is asked for. */
+	struct kernel *kernel; /* That has this text as its full name; or NULL. */
+	struct graph *graph;   /* That this text describes; or NULL. */
+};
+
+enum work_arg {
+	WORK_ARG_STREAM,
+	WORK_ARG_KIND,
+	WORK_ARG_GLOBAL_SIZE,
+	WORK_ARG_BYTES,
+	WORK_ARG_DIRECTION,
+	WORK_ARG_IN_GRAPH,
+};
+
 /* A zeroed one is empty. */
 struct interned_tables {
-	struct hashmap entries; /* Each as it was written, by its table and id. */
-	struct hashmap decoded;
+	VECTOR(struct interned) by_id; /* The writer counts the ids of all tables in one series. */
+	size_t bytes;		       /* About what it all takes. */
 };
 
 void interned_tables_deinit(struct interned_tables *tables);
-/* Takes the content of an InternedData message. Returns false if it is malformed. */
-bool interned_tables_add(struct interned_tables *tables, struct proto_span data);
+/*
+ * Takes the content of an InternedData message, and moves the entries. Returns false if it is
+ * malformed, or as soon as `bytes` is over the limit.
+ */
+bool interned_tables_add(struct interned_tables *tables, struct proto_span data, size_t max_bytes);
 
-/* Both lend their result, which is NULL if it, or a part of it, has not been defined. */
-const char *interned_text(struct interned_tables *tables, unsigned int table, uint64_t id);
-/* The mark of a stack that was cut short comes as its outermost frame. */
-const struct stack *interned_stack(struct interned_tables *tables, uint64_t id);
+/* NULL if it has not been defined. */
+static inline struct interned *interned_find(const struct interned_tables *tables,
+					     unsigned int table, uint64_t id)
+{
+	return id - 1 < tables->by_id.count && tables->by_id.items[id - 1].table == table
+		       ? &tables->by_id.items[id - 1]
+		       : NULL;
+}

@@ -13,7 +13,7 @@ enum { READ_BYTES = 1 << 20, PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES };
 
 struct reader {
 	const char *path;
-	struct error *(*visit)(void *context, struct proto_span packet);
+	struct error *(*visit)(void *context, const struct packet *packet);
 	void *context;
 	uint64_t position; /* In the file, of the packet at hand. */
 	char *batch;	   /* MAX_PACKET_BYTES, of which only the part in use is ever touched. */
@@ -45,38 +45,66 @@ static bool inflate_batch(struct proto_span packed, char *out, size_t *size_out)
 	return whole;
 }
 
-/* Returns false if the packet is malformed. Without a batch, batch_out->number is 0. */
-static bool find_batch(struct proto_span packet, struct proto_field *batch_out)
+static bool is_batch(uint64_t field)
 {
-	*batch_out = (struct proto_field){ 0 };
-	for (struct proto_field field; proto_read_field(&packet, &field);) {
-		if (field.number == PACKET_ZSTD_BATCH || field.number == PACKET_DEFLATE_BATCH)
-			*batch_out = field;
-	}
-	return !packet.size;
+	return field == PACKET_ZSTD_BATCH || field == PACKET_DEFLATE_BATCH;
 }
 
-static struct error *visit_batch(const struct reader *reader, const struct proto_field *batch)
+/* Returns false if the packet is malformed. */
+static inline bool parse(struct proto_span rest, struct packet *packet)
+{
+	static const struct packet empty;
+	*packet = empty;
+	packet->whole = rest;
+	for (struct proto_field field; proto_read_field(&rest, &field);) {
+		if (field.number == PACKET_TIMESTAMP) {
+			packet->has_timestamp = true;
+			packet->timestamp = field.value;
+		} else if (field.number == PACKET_SEQUENCE_ID) {
+			packet->sequence_id = field.value;
+		} else if (field.number == PACKET_CLOCK_ID) {
+			packet->clock_id = field.value;
+		} else if (field.number == PACKET_SEQUENCE_FLAGS) {
+			packet->sequence_flags = field.value;
+		} else if (field.number == PACKET_INTERNED_DATA) {
+			packet->interned = field.content;
+		} else if (field.number == PACKET_RECORD) {
+			packet->record = field.content;
+		} else if (field.number != PACKET_DEFAULTS && !is_batch(packet->payload_field)) {
+			packet->payload_field = field.number;
+			packet->payload = field.content;
+		}
+	}
+	return !rest.size;
+}
+
+bool packet_take(struct proto_span *rest, struct packet *packet_out)
+{
+	struct proto_field field;
+	return rest->size && *rest->bytes == PACKET_TAG && proto_read_field(rest, &field) &&
+	       parse(field.content, packet_out);
+}
+
+static struct error *visit_batch(const struct reader *reader, const struct packet *batch)
 {
 	struct proto_span rest = { reader->batch, 0 };
 	bool unpacked;
-	if (batch->number == PACKET_ZSTD_BATCH) {
-		rest.size = ZSTD_decompress(reader->batch, MAX_PACKET_BYTES, batch->content.bytes,
-					    batch->content.size);
+	if (batch->payload_field == PACKET_ZSTD_BATCH) {
+		rest.size = ZSTD_decompress(reader->batch, MAX_PACKET_BYTES, batch->payload.bytes,
+					    batch->payload.size);
 		unpacked = !ZSTD_isError(rest.size);
 	} else {
-		unpacked = inflate_batch(batch->content, reader->batch, &rest.size);
+		unpacked = inflate_batch(batch->payload, reader->batch, &rest.size);
 	}
 	if (!unpacked)
 		return damage(reader, "a batch is corrupt, or holds more than 64 MiB");
 
 	struct error *err = NULL;
 	while (!err && rest.size) {
-		struct proto_field packet, nested;
-		if (*rest.bytes != PACKET_TAG || !proto_read_field(&rest, &packet) ||
-		    !find_batch(packet.content, &nested) || nested.number)
+		struct packet packet;
+		if (!packet_take(&rest, &packet) || is_batch(packet.payload_field))
 			return damage(reader, "a batch holds something other than whole packets");
-		err = reader->visit(reader->context, packet.content);
+		err = reader->visit(reader->context, &packet);
 	}
 	return err;
 }
@@ -95,15 +123,17 @@ static struct error *visit_packets(struct reader *reader, struct proto_span *res
 			return damage(reader, "no packet starts there");
 
 		size_t size_before = rest->size;
-		struct proto_field packet, batch;
-		if (!proto_read_field(rest, &packet))
+		struct proto_field field;
+		struct packet packet;
+		if (!proto_read_field(rest, &field))
 			return rest->size > MAX_PACKET_BYTES
 				       ? damage(reader, "a packet is over 64 MiB")
 				       : NULL;
-		if (!find_batch(packet.content, &batch))
+		if (!parse(field.content, &packet))
 			return damage(reader, "a packet is malformed");
-		struct error *err = batch.number ? visit_batch(reader, &batch)
-						 : reader->visit(reader->context, packet.content);
+		struct error *err = is_batch(packet.payload_field)
+					    ? visit_batch(reader, &packet)
+					    : reader->visit(reader->context, &packet);
 		if (err)
 			return err;
 		reader->position += size_before - rest->size;
@@ -112,7 +142,8 @@ static struct error *visit_packets(struct reader *reader, struct proto_span *res
 }
 
 struct error *packet_reader_visit(const char *path,
-				  struct error *(*visit)(void *context, struct proto_span packet),
+				  struct error *(*visit)(void *context,
+							 const struct packet *packet),
 				  void *context, uint64_t *cut_bytes_out)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -141,4 +172,13 @@ struct error *packet_reader_visit(const char *path,
 	if (!err && !reader.position)
 		return *cut_bytes_out ? damage(&reader, "") : error_create("%s is empty", path);
 	return err;
+}
+
+uint64_t snapshot_time(struct proto_span snapshot, unsigned int clock_id)
+{
+	for (struct proto_field clock; proto_read_field(&snapshot, &clock);) {
+		if (proto_find_number(clock.content, CLOCK_ID) == clock_id)
+			return proto_find_number(clock.content, CLOCK_TIMESTAMP);
+	}
+	return 0;
 }

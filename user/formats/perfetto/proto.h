@@ -1,4 +1,4 @@
-/* Protobuf's wire format. Writing is inline, because every call passes through it. */
+/* Protobuf's wire format. What every call passes through is inline. */
 #pragma once
 
 #include <stdbool.h>
@@ -87,10 +87,63 @@ struct proto_field {
 };
 
 /* Both move `rest` on, and return false if it does not start with a whole, valid one. */
-bool proto_read_varint(struct proto_span *rest, uint64_t *value_out);
-bool proto_read_field(struct proto_span *rest, struct proto_field *field_out);
+static inline __attribute__((always_inline)) bool proto_read_varint(struct proto_span *rest,
+								    uint64_t *value_out)
+{
+	const unsigned char *bytes = (const unsigned char *)rest->bytes;
+	if (__builtin_expect(rest->size && bytes[0] < 0x80, true)) {
+		*value_out = bytes[0];
+		*rest = (struct proto_span){ rest->bytes + 1, rest->size - 1 };
+		return true;
+	}
+	uint64_t value = 0;
+	for (size_t i = 0; i < MIN(rest->size, MAX_VARINT_BYTES); i++) {
+		value |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
+		if (bytes[i] < 0x80) {
+			*value_out = value;
+			*rest = (struct proto_span){ rest->bytes + i + 1, rest->size - i - 1 };
+			return true;
+		}
+	}
+	return false;
+}
+
+static inline __attribute__((always_inline)) bool proto_read_field(struct proto_span *rest,
+								   struct proto_field *field_out)
+{
+	struct proto_span cursor = *rest;
+	uint64_t tag, value = 0, size = 0;
+	if (!proto_read_varint(&cursor, &tag) || tag >> 3 == 0)
+		return false;
+
+	enum wire_type type = tag & 7;
+	bool valid = type == WIRE_FIXED64 || type == WIRE_FIXED32;
+	if (type == WIRE_VARINT)
+		valid = proto_read_varint(&cursor, &value);
+	else if (type == WIRE_BYTES)
+		valid = proto_read_varint(&cursor, &size);
+	else
+		size = type == WIRE_FIXED64 ? 8 : 4;
+	if (!valid || size > cursor.size)
+		return false;
+	*field_out = (struct proto_field){ tag >> 3, type, value, { cursor.bytes, size } };
+	*rest = (struct proto_span){ cursor.bytes + size, cursor.size - size };
+	return true;
+}
+
 /* Finds the first field with that number. */
 bool proto_find_field(struct proto_span message, unsigned int number,
 		      struct proto_field *field_out);
 /* The same for a varint; 0 if there is none. */
 uint64_t proto_find_number(struct proto_span message, unsigned int number);
+/* The same for anything else; empty if there is none. */
+struct proto_span proto_find_content(struct proto_span message, unsigned int number);
+/* Puts each field at its number, if that is under `count`. One that is absent is zeroed. */
+void proto_unpack(struct proto_span message, struct proto_field *by_number, size_t count);
+/* Declares such an array, with room for the highest number that is wanted. */
+#define PROTO_UNPACK(name, message, highest)                                                       \
+	struct proto_field name[(highest) + 1];                                                    \
+	proto_unpack(message, name, ARRAY_SIZE(name))
+/* NAN if it is of another type. */
+double proto_field_double(const struct proto_field *field);
+bool proto_span_is(struct proto_span span, const char *text);

@@ -10,21 +10,6 @@ struct copy {
 	bool notice_done;
 };
 
-/* The first BOOTTIME that the packet mentions, or 0. */
-static uint64_t boot_time_of(struct proto_span packet)
-{
-	struct proto_field field, clock, id;
-	if (!proto_find_field(packet, PACKET_CLOCK_SNAPSHOT, &field))
-		return 0;
-	for (struct proto_span clocks = field.content; proto_read_field(&clocks, &clock);) {
-		if (proto_find_field(clock.content, CLOCK_ID, &id) &&
-		    id.value == CLOCK_ID_BOOTTIME &&
-		    proto_find_field(clock.content, CLOCK_TIMESTAMP, &field))
-			return field.value;
-	}
-	return 0;
-}
-
 static struct error *flush(struct copy *copy)
 {
 	struct error *err =
@@ -33,15 +18,15 @@ static struct error *flush(struct copy *copy)
 	return err ? err : batch_writer_flush(&copy->batches);
 }
 
-static struct error *copy_packet(void *context, struct proto_span packet)
+static struct error *copy_packet(void *context, const struct packet *packet)
 {
 	struct copy *copy = context;
-	if (proto_find_number(packet, PACKET_SEQUENCE_ID) == NOTICE_SEQUENCE_ID)
+	if (packet->sequence_id == NOTICE_SEQUENCE_ID)
 		return NULL;
-	if (!copy->start_ns)
-		copy->start_ns = boot_time_of(packet);
+	if (!copy->start_ns && packet->payload_field == PACKET_CLOCK_SNAPSHOT)
+		copy->start_ns = snapshot_time(packet->payload, CLOCK_ID_BOOTTIME);
 	copy->packet_count++;
-	proto_bytes(&copy->batches.packets, TRACE_PACKET, packet.bytes, packet.size);
+	proto_bytes(&copy->batches.packets, TRACE_PACKET, packet->whole.bytes, packet->whole.size);
 	return copy->batches.packets.count >= BATCH_BYTES ? flush(copy) : NULL;
 }
 

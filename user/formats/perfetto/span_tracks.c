@@ -53,18 +53,23 @@ static void end_slice(struct lane *lane, uint64_t time_ns, const char *incomplet
 	packet_close(out, open);
 }
 
-void span_tracks_begin_gap(struct span_tracks *tracks, uint64_t time_ns, const struct gap *gap,
-			   byte_vector *out)
+const char *gap_category(enum gap_subject subject)
 {
 	static const char *const categories[] = { [GAP_OF_CALLS] = "gap",
 						  [GAP_OF_COUNTERS] = "counter_gap",
 						  [GAP_OF_DEVICE_TIMES] = "device_gap" };
+	return categories[subject];
+}
+
+void span_tracks_begin_gap(struct span_tracks *tracks, uint64_t time_ns, const struct gap *gap,
+			   byte_vector *out)
+{
 	struct lane *lane = take_lane(tracks, "gpuobs", time_ns, out);
 	hashmap_put(&tracks->open_gaps, gap->id, lane);
 
 	AUTO_FREE char *name = must_format("not observed: %s", gap->reason);
 	struct open_packet open = packet_open_event(out, time_ns, lane->uuid, TYPE_SLICE_BEGIN);
-	proto_string(out, TRACK_EVENT_CATEGORY, categories[gap->subject]);
+	proto_string(out, TRACK_EVENT_CATEGORY, gap_category(gap->subject));
 	proto_string(out, TRACK_EVENT_NAME, name);
 	plain_annotate_text(out, "reason", gap->reason);
 	if (gap->library)

@@ -17,6 +17,7 @@ struct span_tracks {
 
 void span_tracks_deinit(struct span_tracks *tracks);
 
+const char *gap_category(enum gap_subject subject);
 void span_tracks_begin_gap(struct span_tracks *tracks, uint64_t time_ns, const struct gap *gap,
 			   byte_vector *out);
 void span_tracks_end_gap(struct span_tracks *tracks, uint64_t time_ns, uint64_t gap_id,

@@ -6,77 +6,6 @@
 /* Those of scheduler jobs count from 1. */
 #define CAPTURE_FLOW_ID(capture) (1ULL << 62 | (capture))
 
-/* The numbers come first, then the shapes and the texts, so that each has its own index. */
-enum annotation {
-	FIRST_SHAPE = NUMBER_KINDS,
-	FIRST_TEXT = FIRST_SHAPE + SHAPE_KINDS,
-	ANNOTATE_CALL = FIRST_TEXT + TEXT_KINDS,
-	ANNOTATE_API,
-	ANNOTATE_KERNEL,
-	ANNOTATE_NAME_SOURCE,
-	ANNOTATE_DIRECTION,
-	ANNOTATE_INCOMPLETE,
-	ANNOTATE_STACK_CUT,
-	ANNOTATE_DRIVER,
-	ANNOTATE_TIMELINE,
-	ANNOTATE_CAPTURE,
-	ANNOTATE_KERNELS,
-	ANNOTATE_KERNEL_COUNT,
-	ANNOTATION_KINDS,
-};
-_Static_assert(ANNOTATION_KINDS <= (int)MAX_ANNOTATION_NAMES, "thread_track has an id for each");
-
-static const struct {
-	const char *name;
-	unsigned int field;
-} annotations[ANNOTATION_KINDS] = {
-	[NUMBER_RESULT] = { "result", ANNOTATION_INT },
-	[NUMBER_STREAM] = { "stream", ANNOTATION_POINTER },
-	[NUMBER_BYTES] = { "bytes", ANNOTATION_INT },
-	[NUMBER_SHARED_BYTES] = { "shared_bytes", ANNOTATION_INT },
-	[NUMBER_ADDRESS] = { "address", ANNOTATION_POINTER },
-	[NUMBER_EVENT] = { "event", ANNOTATION_POINTER },
-	[NUMBER_GRAPH] = { "graph", ANNOTATION_POINTER },
-	[NUMBER_COUNT] = { "count", ANNOTATION_INT },
-	[NUMBER_BLOCKING] = { "blocking", ANNOTATION_INT },
-	[NUMBER_JOB] = { "job", ANNOTATION_INT },
-	[NUMBER_FENCE_CONTEXT] = { "context", ANNOTATION_INT },
-	[NUMBER_FENCE_SEQNO] = { "seqno", ANNOTATION_INT },
-	[NUMBER_DEVICE] = { "device", ANNOTATION_INT },
-	[NUMBER_ORDINAL] = { "ordinal", ANNOTATION_INT },
-	[NUMBER_CAPTURED] = { "captured", ANNOTATION_INT },
-	[NUMBER_COMMUNICATOR] = { "communicator", ANNOTATION_POINTER },
-	[NUMBER_SEQUENCE] = { "sequence", ANNOTATION_INT },
-	[NUMBER_IS_SEQUENCE_RELATIVE] = { "sequence_relative", ANNOTATION_INT },
-	[NUMBER_RANK] = { "rank", ANNOTATION_INT },
-	[NUMBER_RANKS] = { "ranks", ANNOTATION_INT },
-	[NUMBER_ROOT] = { "root", ANNOTATION_INT },
-	[NUMBER_PEER] = { "peer", ANNOTATION_INT },
-	[NUMBER_BEGAN_AT] = { "began_at", ANNOTATION_INT },
-	[NUMBER_IS_UNDER_WAY] = { "under_way", ANNOTATION_INT },
-	[FIRST_SHAPE + SHAPE_GRID] = { "grid", ANNOTATION_STRING_IID },
-	[FIRST_SHAPE + SHAPE_BLOCK] = { "block", ANNOTATION_STRING_IID },
-	[FIRST_SHAPE + SHAPE_GLOBAL_SIZE] = { "global_size", ANNOTATION_STRING_IID },
-	[FIRST_TEXT + TEXT_RESULT_NAME] = { "result_name", ANNOTATION_STRING_IID },
-	[FIRST_TEXT + TEXT_OPERATION] = { "operation", ANNOTATION_STRING_IID },
-	[FIRST_TEXT + TEXT_DATA_TYPE] = { "data_type", ANNOTATION_STRING_IID },
-	[FIRST_TEXT + TEXT_REDUCTION] = { "reduction", ANNOTATION_STRING_IID },
-	[FIRST_TEXT + TEXT_CAVEAT] = { "caveat", ANNOTATION_STRING_IID },
-	[FIRST_TEXT + TEXT_DOMAIN] = { "domain", ANNOTATION_STRING_IID },
-	[ANNOTATE_CAPTURE] = { "capture", ANNOTATION_INT },
-	[ANNOTATE_KERNELS] = { "kernels", ANNOTATION_STRING_IID },
-	[ANNOTATE_KERNEL_COUNT] = { "kernel_count", ANNOTATION_INT },
-	[ANNOTATE_CALL] = { "call", ANNOTATION_STRING_IID },
-	[ANNOTATE_API] = { "api", ANNOTATION_STRING_IID },
-	[ANNOTATE_KERNEL] = { "kernel", ANNOTATION_STRING_IID },
-	[ANNOTATE_NAME_SOURCE] = { "name_source", ANNOTATION_STRING_IID },
-	[ANNOTATE_DIRECTION] = { "direction", ANNOTATION_STRING_IID },
-	[ANNOTATE_INCOMPLETE] = { "incomplete", ANNOTATION_STRING_IID },
-	[ANNOTATE_STACK_CUT] = { "stack_cut", ANNOTATION_STRING_IID },
-	[ANNOTATE_DRIVER] = { "driver", ANNOTATION_STRING_IID },
-	[ANNOTATE_TIMELINE] = { "timeline", ANNOTATION_STRING_IID },
-};
-
 void thread_track_clear(struct thread_track *track)
 {
 	interning_deinit(&track->sequence.interning);
@@ -304,6 +233,8 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 		annotate_graphs(track, call, out);
 	if (call->stack && call->stack->cut)
 		annotate_constant(track, ANNOTATE_STACK_CUT, call->stack->cut, out);
+	if (call->is_sample)
+		annotate(track, ANNOTATE_SAMPLED, 1, out);
 	if (call->timeline) {
 		annotate_text(track, ANNOTATE_DRIVER, call->timeline->driver, out);
 		annotate_text(track, ANNOTATE_TIMELINE, call->timeline->name, out);

@@ -4,13 +4,12 @@
  */
 #pragma once
 
+#include "formats/perfetto/annotations.h"
 #include "formats/perfetto/sequence.h"
 
-enum { MAX_ANNOTATION_NAMES = 48 };
-
 struct thread_track {
-	struct sequence sequence;			    /* Its id is also the track's uuid. */
-	uint32_t annotation_name_ids[MAX_ANNOTATION_NAMES]; /* 0 until it is interned. */
+	struct sequence sequence;			/* Its id is also the track's uuid. */
+	uint32_t annotation_name_ids[ANNOTATION_KINDS]; /* 0 until it is interned. */
 };
 
 /* Frees its memory. If it is used again, its sequence starts afresh. */

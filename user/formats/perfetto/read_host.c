@@ -1,0 +1,118 @@
+/* The other end of host_tracks.c, and of the records about threads. */
+#include <limits.h>
+
+#include "formats/perfetto/reader_state.h"
+#include "formats/perfetto/records.h"
+
+enum { MAX_BRANCHES = 256 };
+
+void read_task_state(const struct trace_reader *reader, struct read_sequence *sequence,
+		     struct proto_span state)
+{
+	PROTO_UNPACK(fields, state, TASK_STATE);
+	if (fields[TASK_STATE].value == STATE_RUNNING) {
+		sequence->running_since_ns = fields[TASK_TID].value ? reader->time_ns : 0;
+		return;
+	}
+	uint64_t since_ns = sequence->running_since_ns;
+	sequence->ran_ns = since_ns && since_ns < reader->time_ns ? reader->time_ns - since_ns : 0;
+	sequence->running_since_ns = 0;
+}
+
+static const char *read_off_cpu(struct trace_reader *reader, struct read_sequence *sequence,
+				struct proto_span record)
+{
+	PROTO_UNPACK(fields, record, AWAY_CALLSTACK_IID);
+	if (!sequence->left_ns || sequence->left_ns > reader->time_ns ||
+	    fields[AWAY_PID].value > INT_MAX || fields[AWAY_TID].value > INT_MAX)
+		return OUT_OF_RANGE;
+	struct off_cpu interval = {
+		(int)fields[AWAY_PID].value,
+		(int)fields[AWAY_TID].value,
+		(int)fields[AWAY_CPU].value,
+		reader->time_ns - sequence->left_ns,
+		MIN(fields[AWAY_REASON].value, OFF_CPU_OTHER),
+		fields[AWAY_TAKER].value > TAKER_GPUOBS ? TAKER_UNKNOWN : fields[AWAY_TAKER].value,
+	};
+	if (!reader_find_stack(sequence, fields[AWAY_CALLSTACK_IID].value, &interval.stack))
+		return UNDEFINED;
+	reader_emit(reader,
+		    (struct event){ EVENT_OFF_CPU, sequence->left_ns, .off_cpu = &interval });
+	reader->latest_ns = MAX(reader->latest_ns, reader->time_ns);
+	sequence->left_ns = sequence->ran_ns = 0;
+	return NULL;
+}
+
+static const char *read_sample(struct trace_reader *reader, const struct read_sequence *sequence,
+			       struct proto_span perf_sample, struct proto_span record)
+{
+	PROTO_UNPACK(fields, perf_sample, PERF_MODE);
+	struct branch branches[MAX_BRANCHES];
+	struct cpu_sample sample = { (int)fields[PERF_PID].value,
+				     (int)fields[PERF_TID].value,
+				     (int)fields[PERF_CPU].value,
+				     proto_find_number(record, SAMPLED_PERIOD),
+				     fields[PERF_MODE].value == MODE_KERNEL,
+				     .branches = branches };
+	if (sample.period_ns > MAX_READ_NS)
+		return OUT_OF_RANGE;
+	if (!reader_find_stack(sequence, fields[PERF_CALLSTACK_IID].value, &sample.stack))
+		return UNDEFINED;
+	for (struct proto_field field;
+	     sample.branch_count < MAX_BRANCHES && proto_read_field(&record, &field);) {
+		if (field.number != SAMPLED_BRANCH)
+			continue;
+		PROTO_UNPACK(parts, field.content, BRANCH_IS_PREDICTED);
+		branches[sample.branch_count++] =
+			(struct branch){ parts[BRANCH_FROM].value, parts[BRANCH_TO].value,
+					 parts[BRANCH_CYCLES].value,
+					 parts[BRANCH_IS_MISPREDICTED].value,
+					 parts[BRANCH_IS_PREDICTED].value };
+	}
+	reader_emit(reader,
+		    (struct event){ EVENT_CPU_SAMPLE, reader->time_ns, .cpu_sample = &sample });
+	return NULL;
+}
+
+static void read_cost(struct trace_reader *reader, struct proto_span record)
+{
+	PROTO_UNPACK(fields, record, COST_FIRST_UNLISTED + OFF_CPU_REASONS);
+	struct thread_cost cost = { (int)fields[COST_PID].value, (int)fields[COST_TID].value,
+				    fields[COST_OVERHEAD].value, fields[COST_CALL_OVERHEAD].value,
+				    fields[COST_CALLS].value };
+	for (int reason = 0; reason < OFF_CPU_REASONS; reason++)
+		cost.unlisted_off_cpu_ns[reason] = fields[COST_FIRST_UNLISTED + reason].value;
+	reader_emit(reader,
+		    (struct event){ EVENT_THREAD_COST, reader->time_ns, .thread_cost = &cost });
+}
+
+static const char *read_estimate(struct trace_reader *reader, struct proto_span record)
+{
+	PROTO_UNPACK(fields, record, ESTIMATE_KEEPS_SAMPLES);
+	struct estimate estimate = { (int)fields[ESTIMATE_TID].value,
+				     proto_field_double(&fields[ESTIMATE_UNSEEN_PER_SAMPLE]),
+				     fields[ESTIMATE_KEEPS_SAMPLES].value };
+	if (!(estimate.unseen_per_sample >= 0 && estimate.unseen_per_sample < MAX_READ_VALUE))
+		return OUT_OF_RANGE;
+	reader_emit(reader,
+		    (struct event){ EVENT_ESTIMATE, reader->time_ns, .estimate = &estimate });
+	return NULL;
+}
+
+const char *read_host_record(struct trace_reader *reader, struct read_sequence *sequence,
+			     const struct packet *packet, const struct proto_field *record)
+{
+	switch (record->number) {
+	case RECORD_OF_OFF_CPU:
+		return read_off_cpu(reader, sequence, record->content);
+	case RECORD_OF_SAMPLE:
+		return read_sample(reader, sequence, packet->payload, record->content);
+	case RECORD_OF_ESTIMATE:
+		return read_estimate(reader, record->content);
+	case RECORD_OF_COST:
+		read_cost(reader, record->content);
+		return NULL;
+	default:
+		return NULL;
+	}
+}
