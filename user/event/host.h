@@ -30,6 +30,10 @@ struct off_cpu {
 	enum off_cpu_reason reason;
 	enum cpu_taker taker;	   /* Of OFF_CPU_PREEMPTED: who ran in its place. */
 	const struct stack *stack; /* NULL if unknown. */
+	/* How long it had run on `cpu` without a break when this began; 0 if unknown, or not at
+	 * all. */
+	uint64_t ran_ns;
+	int next_cpu; /* The one that it runs on next, if that is known by now; otherwise `cpu`. */
 };
 
 /* Addresses in the process. */
