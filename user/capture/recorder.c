@@ -102,10 +102,14 @@ static struct error *start_threads(struct recorder *recorder)
 	return err;
 }
 
+bool recorder_find_process(const struct recorder *recorder, int pid, struct thread_info *info_out)
+{
+	return recorder->correlator && correlator_find_process(recorder->correlator, pid, info_out);
+}
+
 static bool find_target(void *context, int pid, struct thread_info *info_out)
 {
-	const struct recorder *recorder = context;
-	return recorder->correlator && correlator_find_process(recorder->correlator, pid, info_out);
+	return recorder_find_process(context, pid, info_out);
 }
 
 struct error *recorder_create(const struct recorder_options *options,

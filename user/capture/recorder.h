@@ -84,6 +84,8 @@ bool recorder_doze(struct recorder *recorder);
 struct device_capture *recorder_devices(struct recorder *recorder);
 /* Appends the live targets in which a runtime is probed. */
 void recorder_list_probed(const struct recorder *recorder, int_vector *pids);
+/* While it records. Returns false unless that is a live target. Lent until the next drain. */
+bool recorder_find_process(const struct recorder *recorder, int pid, struct thread_info *info_out);
 size_t recorder_target_count(const struct recorder *recorder);
 
 struct recorder_status {
