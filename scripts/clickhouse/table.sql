@@ -30,6 +30,7 @@ CREATE TABLE IF NOT EXISTS gpuobs
     device_errors Nullable(UInt64),
     merged_rows Nullable(UInt64),
     omitted_counters Nullable(UInt64),
+    omitted_findings Nullable(UInt64),
 
     -- kind = 'calls' or 'replayed'
     pid Nullable(UInt32),
@@ -67,6 +68,15 @@ CREATE TABLE IF NOT EXISTS gpuobs
     carried UInt64,
     incomplete UInt64,
     unknown_replays UInt64,
+
+    -- kind = 'finding', with some of those above, and `device`
+    finding String,
+    title String,
+    evidence String,
+    frame String,
+    lost_seconds Nullable(Float64),
+    lost_share Nullable(Float64),
+    time_basis String,
 
     -- kind = 'counter'
     device Nullable(UInt16),

@@ -99,7 +99,7 @@ static bool is_named_by(const char *glob, const char *path)
 	return false;
 }
 
-static bool is_own(const struct own_code *own, const struct frame *frame)
+bool own_code_has(const struct own_code *own, const struct frame *frame)
 {
 	const char *module = frame->mapping->path;
 	vector_for_each(glob, &own->globs) {
@@ -118,7 +118,7 @@ static bool is_own(const struct own_code *own, const struct frame *frame)
 const struct frame *own_code_find(const struct own_code *own, const struct stack *stack)
 {
 	for (size_t i = 0; stack && i < stack->depth; i++) {
-		if (is_own(own, stack->frames[i]))
+		if (own_code_has(own, stack->frames[i]))
 			return stack->frames[i];
 	}
 	return NULL;

@@ -11,6 +11,7 @@ struct own_code {
 
 #define OWN_CODE_HELP "the source files or libraries that are yours; may be\nrepeated"
 
+bool own_code_has(const struct own_code *own, const struct frame *frame);
 /* The innermost one; NULL if there is none. `stack` may be NULL. */
 const struct frame *own_code_find(const struct own_code *own, const struct stack *stack);
 /* Such as "step (/srv/train.py:42)" or "libfoo.so+0x1c40". To be freed. */

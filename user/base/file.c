@@ -5,6 +5,7 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/vector.h"
@@ -69,4 +70,11 @@ int file_reopen(int located_fd)
 {
 	/* O_NONBLOCK: do not wait for somebody's lease on the file. */
 	return open(file_path_of(located_fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+bool file_is_same(const char *path, const char *other_path)
+{
+	struct stat one, other;
+	return !stat(path, &one) && !stat(other_path, &other) && one.st_dev == other.st_dev &&
+	       one.st_ino == other.st_ino;
 }

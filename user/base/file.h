@@ -24,3 +24,5 @@ struct fd_path file_path_of(int fd);
 int file_locate_in_root(int root_fd, const char *path, bool follows_links);
 /* Opens for reading what has been located. */
 int file_reopen(int located_fd);
+/* False if either is missing. */
+bool file_is_same(const char *path, const char *other_path);

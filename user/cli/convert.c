@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <signal.h>
-#include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -61,13 +61,6 @@ static const struct command_spec spec = {
 	ARRAY_SIZE(options),
 };
 
-static bool is_same_file(const char *path, const char *other_path)
-{
-	struct stat one, other;
-	return !stat(path, &one) && !stat(other_path, &other) && one.st_dev == other.st_dev &&
-	       one.st_ino == other.st_ino;
-}
-
 struct folding {
 	struct folded folded;
 	uint64_t calls, lost_calls;
@@ -112,7 +105,7 @@ static struct error *fold_trace(const char *input_path, struct output_file *outp
 
 static struct error *convert(const char *input_path, const struct convert_settings *settings)
 {
-	if (is_same_file(input_path, settings->output_path))
+	if (file_is_same(input_path, settings->output_path))
 		return error_create("%s is the input; choose another name with -o",
 				    settings->output_path);
 

@@ -1,10 +1,286 @@
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "analysis/report/report.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/output_file.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "formats/document/html.h"
+#include "formats/document/terminal.h"
+#include "formats/perfetto/trace_reader.h"
+#include "stuck/answer.h"
+#include "stuck/merge.h"
 
-static const struct command_spec spec = { "gpuobs report --help", "" };
+/* What NTP keeps within a data centre, with room to spare. */
+#define DEFAULT_CLOCK_ERROR "1ms"
+
+/* 96 MB of them. */
+enum { MAX_EXACT_DURATIONS = 24000000 };
+
+struct report_settings {
+	bool wants_json;
+	const char *html_path, *baseline_path;
+	struct own_code own;
+	uint64_t clock_error_ns;
+};
+
+static struct error *set_json(void *settings, const char *value)
+{
+	(void)value;
+	((struct report_settings *)settings)->wants_json = true;
+	return NULL;
+}
+
+static struct error *set_html(void *settings, const char *value)
+{
+	((struct report_settings *)settings)->html_path = value;
+	return NULL;
+}
+
+static struct error *set_baseline(void *context, const char *value)
+{
+	struct report_settings *settings = context;
+	bool is_second = settings->baseline_path;
+	settings->baseline_path = value;
+	return is_second ? error_create("there can be only one") : NULL;
+}
+
+static struct error *add_own_code(void *settings, const char *value)
+{
+	vector_push(&((struct report_settings *)settings)->own.globs, value);
+	return *value ? NULL : error_create("give a glob, such as '/srv/job/*'");
+}
+
+static struct error *set_clock_error(void *settings, const char *value)
+{
+	return units_parse_duration(value, &((struct report_settings *)settings)->clock_error_ns);
+}
+
+static const struct option_spec options[] = {
+	{ .help = "Options:" },
+	{ "json", 0, NULL, "print JSON instead of text", set_json },
+	{ "html", 0, "FILE", "write one web page, with plots and a flame graph", set_html },
+	{ "baseline", 0, "TRACE", "also show what has changed since this trace", set_baseline },
+	{ "own-code", 0, "GLOB", OWN_CODE_HELP, add_own_code },
+	{ "clock-error", 0, "TIME",
+	  "how far the hosts' wall clocks may be apart\ndefault: " DEFAULT_CLOCK_ERROR,
+	  set_clock_error },
+};
+
+static const struct command_spec spec = {
+	"gpuobs report --help",
+	"Says where a job's time went, what is wrong, and at which line. It needs no root.\n"
+	"\n"
+	"  gpuobs report job.pftrace\n"
+	"  gpuobs report job.pftrace --html job.html\n"
+	"  gpuobs report slow.pftrace --baseline fast.pftrace\n"
+	"  gpuobs report node*.pftrace       which rank is late\n"
+	"  gpuobs report node*.json          which rank hangs, from `gpuobs stuck --json`\n"
+	"\n"
+	"Usage: gpuobs report INPUT... [OPTIONS]\n",
+	options,
+	ARRAY_SIZE(options),
+};
+
+struct reading {
+	struct profile_options options;
+	struct profile *profile;
+	struct ranks *ranks;	/* Or NULL. */
+	struct html_page *page; /* Or NULL. */
+};
+
+static void consume(void *state, const struct event *event)
+{
+	struct reading *reading = state;
+	profile_add(reading->profile, event);
+	if (reading->ranks)
+		ranks_add(reading->ranks, event);
+	if (reading->page)
+		html_page_add(reading->page, event);
+	if (event->kind == EVENT_END)
+		profile_finish(reading->profile, event->time_ns);
+}
+
+static char *describe_damage(const char *path, const struct trace_reading *read)
+{
+	if (read->damage)
+		return must_format("%s. The report goes as far as that.", read->damage);
+	if (read->cut_bytes || read->lacks_end)
+		return must_format("%s is cut short. The report goes as far as the trace does.",
+				   path);
+	return NULL;
+}
+
+static struct error *read_trace(struct reading *reading, const char *path, struct report *report)
+{
+	reading->profile = profile_create(&reading->options);
+	struct trace_reading read;
+	struct error *err = trace_reader_read(path, &(struct sink){ consume, reading }, &read);
+	if (err) {
+		profile_destroy(reading->profile);
+		return err;
+	}
+	vector_push(&report->inputs,
+		    (struct report_input){ path, reading->profile, describe_damage(path, &read) });
+	for (size_t i = 0; i < read.warning_count; i++)
+		vector_push(&report->notices, must_format("While recording %s, gpuobs warned: %s",
+							  path, read.warnings[i]));
+	return NULL;
+}
+
+static struct error *print(const byte_vector *text)
+{
+	return file_write_all(STDOUT_FILENO, text->items, text->count)
+		       ? NULL
+		       : error_errno(errno, "cannot write to standard output");
+}
+
+static struct error *write_page(const char *path, const byte_vector *page)
+{
+	if (!strcmp(path, "-"))
+		return print(page);
+	signal(SIGXFSZ, SIG_IGN);
+	struct output_file *file;
+	struct error *err = output_file_create(path, &file);
+	if (!err)
+		err = output_file_append(file, page->items, page->count);
+	if (!err)
+		err = output_file_publish(file);
+	if (!err)
+		log_status("wrote %s (%s)", path, units_size(page->count).text);
+	output_file_destroy(file);
+	return err;
+}
+
+/* Whichever of the two the settings ask for is filled in. It takes both over. */
+static struct error *answer(const struct report_settings *settings, const char *title,
+			    struct html_page *page, struct document *document, byte_vector *json)
+{
+	byte_vector html = { 0 };
+	if (page)
+		html_page_draw(page, title, document, &html);
+	struct error *err = settings->wants_json ? print(json)
+			    : page		 ? write_page(settings->html_path, &html)
+						 : terminal_print(document);
+	vector_deinit(&html);
+	vector_deinit(json);
+	document_deinit(document);
+	return err;
+}
+
+static struct error *report_traces(const struct report_settings *settings,
+				   const struct operands *inputs, struct html_page *page)
+{
+	int64_t duration_room = MAX_EXACT_DURATIONS;
+	struct report report = { .ranks = ranks_create() }, baseline = { 0 };
+	struct reading reading = { { &settings->own, &duration_room } };
+	struct error *err = settings->baseline_path
+				    ? read_trace(&reading, settings->baseline_path, &baseline)
+				    : NULL;
+	reading.ranks = report.ranks;
+	reading.page = page;
+	for (size_t i = 0; !err && i < inputs->words.count; i++)
+		err = read_trace(&reading, inputs->words.items[i], &report);
+	if (!err) {
+		ranks_compare(report.ranks, settings->clock_error_ns);
+		report_conclude(&report);
+		report_conclude(&baseline);
+		struct document document = { 0 };
+		byte_vector json = { 0 };
+		if (settings->wants_json)
+			report_to_json(&report, baseline.inputs.count ? &baseline : NULL, &json);
+		else
+			report_to_document(&report, baseline.inputs.count ? &baseline : NULL,
+					   &document);
+		err = answer(settings, inputs->words.items[0], page, &document, &json);
+	}
+	report_deinit(&report);
+	report_deinit(&baseline);
+	return err;
+}
+
+static struct error *report_snapshots(const struct report_settings *settings,
+				      const struct operands *inputs, struct html_page *page)
+{
+	if (settings->baseline_path)
+		return error_create("--baseline compares traces, and %s is JSON",
+				    inputs->words.items[0]);
+	struct stuck_snapshot snapshot = { 0 };
+	struct error *err = NULL;
+	for (size_t i = 0; !err && i < inputs->words.count; i++)
+		err = stuck_merge_file(&snapshot, inputs->words.items[i]);
+	if (!err) {
+		struct document document = { 0 };
+		byte_vector json = { 0 };
+		if (settings->wants_json)
+			stuck_add_to_json(&snapshot, &settings->own, &json);
+		else
+			stuck_add_to_document(&snapshot, &settings->own, &document);
+		err = answer(settings, inputs->words.items[0], page, &document, &json);
+	}
+	stuck_snapshot_deinit(&snapshot);
+	return err;
+}
+
+static struct error *check_inputs(const struct report_settings *settings,
+				  const struct operands *inputs)
+{
+	const char *first = inputs->words.items[0], *page = settings->html_path;
+	bool is_page_an_input =
+		page && settings->baseline_path && file_is_same(page, settings->baseline_path);
+	vector_for_each(path, &inputs->words) {
+		is_page_an_input |= page && file_is_same(page, *path);
+		if (access(*path, R_OK) != 0)
+			return error_errno(errno, "cannot read %s", *path);
+		if (stuck_file_is_json(*path) != stuck_file_is_json(first))
+			return error_create("only one of %s and %s is JSON; give either traces, or "
+					    "files from `gpuobs stuck --json`",
+					    first, *path);
+		for (char **earlier = inputs->words.items; earlier < path; earlier++) {
+			if (file_is_same(*earlier, *path))
+				return error_create("%s is given twice", *path);
+		}
+	}
+	return is_page_an_input
+		       ? error_create("%s is an input; choose another name for --html", page)
+		       : NULL;
+}
+
+static int run(const struct report_settings *settings, const struct operands *inputs)
+{
+	if (!inputs->words.count)
+		return options_reject(&spec, error_create("give a trace to read"));
+	if (settings->wants_json && settings->html_path)
+		return options_reject(&spec, error_create("give either --json or --html"));
+	struct html_page *page = settings->html_path ? html_page_create(&settings->own) : NULL;
+	struct error *err = check_inputs(settings, inputs);
+	if (!err)
+		err = stuck_file_is_json(inputs->words.items[0])
+			      ? report_snapshots(settings, inputs, page)
+			      : report_traces(settings, inputs, page);
+	html_page_destroy(page);
+	if (!err)
+		return EXIT_DONE;
+	log_error(err);
+	return EXIT_FAILED;
+}
 
 int report_main(char **argv)
 {
-	(void)argv;
-	return options_reject(&spec, error_create("report is not built yet"));
+	struct report_settings settings = { 0 };
+	error_destroy(set_clock_error(&settings, DEFAULT_CLOCK_ERROR));
+	struct operands operands;
+	int status;
+	if (options_parse(&spec, argv, &settings, &operands, &status)) {
+		for (char **word = operands.after_dashes; word && *word; word++)
+			vector_push(&operands.words, *word);
+		status = run(&settings, &operands);
+		vector_deinit(&operands.words);
+	}
+	vector_deinit(&settings.own.globs);
+	return status;
 }

@@ -14,7 +14,7 @@ enum {
 	COARSEST_ROW_BYTES = 800,
 	COARSEST_ROWS = CATEGORY_RANGE + 1,
 	/* For the digits of the counts that the first line learns last. */
-	CAPTURE_GROWTH_BYTES = 16,
+	CAPTURE_GROWTH_BYTES = 48,
 };
 
 struct ranked_row {
@@ -29,7 +29,7 @@ struct document {
 	byte_vector shared; /* The fields that every line has. */
 	byte_vector body;   /* The lines after the first. */
 	uint64_t lines;
-	uint64_t merged_rows, omitted_counters;
+	uint64_t merged_rows, omitted_counters, omitted_findings;
 };
 
 static void add_name(byte_vector *out, const char *name, const char *bytes)
@@ -106,6 +106,7 @@ static void render_capture(const struct document *document, byte_vector *out)
 	add_if_any(out, "device_errors", totals->device_errors);
 	json_add_integer(out, "merged_rows", document->merged_rows);
 	json_add_integer(out, "omitted_counters", document->omitted_counters);
+	add_if_any(out, "omitted_findings", document->omitted_findings);
 	end_line(out);
 }
 
@@ -197,6 +198,35 @@ static void render_counter(struct document *document, int number, enum counter c
 	end_line(out);
 }
 
+static void render_finding(struct document *document, const struct finding *finding)
+{
+	const struct profiled_process *process = finding->process;
+	const struct frame *frame = finding->places[0] ? &finding->places[0]->frame : NULL;
+	byte_vector *out = &document->body;
+	begin_line(document, out, "finding", ++document->lines);
+	json_add_text(out, "finding", finding->id);
+	json_add_text(out, "title", finding->title);
+	json_add_text(out, "evidence", finding->evidence);
+	if (process) {
+		json_add_integer(out, "pid", process->pid);
+		add_name(out, "process", process->name);
+		for (int label = 0; process->labels && label < LABEL_KINDS; label++)
+			json_add_text(out, label_name(label), process->labels->texts[label]);
+	}
+	if (finding->device != NO_DEVICE)
+		json_add_integer(out, "device", finding->device);
+	json_add_text(out, "function", finding->function);
+	AUTO_FREE char *place = frame ? frame_describe(frame) : NULL;
+	json_add_text(out, "frame", place);
+	if (finding->basis != TIME_UNKNOWN) {
+		json_add_number(out, "lost_seconds", seconds_of((double)finding->lost_ns));
+		json_add_number(out, "lost_share", finding->share);
+		json_add_text(out, "time_basis", time_basis_name(finding->basis));
+	}
+	json_add_integer(out, "is_estimate", finding->is_estimate);
+	end_line(out);
+}
+
 /* Takes back what was rendered since `before`, if the body has outgrown `limit`. */
 static bool fits(struct document *document, struct document before, size_t limit)
 {
@@ -206,6 +236,15 @@ static bool fits(struct document *document, struct document before, size_t limit
 	document->lines = before.lines;
 	document->merged_rows = before.merged_rows;
 	return false;
+}
+
+static void render_findings(struct document *document, size_t limit)
+{
+	vector_for_each(finding, &document->period->findings) {
+		struct document before = *document;
+		render_finding(document, finding);
+		document->omitted_findings += !fits(document, before, limit);
+	}
 }
 
 static void render_counters(struct document *document, size_t limit)
@@ -317,6 +356,7 @@ void json_lines_render(const struct period *period, size_t max_bytes, byte_vecto
 	size_t limit = max_bytes > reserved ? max_bytes - reserved : 0;
 	out->count = start;
 
+	render_findings(&document, limit / 4);
 	render_counters(&document, limit / 2);
 	render_calls(&document, limit);
 	render_capture(&document, out);

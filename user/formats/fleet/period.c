@@ -2,7 +2,16 @@
 
 struct period *period_create(void)
 {
-	return NEW(struct period);
+	struct period *period = NEW(struct period);
+	period->profile = profile_create(&(struct profile_options){ &period->own });
+	return period;
+}
+
+static void drop_findings(struct period *period)
+{
+	findings_deinit(&period->findings);
+	profile_destroy(period->closed_profile);
+	period->closed_profile = NULL;
 }
 
 void period_destroy(struct period *period)
@@ -13,6 +22,8 @@ void period_destroy(struct period *period)
 	device_means_deinit(&period->devices);
 	for (int kind = 0; kind < UNOBSERVED_KINDS; kind++)
 		coverage_deinit(&period->gaps[kind]);
+	drop_findings(period);
+	profile_destroy(period->profile);
 	free(period);
 }
 
@@ -87,6 +98,7 @@ void period_add(struct period *period, const struct event *event)
 	call_counts_add(&period->calls, event);
 	device_means_add(&period->devices, event);
 	add_to_totals(period, event);
+	profile_add(period->profile, event);
 }
 
 bool period_has_work(const struct period *period)
@@ -97,11 +109,23 @@ bool period_has_work(const struct period *period)
 	       device_means_show_work(&period->devices);
 }
 
+static void make_findings(struct period *period, struct interval span)
+{
+	drop_findings(period);
+	struct profile *closed = period->closed_profile = period->profile;
+	closed->span.start_ns = span.start_ns;
+	period->profile = profile_create_next(closed, span.end_ns);
+	profile_finish(closed, span.end_ns);
+	findings_add(&period->findings, closed);
+	findings_rank(&period->findings);
+}
+
 void period_close(struct period *period, const struct period_facts *facts)
 {
 	period->facts = *facts;
 	struct interval span = { facts->start_ns, MAX(facts->start_ns, facts->end_ns) };
 	period->facts.end_ns = span.end_ns;
+	make_findings(period, span);
 	call_counts_close(&period->calls, span.end_ns);
 	device_means_close(&period->devices, span.end_ns);
 	for (int kind = 0; kind < UNOBSERVED_KINDS; kind++)
@@ -112,6 +136,7 @@ void period_next(struct period *period)
 {
 	period->facts = (struct period_facts){ 0 };
 	period->totals = (struct period_totals){ 0 };
+	drop_findings(period);
 	call_counts_next(&period->calls);
 	device_means_next(&period->devices);
 }

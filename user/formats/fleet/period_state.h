@@ -3,6 +3,7 @@
 
 #include "analysis/coverage.h"
 #include "analysis/device_means.h"
+#include "analysis/findings/findings.h"
 #include "base/clock.h"
 #include "formats/fleet/call_counts.h"
 #include "formats/fleet/period.h"
@@ -28,6 +29,9 @@ struct period {
 	struct device_means devices;
 	struct coverage gaps[UNOBSERVED_KINDS];
 	struct losses losses_since_start;
+	struct own_code own;
+	struct profile *profile, *closed_profile;
+	finding_vector findings; /* Of the closed one. */
 };
 
 static inline double seconds_of(double ns)

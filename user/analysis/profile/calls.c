@@ -1,0 +1,270 @@
+/* Pairs each call's begin with its end, and counts it. */
+#include "analysis/profile/profiling.h"
+#include "event/graph.h"
+
+enum { MAX_ROUTES = 1 << 17, MAX_NESTING = 1024, SMALL_GRID_THREADS = 1 << 14 };
+
+struct route {
+	struct site *site;
+	struct profile_row *row;
+};
+
+static struct profile_row *row_of(struct profile *profile, struct profiled_process *process,
+				  const struct call *call, bool launches_kernel)
+{
+	bool has_operation = call->args.known_texts >> TEXT_OPERATION & 1;
+	struct profile_row wanted = { call->function,
+				      has_operation ? call->args.texts[TEXT_OPERATION] : NULL,
+				      call->category, launches_kernel ? call->kernel : NULL,
+				      launches_kernel };
+	return profiled_process_row(process, wanted, &profile->state->row_room);
+}
+
+/* One lookup for a call, where its place, site and row would take one each. */
+static const struct route *route_of(struct profile *profile, struct profiled_process *process,
+				    const struct call *call, bool launches_kernel)
+{
+	const uint64_t parts[] = { call->stack ? call->stack->hash : 0,
+				   call->kernel ? call->kernel->hash : 0, (uintptr_t)call->function,
+				   (uint64_t)call->pid << 8 | call->category << 1 |
+					   launches_kernel };
+	uint64_t key = hash_bytes(parts, sizeof(parts), 0);
+	struct hashmap *routes = &profile->state->routes;
+	struct route *route = hashmap_get(routes, key);
+	if (route)
+		return route;
+	if (routes->count >= MAX_ROUTES)
+		hashmap_free_all(routes);
+	route = NEW(struct route);
+	route->site = profile_site(profile, process, call->stack, call->function, call->category);
+	route->row = row_of(profile, process, call, launches_kernel);
+	process->uses_opencl |= call->api && !strcmp(call->api, "opencl");
+	hashmap_put(routes, key, route);
+	return route;
+}
+
+static double volume_of(const struct call_args *args, enum shape shape)
+{
+	const uint64_t *sizes = args->shapes[shape];
+	return (double)sizes[0] * (double)sizes[1] * (double)sizes[2];
+}
+
+static bool has_small_grid(const struct call_args *args)
+{
+	const unsigned int in_blocks = 1U << SHAPE_GRID | 1U << SHAPE_BLOCK;
+	if (args->known_shapes >> SHAPE_GLOBAL_SIZE & 1)
+		return volume_of(args, SHAPE_GLOBAL_SIZE) <= SMALL_GRID_THREADS;
+	return (args->known_shapes & in_blocks) == in_blocks &&
+	       volume_of(args, SHAPE_GRID) * volume_of(args, SHAPE_BLOCK) <= SMALL_GRID_THREADS;
+}
+
+static bool is_blocking_copy(const struct site *site, const struct call_args *args)
+{
+	if (site->category != CATEGORY_COPY)
+		return false;
+	if (args_have(args, NUMBER_BLOCKING))
+		return args->numbers[NUMBER_BLOCKING];
+	/* CUDA and HIP return at once from a copy that stays on the devices. */
+	return !site->is_asynchronous && args->direction < DIRECTION_DEVICE_TO_DEVICE;
+}
+
+static void count_replay(struct profile *profile, struct profiled_process *process,
+			 const struct graph *graph)
+{
+	process->unknown_replays += graph->unknown_because != NULL;
+	for (size_t i = 0; !graph->unknown_because && i < graph->kernels.count; i++) {
+		struct profile_row wanted = { .kernel = graph->kernels.items[i].kernel,
+					      .has_kernel = true };
+		profiled_process_row(process, wanted, &profile->state->row_room)->replayed_runs +=
+			graph->kernels.items[i].runs;
+	}
+}
+
+static struct running_call count_begin(struct profile *profile, struct profiled_thread *thread,
+				       const struct call *call)
+{
+	struct profiled_process *process = thread->process;
+	const struct call_args *args = &call->args;
+	bool is_captured = args_have(args, NUMBER_CAPTURED);
+	bool launches_kernel = call->has_kernel && !is_captured && !call->replayed;
+	const struct route *route = route_of(profile, process, call, launches_kernel);
+	struct running_call running = {
+		call->start_ns,
+		args->numbers[NUMBER_BYTES],
+		route->site,
+		route->row,
+		args->direction,
+		args_have(args, NUMBER_BYTES),
+		is_blocking_copy(route->site, args),
+		is_captured,
+		args_have(args, NUMBER_IS_UNDER_WAY) || args_have(args, NUMBER_BEGAN_AT),
+		launches_kernel,
+		launches_kernel && has_small_grid(args),
+	};
+	struct category_total *total = &process->categories[call->category];
+	total->calls++;
+	route->row->count++;
+	route->site->calls++;
+	process->kernel_launches += launches_kernel;
+	process->small_launches += running.is_small;
+	process->stacks += call->stack != NULL;
+	process->cut_stacks += call->stack && call->stack->cut;
+	if (args_have(args, NUMBER_DEVICE))
+		profiled_process_note_device(process, args->numbers[NUMBER_DEVICE]);
+	if (call->is_sample)
+		unseen_add_sample(&profile->state->unseen, call->tid, &total->unseen, 1);
+	if (call->replayed && !is_captured)
+		count_replay(profile, process, call->replayed);
+	if (call->category == CATEGORY_LAUNCH && profile->xids.count)
+		device_state_note_launch(profile, process, route->site, call->start_ns);
+	if (call->category == CATEGORY_FREE)
+		memory_add_call(profile, process, &running, args);
+	idle_add_submission(profile, call->tid, &running, args);
+	if (!thread->span.end_ns || call->start_ns < thread->span.start_ns)
+		thread->span.start_ns = call->start_ns;
+	thread->span.end_ns = MAX(thread->span.end_ns, call->start_ns);
+	host_time_note_call(thread);
+	return running;
+}
+
+/* Calls inside it may have been reported before it. It takes their place, and leaves their time. */
+static void count_own_time(struct profile *profile, struct profiled_thread *thread,
+			   const struct running_call *call, uint64_t end_ns)
+{
+	stretch_vector *past = &thread->calls;
+	uint64_t inner_ns = 0;
+	for (; past->count && past->items[past->count - 1].start_ns >= call->start_ns &&
+	       past->items[past->count - 1].end_ns <= end_ns;
+	     past->count--)
+		inner_ns +=
+			past->items[past->count - 1].end_ns - past->items[past->count - 1].start_ns;
+	thread->process->categories[call->site->category].own_ns +=
+		time_between(call->start_ns + inner_ns, end_ns);
+	thread->span.end_ns = MAX(thread->span.end_ns, end_ns);
+	if (!past->count || past->items[past->count - 1].end_ns <= call->start_ns)
+		threads_remember(
+			profile, past,
+			(struct stretch){ call->start_ns, end_ns, call->site, IDLE_IN_CALL });
+}
+
+static void count_size(struct profiled_process *process, const struct running_call *call,
+		       const uint64_t *duration_ns)
+{
+	call->row->sized += call->has_bytes;
+	call->row->bytes += call->has_bytes ? call->bytes : 0;
+	if (call->site->category != CATEGORY_COPY)
+		return;
+	int size_class = call->has_bytes ? 0 : UNKNOWN_SIZE;
+	while (size_class < UNKNOWN_SIZE - 1 && call->bytes > size_class_limit(size_class))
+		size_class++;
+	struct copy_total *total = &process->copies[call->direction][size_class];
+	total->count++;
+	total->bytes += call->has_bytes ? call->bytes : 0;
+	total->timed += duration_ns != NULL;
+	total->total_ns += duration_ns ? *duration_ns : 0;
+}
+
+static void count_failure(struct profiled_process *process, const struct running_call *call,
+			  const struct call_args *args, uint64_t end_ns)
+{
+	struct site *site = call->site;
+	if (!site->habits[HABIT_FAILURE].count) {
+		bool has_name = args->known_texts >> TEXT_RESULT_NAME & 1;
+		site->failure_name = has_name ? args->texts[TEXT_RESULT_NAME] : NULL;
+		site->failure_result =
+			args_have(args, NUMBER_RESULT) ? args->numbers[NUMBER_RESULT] : 0;
+	}
+	process->failures++;
+	habit_tally_add(&site->habits[HABIT_FAILURE],
+			&(struct habit_tally){
+				1, 0, end_ns - call->start_ns, 1, { call->start_ns, end_ns } });
+}
+
+/* `args` holds the result. */
+static void count_end(struct profile *profile, struct profiled_thread *thread,
+		      struct running_call *call, const struct call_args *args,
+		      const uint64_t *end_ns)
+{
+	struct profiled_process *process = thread->process;
+	uint64_t duration_ns = end_ns ? time_between(call->start_ns, *end_ns) : 0;
+	uint64_t until_ns = call->start_ns + duration_ns;
+	if (!call->has_bytes && args_have(args, NUMBER_BYTES)) {
+		call->has_bytes = true;
+		call->bytes = args->numbers[NUMBER_BYTES];
+	}
+	count_size(process, call, end_ns ? &duration_ns : NULL);
+	if (end_ns) {
+		struct category_total *total = &process->categories[call->site->category];
+		total->timed++;
+		total->total_ns += duration_ns;
+		call->site->total_ns += duration_ns;
+		durations_add(&call->row->durations, duration_ns,
+			      profile->state->options.duration_room);
+		count_own_time(profile, thread, call, until_ns);
+	}
+	process->untimed_frees += !end_ns && call->site->category == CATEGORY_FREE;
+	if (args->has_failed) {
+		count_failure(process, call, args, until_ns);
+		return;
+	}
+	if (call->site->category != CATEGORY_FREE)
+		memory_add_call(profile, process, call, args);
+	/* Its end is a guess. */
+	habits_add_call(thread, call, args->incomplete ? call->start_ns : until_ns);
+}
+
+void calls_begin(struct profile *profile, const struct call *call, bool is_instant)
+{
+	if (call->category == CATEGORY_LIVE)
+		memory_add_unfreed(profile, call);
+	if (call->tid < 0)
+		return;
+	struct profiled_thread *thread = threads_find(profile, call->pid, call->tid);
+	struct running_call running = call->category < API_CATEGORY_COUNT && call->function
+					      ? count_begin(profile, thread, call)
+					      : (struct running_call){ call->start_ns };
+	if (is_instant || thread->open.count == MAX_NESTING) {
+		if (running.site)
+			count_end(profile, thread, &running, &call->args, NULL);
+		return;
+	}
+	/* A parent may be reported after its child. */
+	size_t at = thread->open.count;
+	vector_push(&thread->open, running);
+	for (; at && thread->open.items[at - 1].start_ns > running.start_ns; at--) {
+		thread->open.items[at] = thread->open.items[at - 1];
+		thread->open.items[at - 1] = running;
+	}
+}
+
+void calls_end(struct profile *profile, const struct call_end *end, uint64_t time_ns)
+{
+	struct profiled_thread *thread = hashmap_get(&profile->state->threads, end->tid);
+	if (!thread || !thread->open.count)
+		return;
+	struct running_call *call = &thread->open.items[--thread->open.count];
+	if (!call->site)
+		return;
+	idle_add_submission(profile, end->tid, call, &end->args);
+	count_end(profile, thread, call, &end->args, &time_ns);
+	if (end->args.incomplete && !strcmp(end->args.incomplete, "it goes on in the next file"))
+		vector_push(&thread->process->open_calls,
+			    (struct open_at_end){ thread->tid, call->site,
+						  time_between(call->start_ns, time_ns),
+						  call->is_under_way });
+}
+
+void calls_leave_open(struct profile *profile, struct profiled_thread *thread, uint64_t time_ns)
+{
+	while (thread->open.count) {
+		const struct running_call *call = &thread->open.items[--thread->open.count];
+		if (!call->site)
+			continue;
+		uint64_t open_ns = time_between(call->start_ns, time_ns);
+		count_size(thread->process, call, NULL);
+		count_own_time(profile, thread, call, call->start_ns + open_ns);
+		vector_push(&thread->process->open_calls,
+			    (struct open_at_end){ thread->tid, call->site, open_ns,
+						  call->is_under_way });
+	}
+}

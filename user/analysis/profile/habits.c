@@ -1,0 +1,185 @@
+/* Looks for habits in a thread's calls, and estimates the time that each has cost. */
+#include "analysis/profile/habits.h"
+
+#include "analysis/profile/profiling.h"
+
+enum {
+	MIN_BATCH_LAUNCHES = 4,
+	MAX_KEPT_PARTS = 64,
+	/* Slow for PCIe. What a copy takes beyond that was spent waiting for kernels. */
+	COPY_BYTES_PER_NS = 4,
+	/* A free that takes longer waits for kernels too. */
+	PLAIN_FREE_NS = 1000000,
+};
+
+static void count_habit(const struct running_call *call, enum habit habit, uint64_t end_ns,
+			struct habit_tally tally)
+{
+	tally.span = (struct interval){ call->start_ns, end_ns };
+	habit_tally_add(&call->site->habits[habit], &tally);
+}
+
+/* Once a wait has ended, no kernel before it can have taken longer than the batch's pace. */
+static bool has_tiny_kernels(const struct batch *batch, uint64_t end_ns, bool has_waited)
+{
+	uint64_t elapsed_ns = time_between(batch->start_ns, end_ns);
+	uint64_t pace_ns = elapsed_ns / batch->launches;
+	bool has_small_grids = 2 * batch->small_launches > batch->launches;
+	if (!has_waited)
+		return has_small_grids && pace_ns <= SHORT_KERNEL_NS;
+	bool has_kept_up = 2 * batch->launching_ns >= elapsed_ns;
+	return pace_ns <= (has_small_grids || has_kept_up ? SHORT_KERNEL_NS : TINY_KERNEL_NS);
+}
+
+static void close_batch(struct batch *batch, uint64_t end_ns, bool has_waited)
+{
+	if (batch->launches >= MIN_BATCH_LAUNCHES && has_tiny_kernels(batch, end_ns, has_waited)) {
+		vector_for_each(part, &batch->parts)
+			habit_tally_add(&part->site->habits[HABIT_TINY_LAUNCH], &part->tally);
+	}
+	if (batch->index_after.capacity > MAX_KEPT_PARTS)
+		hashmap_deinit(&batch->index_after);
+	for (size_t i = 0; batch->index_after.count && i < batch->parts.count; i++)
+		hashmap_remove(&batch->index_after, (uintptr_t)batch->parts.items[i].site);
+	batch->parts.count = batch->launches = batch->small_launches = batch->launching_ns = 0;
+}
+
+static struct habit_tally *tally_in_batch(struct batch *batch, struct site *site)
+{
+	size_t after = hashmap_get_number(&batch->index_after, (uintptr_t)site);
+	if (!after) {
+		vector_push(&batch->parts, (struct batch_part){ site });
+		after = batch->parts.count;
+		hashmap_put_number(&batch->index_after, (uintptr_t)site, after);
+	}
+	return &batch->parts.items[after - 1].tally;
+}
+
+static void add_launch(struct profiled_thread *thread, const struct running_call *call,
+		       uint64_t end_ns)
+{
+	struct batch *batch = &thread->batch;
+	uint64_t before_ns = time_between(thread->last_end_ns, call->start_ns);
+	if (batch->launches && (before_ns > LONG_HOST_NS || !call->launches_kernel))
+		close_batch(batch, thread->last_launch_end_ns, false);
+	thread->launches_since_wait++;
+	thread->was_last_launch_direct = call->launches_kernel;
+	thread->last_launch_end_ns = end_ns;
+	if (!call->launches_kernel)
+		return;
+
+	uint64_t launching_ns = MIN(end_ns - call->start_ns, PLAIN_LAUNCH_NS);
+	if (batch->launches++)
+		launching_ns += MIN(before_ns, SHORT_KERNEL_NS);
+	else
+		batch->start_ns = call->start_ns;
+	batch->small_launches += call->is_small;
+	batch->launching_ns += launching_ns;
+	habit_tally_add(tally_in_batch(batch, call->site),
+			&(struct habit_tally){ 1, 0, launching_ns, 1, { call->start_ns, end_ns } });
+}
+
+static void note_drained(struct profiled_thread *thread, uint64_t end_ns)
+{
+	if (thread->batch.launches)
+		close_batch(&thread->batch, end_ns, true);
+	thread->launches_since_wait = thread->calls_since_wait = 0;
+	thread->last_wait_end_ns = end_ns;
+}
+
+/*
+ * The kernel's own time is not lost. Without the wait, the host code since the previous one would
+ * have run beside a kernel, and the round trip would have been saved.
+ */
+static void add_wait(struct profiled_thread *thread, const struct running_call *call,
+		     uint64_t end_ns)
+{
+	call->site->waits_for_launches += thread->launches_since_wait > 0;
+	if (thread->launches_since_wait == 1 && thread->was_last_launch_direct) {
+		uint64_t host_ns =
+			thread->last_wait_end_ns
+				? time_between(thread->last_wait_end_ns, thread->last_launch_end_ns)
+				: 0;
+		uint64_t wait_ns = end_ns - call->start_ns, saved_ns = host_ns + ROUND_TRIP_NS;
+		count_habit(
+			call, HABIT_WAIT_AFTER_LAUNCH, end_ns,
+			(struct habit_tally){ 1, 0, MIN(wait_ns, saved_ns),
+					      wait_ns < saved_ns ? 1 : thread->calls_since_wait });
+	}
+	note_drained(thread, end_ns);
+}
+
+static bool add_copy(struct profiled_thread *thread, const struct running_call *call,
+		     uint64_t end_ns)
+{
+	uint64_t lost_ns = end_ns - call->start_ns, bytes = call->has_bytes ? call->bytes : 0;
+	bool is_tiny = call->has_bytes && bytes <= TINY_COPY_BYTES;
+	if (thread->launches_since_wait)
+		lost_ns = MIN(lost_ns, ROUND_TRIP_NS + bytes / COPY_BYTES_PER_NS);
+	if (is_tiny && thread->was_last_tiny_copy)
+		lost_ns += MIN(time_between(thread->last_end_ns, call->start_ns), ROUND_TRIP_NS);
+	if (is_tiny || call->is_blocking)
+		count_habit(call, is_tiny ? HABIT_TINY_COPY : HABIT_BLOCKING_COPY, end_ns,
+			    (struct habit_tally){ 1, bytes, lost_ns, 1 });
+	if (call->is_blocking)
+		note_drained(thread, end_ns);
+	return is_tiny;
+}
+
+/* A pool that warms up frees nothing between its allocations. */
+static void add_memory_call(struct profiled_thread *thread, const struct running_call *call,
+			    uint64_t end_ns)
+{
+	struct site *site = call->site;
+	uint64_t duration_ns = end_ns - call->start_ns, *frees = &thread->process->frees;
+	if (site->is_asynchronous)
+		return;
+	if (site->category == CATEGORY_FREE) {
+		++*frees;
+		count_habit(call, HABIT_REALLOCATION, end_ns,
+			    (struct habit_tally){ 1, 0, MIN(duration_ns, PLAIN_FREE_NS),
+						  duration_ns > 0 });
+		return;
+	}
+	if (site->calls > 1 && *frees != site->frees_before)
+		count_habit(call, HABIT_REALLOCATION, end_ns,
+			    (struct habit_tally){ 1, call->has_bytes ? call->bytes : 0, duration_ns,
+						  1 });
+	site->frees_before = *frees;
+}
+
+static bool is_inside_copy(const struct profiled_thread *thread)
+{
+	vector_for_each(open, &thread->open) {
+		if (open->site && open->site->category == CATEGORY_COPY)
+			return true;
+	}
+	return false;
+}
+
+void habits_add_call(struct profiled_thread *thread, const struct running_call *call,
+		     uint64_t end_ns)
+{
+	if (call->is_captured || call->is_under_way || call->site->only_records ||
+	    is_inside_copy(thread))
+		return;
+	enum category category = call->site->category;
+	thread->calls_since_wait++;
+	thread->submissions += category == CATEGORY_LAUNCH || category == CATEGORY_COPY;
+	if (category == CATEGORY_LAUNCH)
+		add_launch(thread, call, end_ns);
+	else if (category == CATEGORY_SYNC)
+		add_wait(thread, call, end_ns);
+	else if (category == CATEGORY_ALLOC || category == CATEGORY_FREE)
+		add_memory_call(thread, call, end_ns);
+	if (category != CATEGORY_SYNC)
+		thread->was_last_tiny_copy =
+			category == CATEGORY_COPY && add_copy(thread, call, end_ns);
+	thread->last_end_ns = end_ns;
+}
+
+void habits_end_thread(struct profiled_thread *thread)
+{
+	if (thread->batch.launches)
+		close_batch(&thread->batch, thread->last_launch_end_ns, false);
+}
