@@ -10,6 +10,7 @@ enum { PLAIN_SEQUENCE_ID = 1 };
 #define PROCESS_TRACK_UUID(pid) (1ULL << 32 | (uint32_t)(pid))
 #define LANE_TRACK_UUID(number) (2ULL << 32 | (uint32_t)(number))
 #define COUNTER_TRACK_UUID(number) (3ULL << 32 | (uint32_t)(number))
+#define OFF_CPU_TRACK_UUID(number) (4ULL << 32 | (uint32_t)(number))
 
 /* A packet and its payload, which packet_close ends. */
 struct open_packet {

@@ -33,6 +33,8 @@ static const char *read_off_cpu(struct trace_reader *reader, struct read_sequenc
 		reader->time_ns - sequence->left_ns,
 		MIN(fields[AWAY_REASON].value, OFF_CPU_OTHER),
 		fields[AWAY_TAKER].value > TAKER_GPUOBS ? TAKER_UNKNOWN : fields[AWAY_TAKER].value,
+		.ran_ns = sequence->ran_ns,
+		.next_cpu = (int)fields[AWAY_CPU].value,
 	};
 	if (!reader_find_stack(sequence, fields[AWAY_CALLSTACK_IID].value, &interval.stack))
 		return UNDEFINED;
@@ -56,7 +58,8 @@ static const char *read_sample(struct trace_reader *reader, const struct read_se
 				     .branches = branches };
 	if (sample.period_ns > MAX_READ_NS)
 		return OUT_OF_RANGE;
-	if (!reader_find_stack(sequence, fields[PERF_CALLSTACK_IID].value, &sample.stack))
+	if (!proto_find_number(record, SAMPLED_LACKS_STACK) &&
+	    !reader_find_stack(sequence, fields[PERF_CALLSTACK_IID].value, &sample.stack))
 		return UNDEFINED;
 	for (struct proto_field field;
 	     sample.branch_count < MAX_BRANCHES && proto_read_field(&record, &field);) {

@@ -45,9 +45,23 @@ enum {
 
 	SAMPLED_PERIOD = 1,
 	SAMPLED_BRANCH,
+	SAMPLED_LACKS_STACK,
 	BRANCH_FROM = 1,
 	BRANCH_TO,
 	BRANCH_CYCLES,
 	BRANCH_IS_MISPREDICTED,
 	BRANCH_IS_PREDICTED,
 };
+
+/* Opens a record of that kind in a packet that is open. Close it with record_close. */
+struct open_record {
+	size_t record, content;
+};
+struct open_record record_open(byte_vector *out, enum record_kind kind);
+void record_close(byte_vector *out, struct open_record open);
+
+/* Each appends a whole packet. */
+void record_put_head(byte_vector *out);
+void record_put_track_end(uint32_t sequence_id, uint64_t time_ns, byte_vector *out);
+/* Takes EVENT_START, EVENT_END, EVENT_ESTIMATE and EVENT_THREAD_COST. */
+void record_put_event(const struct event *event, byte_vector *out);

@@ -13,6 +13,13 @@ void sequence_restart(struct sequence *sequence, uint64_t time_ns, byte_vector *
 	size_t event_defaults = proto_begin(out, DEFAULTS_TRACK_EVENT);
 	proto_number(out, TRACK_EVENT_TRACK_UUID, sequence->id);
 	proto_end(out, event_defaults);
+	if (sequence->has_samples) {
+		size_t sample_defaults = proto_begin(out, DEFAULTS_PERF_SAMPLE);
+		size_t timebase = proto_begin(out, PERF_DEFAULTS_TIMEBASE);
+		proto_number(out, TIMEBASE_COUNTER, TIMEBASE_CPU_CLOCK);
+		proto_end(out, timebase);
+		proto_end(out, sample_defaults);
+	}
 	proto_end(out, defaults);
 
 	size_t snapshot = proto_begin(out, PACKET_CLOCK_SNAPSHOT);

@@ -9,6 +9,7 @@ struct sequence {
 	uint32_t id;	   /* Also the uuid of its default track. */
 	uint64_t clock_ns; /* Where its clock stands; 0 before the first packet. */
 	struct interning interning;
+	bool has_samples; /* Of the CPU. */
 };
 
 void sequence_restart(struct sequence *sequence, uint64_t time_ns, byte_vector *out);

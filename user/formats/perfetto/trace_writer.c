@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "formats/perfetto/counter_tracks.h"
 #include "formats/perfetto/device_packets.h"
+#include "formats/perfetto/host_tracks.h"
+#include "formats/perfetto/records.h"
 #include "formats/perfetto/span_tracks.h"
 #include "formats/perfetto/thread_track.h"
 #include "formats/perfetto/work_track.h"
@@ -26,6 +28,7 @@ struct trace_writer {
 	struct counter_tracks counters;
 	struct device_list devices;
 	struct work_track work;
+	struct host_tracks host;
 	uint32_t last_sequence_id;
 	size_t flush_at_bytes;
 	uint64_t flushed_calls, batched_calls, unwritten_calls;
@@ -95,9 +98,11 @@ struct error *trace_writer_put_own_name(struct output_file *file, const char *na
 static void put_losses(byte_vector *out, const struct losses *losses)
 {
 	struct open_packet open = packet_open(out, PACKET_TRACE_STATS);
-	const uint64_t by_buffer[] = { losses->calls, losses->details, losses->kernel_events,
-				       losses->overflows, losses->agent_records };
-	for (size_t i = 0; i < ARRAY_SIZE(by_buffer) - !losses->agent_records; i++) {
+	const uint64_t by_buffer[] = { losses->calls,	      losses->details,
+				       losses->kernel_events, losses->overflows,
+				       losses->agent_records, losses->host_events };
+	size_t count = losses->host_events ? 6 : losses->agent_records ? 5 : 4;
+	for (size_t i = 0; i < count; i++) {
 		size_t buffer = proto_begin(out, STATS_BUFFER);
 		proto_number(out, BUFFER_PACKETS_LOST, by_buffer[i]);
 		proto_end(out, buffer);
@@ -132,6 +137,7 @@ uint64_t trace_writer_room(const struct trace_writer *writer)
 void trace_writer_flush(struct trace_writer *writer)
 {
 	limit_interning(writer);
+	host_tracks_settle(&writer->host, &writer->batches.packets);
 	if (!writer->failure)
 		writer->failure = batch_writer_flush(&writer->batches);
 	writer->batches.packets.count = 0;
@@ -142,8 +148,10 @@ void trace_writer_flush(struct trace_writer *writer)
 
 	/* Near the limit, batches shrink so that they fit even if they do not compress at all. */
 	uint64_t room = trace_writer_room(writer);
-	uint64_t closing = CLOSING_BYTES + CLOSING_BYTES_PER_THREAD * writer->threads.count +
-			   CLOSING_BYTES_PER_COUNTER * writer->counters.series_count;
+	uint64_t closing =
+		CLOSING_BYTES +
+		CLOSING_BYTES_PER_THREAD * (writer->threads.count + writer->host.off_cpu_tracks) +
+		CLOSING_BYTES_PER_COUNTER * writer->counters.series_count;
 	writer->is_full = writer->is_full || room < 2 * closing;
 	writer->flush_at_bytes =
 		writer->is_full ? BATCH_BYTES : MIN(BATCH_BYTES, (room - closing) / 2);
@@ -155,8 +163,10 @@ struct error *trace_writer_create(struct output_file *file, enum compression com
 	struct trace_writer *writer = NEW(struct trace_writer);
 	batch_writer_init(&writer->batches, file, compression, max_bytes);
 	writer->last_sequence_id = PLAIN_SEQUENCE_ID;
+	writer->host.last_sequence_id = &writer->last_sequence_id;
 	writer->failure = batch_writer_put_notice(&writer->batches, clock_now_ns());
 	put_clocks(&writer->batches.packets);
+	record_put_head(&writer->batches.packets);
 	put_versions(&writer->batches.packets);
 	trace_writer_flush(writer);
 
@@ -186,6 +196,7 @@ void trace_writer_destroy(struct trace_writer *writer)
 	counter_tracks_deinit(&writer->counters);
 	device_list_deinit(&writer->devices);
 	work_track_deinit(&writer->work);
+	host_tracks_deinit(&writer->host);
 	batch_writer_deinit(&writer->batches);
 	error_destroy(writer->failure);
 	free(writer);
@@ -200,6 +211,16 @@ static struct thread_track *track_of(struct trace_writer *writer, int tid)
 		hashmap_put(&writer->threads, tid, track);
 	}
 	return track;
+}
+
+/* Its record lets a reader forget what the track has interned. */
+static void end_track(struct trace_writer *writer, int tid, uint64_t time_ns, byte_vector *out)
+{
+	host_tracks_end_thread(&writer->host, tid, time_ns, out);
+	struct thread_track *track = hashmap_remove(&writer->threads, tid);
+	if (track)
+		record_put_track_end(track->sequence.id, time_ns, out);
+	destroy_track(track);
 }
 
 static void put_device_event(struct trace_writer *writer, const struct event *event,
@@ -235,6 +256,7 @@ static void put_device_event(struct trace_writer *writer, const struct event *ev
 		break;
 	case EVENT_END:
 		counter_tracks_close(&writer->counters, event->time_ns, out);
+		record_put_event(event, out);
 		break;
 	default:
 		ftrace_event_put(event, out);
@@ -261,6 +283,7 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 		break;
 	case EVENT_THREAD:
 		thread_track_describe(track_of(writer, event->thread->tid), event->thread, out);
+		host_tracks_name_thread(&writer->host, event->thread);
 		break;
 	case EVENT_TRACK:
 	case EVENT_BYTES_TRACK:
@@ -272,7 +295,7 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 				       event->bytes->bytes, out);
 		break;
 	case EVENT_THREAD_END:
-		destroy_track(hashmap_remove(&writer->threads, event->thread->tid));
+		end_track(writer, event->thread->tid, event->time_ns, out);
 		break;
 	case EVENT_GAP_BEGIN:
 		span_tracks_begin_gap(&writer->spans, event->time_ns, event->gap, out);
@@ -283,11 +306,16 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 	case EVENT_LOSSES:
 		put_losses(out, event->losses);
 		break;
-	case EVENT_ESTIMATE:
 	case EVENT_OFF_CPU:
+		host_tracks_put_off_cpu(&writer->host, event->time_ns, event->off_cpu, out);
+		break;
 	case EVENT_CPU_SAMPLE:
+		host_tracks_put_sample(&writer->host, event->time_ns, event->cpu_sample, out);
+		break;
+	case EVENT_ESTIMATE:
 	case EVENT_THREAD_COST:
 	case EVENT_START:
+		record_put_event(event, out);
 		break;
 	default:
 		put_device_event(writer, event, out);
