@@ -122,12 +122,6 @@ static void write_warnings(struct captures *captures)
 	vector_deinit(&warnings);
 }
 
-static uint64_t epoch_of(uint64_t time_ns)
-{
-	uint64_t now_ns = clock_now_ns();
-	return clock_read_ns(CLOCK_REALTIME) - now_ns + time_ns;
-}
-
 static struct error *create_draft(struct captures *captures, uint64_t time_ns)
 {
 	struct pruning *pruning = captures->options.outcomes->pruning;
@@ -147,6 +141,7 @@ static struct error *create_draft(struct captures *captures, uint64_t time_ns)
 	if (err)
 		return err;
 
+	carry_over_start(&captures->carry, captures->start_ns, &captures->to_trace);
 	if (time_ns > captures->start_ns) {
 		struct gap gap = { NO_TRACE_GAP_ID, .reason = "the trace could not be written" };
 		add_to_trace(captures,
@@ -308,7 +303,7 @@ void captures_cut(struct captures *captures, uint64_t time_ns, double overhead)
 {
 	time_ns = MAX(time_ns, captures->start_ns);
 	captures_note_blindness(captures);
-	carry_over_close(&captures->carry, time_ns, &captures->to_trace);
+	carry_over_close(&captures->carry, time_ns, GOES_ON, &captures->to_trace);
 	struct error *err = end_period(captures, time_ns, overhead);
 	captures->options.between_periods(captures->options.context);
 	if (!err && captures->is_failing)

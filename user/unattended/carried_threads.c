@@ -213,8 +213,14 @@ static uint64_t cut_of(const struct track *track, uint64_t time_ns)
 	return may_hide_call ? MAX(track->last_ns, track->floor_ns) : MAX(track->last_ns, time_ns);
 }
 
-static void forget_ended_processes(struct carried_threads *threads)
+void carried_threads_forget_ended(struct carried_threads *threads)
 {
+	hashmap_for_each(entry, &threads->tracks) {
+		struct process *process =
+			hashmap_get(&threads->processes, ((struct track *)entry->value)->pid);
+		if (process)
+			process->track_count++;
+	}
 	int_vector ended = { 0 };
 	hashmap_for_each(entry, &threads->processes) {
 		struct process *process = entry->value;
@@ -226,27 +232,23 @@ static void forget_ended_processes(struct carried_threads *threads)
 	vector_for_each(pid, &ended)
 		destroy_process(hashmap_remove(&threads->processes, *pid));
 	vector_deinit(&ended);
+	renew_stacks(threads);
 }
 
-void carried_threads_close(struct carried_threads *threads, uint64_t time_ns,
+void carried_threads_close(const struct carried_threads *threads, uint64_t time_ns, const char *why,
 			   const struct sink *sink)
 {
 	hashmap_for_each(entry, &threads->tracks) {
 		const struct track *track = entry->value;
-		struct call_end end = { (int)entry->key, { .incomplete = GOES_ON } };
+		struct call_end end = { (int)entry->key, { .incomplete = why } };
 		for (size_t i = 0; i < track->open.count; i++)
 			sink_emit(sink, (struct event){ EVENT_CALL_END, cut_of(track, time_ns),
 							.call_end = &end });
-		struct process *process = hashmap_get(&threads->processes, track->pid);
-		if (process)
-			process->track_count++;
 	}
-	forget_ended_processes(threads);
-	renew_stacks(threads);
 }
 
-static void open_track(const struct carried_threads *threads, int tid, struct track *track,
-		       uint64_t time_ns, const struct sink *sink)
+static void describe_track(const struct carried_threads *threads, int tid,
+			   const struct track *track, uint64_t time_ns, const struct sink *sink)
 {
 	const struct process *process = hashmap_get(&threads->processes, track->pid);
 	struct thread_info info =
@@ -254,25 +256,61 @@ static void open_track(const struct carried_threads *threads, int tid, struct tr
 	info.tid = tid;
 	info.name = track->name;
 	sink_emit(sink, (struct event){ track->kind, time_ns, .thread = &info });
+}
 
+static void describe_processes(const struct carried_threads *threads, uint64_t time_ns,
+			       const struct sink *sink)
+{
+	hashmap_for_each(entry, &threads->processes)
+		sink_emit(sink,
+			  (struct event){ EVENT_PROCESS, time_ns,
+					  .thread = &((struct process *)entry->value)->info });
+}
+
+static void emit_bytes(int tid, const struct track *track, uint64_t time_ns,
+		       const struct sink *sink)
+{
+	if (track->has_bytes)
+		sink_emit(sink,
+			  (struct event){ EVENT_BYTES, time_ns,
+					  .bytes = &(struct track_bytes){ tid, track->bytes } });
+}
+
+static void open_track(const struct carried_threads *threads, int tid, struct track *track,
+		       uint64_t time_ns, const struct sink *sink)
+{
+	describe_track(threads, tid, track, time_ns, sink);
 	track->floor_ns = track->open.count || track->has_bytes ? cut_of(track, time_ns) : 0;
 	vector_for_each(call, &track->open)
 		emit_moved(sink, EVENT_CALL_BEGIN, *call, track->floor_ns);
-	if (track->has_bytes)
-		sink_emit(sink,
-			  (struct event){ EVENT_BYTES, track->floor_ns,
-					  .bytes = &(struct track_bytes){ tid, track->bytes } });
+	emit_bytes(tid, track, track->floor_ns, sink);
 }
 
 void carried_threads_open(struct carried_threads *threads, uint64_t time_ns,
 			  const struct sink *sink)
 {
-	hashmap_for_each(entry, &threads->processes)
-		sink_emit(sink,
-			  (struct event){ EVENT_PROCESS, time_ns - 1,
-					  .thread = &((struct process *)entry->value)->info });
+	describe_processes(threads, time_ns - 1, sink);
 	hashmap_for_each(entry, &threads->tracks)
 		open_track(threads, (int)entry->key, entry->value, time_ns, sink);
+}
+
+void carried_threads_tell(const struct carried_threads *threads, const struct sink *sink)
+{
+	describe_processes(threads, 0, sink);
+	hashmap_for_each(entry, &threads->tracks) {
+		const struct track *track = entry->value;
+		describe_track(threads, (int)entry->key, track, track->last_ns, sink);
+		vector_for_each(call, &track->open)
+			sink_emit(sink,
+				  (struct event){ EVENT_CALL_BEGIN, call->start_ns, .call = call });
+		emit_bytes((int)entry->key, track, track->last_ns, sink);
+	}
+}
+
+const struct call *carried_threads_innermost(const struct carried_threads *threads, int tid)
+{
+	const struct track *track = hashmap_get(&threads->tracks, tid);
+	return track && track->open.count ? &track->open.items[track->open.count - 1] : NULL;
 }
 
 bool carried_threads_is_alive(const struct carried_threads *threads, int pid)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/vector.h"
 
 enum { MAX_TEXTS = 4 };
@@ -38,6 +39,7 @@ static void forget_all(struct hashmap *map)
 
 void carry_over_deinit(struct carry_over *carry)
 {
+	free((char *)carry->start.host);
 	carried_threads_deinit(&carry->threads);
 	forget_all(&carry->devices);
 	forget_all(&carry->levels);
@@ -144,7 +146,8 @@ static void emit_losses(const struct carry_over *carry, uint64_t time_ns, const 
 			      all->details - earlier->details,
 			      all->kernel_events - earlier->kernel_events,
 			      all->overflows - earlier->overflows,
-			      all->agent_records - earlier->agent_records };
+			      all->agent_records - earlier->agent_records,
+			      all->host_events - earlier->host_events };
 	if (memcmp(&own, &(struct losses){ 0 }, sizeof(own)) != 0)
 		sink_emit(sink, (struct event){ EVENT_LOSSES, time_ns, .losses = &own });
 }
@@ -152,6 +155,22 @@ static void emit_losses(const struct carry_over *carry, uint64_t time_ns, const 
 static void emit_from(const struct sink *sink, struct event event, uint64_t floor_ns)
 {
 	event.time_ns = MAX(event.time_ns, floor_ns);
+	sink_emit(sink, event);
+}
+
+/* A thread may have been away since long before this file. */
+static void pass_off_cpu(const struct carry_over *carry, struct event event,
+			 const struct sink *sink)
+{
+	struct off_cpu own = *event.off_cpu;
+	uint64_t end_ns = event.time_ns + own.duration_ns;
+	if (event.time_ns < carry->floor_ns && end_ns > carry->floor_ns) {
+		event.time_ns = carry->floor_ns;
+		own.duration_ns = end_ns - carry->floor_ns;
+	}
+	if (event.time_ns >= carry->floor_ns)
+		own.ran_ns = MIN(own.ran_ns, event.time_ns - carry->floor_ns);
+	event.off_cpu = &own;
 	sink_emit(sink, event);
 }
 
@@ -173,6 +192,14 @@ void carry_over_pass(struct carry_over *carry, const struct event *event, const 
 		carry->losses = *event->losses;
 		emit_losses(carry, event->time_ns, sink);
 		return;
+	case EVENT_OFF_CPU:
+		pass_off_cpu(carry, *event, sink);
+		return;
+	case EVENT_START:
+		free((char *)carry->start.host);
+		carry->start = *event->start;
+		carry->start.host = must_strdup(event->start->host);
+		break;
 	case EVENT_DEVICE:
 		keep_device(carry, event);
 		break;
@@ -194,8 +221,9 @@ void carry_over_pass(struct carry_over *carry, const struct event *event, const 
 	sink_emit(sink, *event);
 }
 
-static void forget_levels_of_ended(struct carry_over *carry)
+void carry_over_forget_ended(struct carry_over *carry)
 {
+	carried_threads_forget_ended(&carry->threads);
 	VECTOR(uint64_t) keys = { 0 };
 	hashmap_for_each(entry, &carry->levels) {
 		int pid = ((struct kept *)entry->value)->pid;
@@ -207,18 +235,19 @@ static void forget_levels_of_ended(struct carry_over *carry)
 	vector_deinit(&keys);
 }
 
-void carry_over_close(struct carry_over *carry, uint64_t time_ns, const struct sink *sink)
+void carry_over_close(struct carry_over *carry, uint64_t time_ns, const char *why,
+		      const struct sink *sink)
 {
-	carried_threads_close(&carry->threads, time_ns, sink);
+	carried_threads_close(&carry->threads, time_ns, why, sink);
 	hashmap_for_each(entry, &carry->gaps)
 		sink_emit(sink, (struct event){ EVENT_GAP_END, time_ns,
 						.gap = &((struct kept *)entry->value)->gap });
 	hashmap_for_each(entry, &carry->jobs)
 		sink_emit(sink, (struct event){ EVENT_JOB_END, time_ns,
-						.job = &(struct job_span){
-							entry->key, .incomplete = GOES_ON } });
+						.job = &(struct job_span){ entry->key,
+									   .incomplete = why } });
 	sink_emit(sink, (struct event){ EVENT_END, time_ns });
-	forget_levels_of_ended(carry);
+	carry_over_forget_ended(carry);
 	carry->earlier_losses = carry->losses;
 	carry->missed_calls = 0;
 }
@@ -229,21 +258,51 @@ static void replay(const struct hashmap *map, uint64_t time_ns, const struct sin
 		emit_from(sink, ((struct kept *)entry->value)->event, time_ns);
 }
 
+uint64_t epoch_of(uint64_t time_ns)
+{
+	uint64_t now_ns = clock_now_ns();
+	return clock_read_ns(CLOCK_REALTIME) - now_ns + time_ns;
+}
+
+void carry_over_start(const struct carry_over *carry, uint64_t time_ns, const struct sink *sink)
+{
+	struct recording_start start = carry->start;
+	start.epoch_ns = epoch_of(time_ns);
+	if (start.host)
+		sink_emit(sink, (struct event){ EVENT_START, time_ns, .start = &start });
+}
+
+static void tell_devices(const struct carry_over *carry, const struct sink *sink)
+{
+	for (int number = 0; number < MAX_DEVICES; number++) {
+		const struct kept *device = hashmap_get(&carry->devices, number);
+		if (device)
+			sink_emit(sink, device->event);
+	}
+}
+
 void carry_over_open(struct carry_over *carry, uint64_t time_ns, uint64_t missed_calls,
 		     const struct sink *sink)
 {
 	carry->floor_ns = time_ns;
 	carry->missed_calls = missed_calls;
 	emit_losses(carry, time_ns, sink);
-	for (int number = 0; number < MAX_DEVICES; number++) {
-		const struct kept *device = hashmap_get(&carry->devices, number);
-		if (device)
-			sink_emit(sink, device->event);
-	}
+	tell_devices(carry, sink);
 	carried_threads_open(&carry->threads, time_ns, sink);
 	replay(&carry->levels, time_ns, sink);
 	replay(&carry->gaps, time_ns, sink);
 	replay(&carry->jobs, time_ns, sink);
+}
+
+void carry_over_tell(const struct carry_over *carry, const struct sink *sink)
+{
+	carry_over_start(carry, 0, sink);
+	sink_emit(sink, (struct event){ EVENT_LOSSES, .losses = &carry->losses });
+	tell_devices(carry, sink);
+	carried_threads_tell(&carry->threads, sink);
+	replay(&carry->levels, 0, sink);
+	replay(&carry->gaps, 0, sink);
+	replay(&carry->jobs, 0, sink);
 }
 
 bool carry_over_has_gap(const struct carry_over *carry,
