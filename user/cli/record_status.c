@@ -272,6 +272,10 @@ static void print_losses(const struct record_view *view)
 		log_status("lost: %s record%s of the agent",
 			   units_count(summary->losses.agent_records).text,
 			   plural(summary->losses.agent_records));
+	if (summary->losses.host_events)
+		log_status("lost: %s host event%s (intervals off the CPU, or samples)",
+			   units_count(summary->losses.host_events).text,
+			   plural(summary->losses.host_events));
 	if (summary->losses.overflows)
 		log_status(
 			"not followed, because a table was full: %s handles, allocations or ranges",
@@ -324,6 +328,7 @@ void record_status_summary(const struct record_view *view)
 	print_losses(view);
 	print_stacks(view);
 	print_overhead(view);
-	log_status("wrote %s (%s); open it at https://ui.perfetto.dev", view->settings->output_path,
-		   units_size(view->file_bytes).text);
+	const char *path = view->settings->output_path;
+	log_status("wrote %s (%s); run `gpuobs report %s`, or open it at https://ui.perfetto.dev",
+		   path, units_size(view->file_bytes).text, path);
 }
