@@ -153,7 +153,7 @@ top kernels, by launches:
 failed allocations: 1; the first: 8.0 GiB, CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2 in memory .*
 lost: 0 calls
 estimated overhead: \d\.\d% of the time of the busiest thread \(tid \d+\)
-wrote {session.output} \(.*iB\); open it at https://ui.perfetto.dev
+wrote {session.output} \(.*iB\); run `gpuobs report .*`, or open it at https://ui.perfetto.dev
 """,
         re.sub("removing the probes.*\n", "", run.stderr),
     )
