@@ -14,6 +14,7 @@ CREATE TABLE IF NOT EXISTS gpuobs
     -- kind = 'capture'
     gpuobs_version String,
     trace String,
+    file String,
     budget Nullable(Float64),
     overhead Nullable(Float64),
     unobserved_seconds Nullable(Float64),

@@ -21,7 +21,7 @@ struct output_file {
 	char *path;
 	const char *name; /* The last part of the path. */
 	char *draft_name; /* The name that it has until it is published, if any. */
-	bool is_nameless, is_in_given_folder;
+	bool is_nameless, is_in_given_folder, never_replaces;
 	int folder_fd, fd;
 	uint64_t size;
 };
@@ -155,6 +155,25 @@ struct error *output_file_append(struct output_file *file, const void *bytes, si
 	return err;
 }
 
+void output_file_never_replace(struct output_file *file)
+{
+	file->never_replaces = true;
+}
+
+static bool rename_draft(const struct output_file *file)
+{
+	int folder_fd = file->folder_fd;
+	if (!file->never_replaces)
+		return !renameat(folder_fd, file->draft_name, folder_fd, file->name);
+	if (!renameat2(folder_fd, file->draft_name, folder_fd, file->name, RENAME_NOREPLACE))
+		return true;
+	/* NFS lacks that flag. */
+	if (errno != EINVAL || linkat(folder_fd, file->draft_name, folder_fd, file->name, 0))
+		return false;
+	unlinkat(folder_fd, file->draft_name, 0);
+	return true;
+}
+
 struct error *output_file_publish(struct output_file *file)
 {
 	if (file->is_nameless) {
@@ -166,8 +185,7 @@ struct error *output_file_publish(struct output_file *file)
 		file->draft_name = must_strdup(name);
 		file->is_nameless = false;
 	}
-	if (file->draft_name &&
-	    renameat(file->folder_fd, file->draft_name, file->folder_fd, file->name))
+	if (file->draft_name && !rename_draft(file))
 		return write_error(file, errno);
 	free(file->draft_name);
 	file->draft_name = NULL;

@@ -29,6 +29,8 @@ void output_file_destroy(struct output_file *file);
 
 /* Writes all of the bytes or none of them. */
 struct error *output_file_append(struct output_file *file, const void *bytes, size_t size);
+/* From now on, publishing fails with EEXIST rather than take another file's place. */
+void output_file_never_replace(struct output_file *file);
 /* Gives the file its name. Appending may go on afterwards. */
 struct error *output_file_publish(struct output_file *file);
 /* The same once its bytes are on the disk, so that it is whole after a power cut too. */

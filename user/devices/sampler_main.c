@@ -96,6 +96,8 @@ int sampler_main(char **argv)
 	    recv(SAMPLER_FD, &setup, sizeof(setup), 0) != sizeof(setup))
 		return 1;
 	prctl(PR_SET_NAME, "gpuobs-counters");
+	/* Whoever asks a flight recorder for a dump by name reaches this process too. */
+	signal(SIGUSR1, SIG_IGN);
 	fcntl(SAMPLER_FD, F_SETFD, FD_CLOEXEC);
 	closefrom(SAMPLER_FD + 1);
 	/* A library that crashes at each restart must not fill the disk. */

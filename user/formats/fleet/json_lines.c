@@ -89,6 +89,7 @@ static void render_capture(const struct document *document, byte_vector *out)
 	begin_line(document, out, "capture", 1);
 	json_add_text(out, "gpuobs_version", GPUOBS_VERSION);
 	add_name(out, "trace", facts->trace_name);
+	add_name(out, "file", facts->own_name);
 	json_add_number(out, "budget", facts->budget > 0 ? facts->budget : NAN);
 	json_add_number(out, "overhead", facts->overhead);
 	for (int kind = 0; kind < UNOBSERVED_KINDS; kind++)

@@ -20,6 +20,7 @@ struct period_facts {
 	double overhead;	   /* Of the busiest thread, from 0 to 1; NAN if unknown. */
 	uint64_t unwritten_calls;  /* This period's, which its trace had no room for. */
 	uint64_t warnings;	   /* How many gpuobs gave in this period. */
+	const char *own_name;	   /* Of a summary that is kept without a trace; or NULL. */
 };
 
 struct period;
