@@ -1,4 +1,5 @@
 """The shipped table and queries, on Debian's ClickHouse server and on a current engine."""
+import re
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -89,6 +90,29 @@ def test_one_host_loaded_twice(empty, real_summary):
     assert (wait["longest_pod"], wait["waits"], wait["still_open"]) == (ODD_POD, 2, 0)
     assert wait["longest_seconds"] >= 0.05 and "run_rest;" in wait["stack"]
     assert empty.query(shipped("outlier_hosts")) == []
+
+
+def test_findings_in_a_table_from_before_them(empty, real_summary, tmp_path):
+    for column in re.findall(r"ADD COLUMN (\w+)", shipped("add_findings")):
+        empty.query(f"ALTER TABLE gpuobs DROP COLUMN {column}")
+    empty.query(shipped("add_findings"))
+    [real] = [row for row in read_summary(real_summary) if row.get("finding") == "failed-calls"]
+    copies = {"finding": "tiny-copies", "frame": "step (train.py:7)"}
+    xid = {field: value for field, value in real.items() if not field.startswith("lost_")}
+    rows = [
+        real,
+        real | copies | {"capture": "a", "host": "a", "lost_seconds": 2, "lost_share": 0.2},
+        real | copies | {"capture": "b", "host": "b", "lost_seconds": 5, "lost_share": 0.5},
+        real | copies | {"capture": "old", "time": real["time"] - 90_000, "lost_seconds": 99},
+        xid | {"capture": "c", "finding": "xid-error"},
+    ]
+    for _ in range(2):
+        empty.load(write_summary(tmp_path / "findings", rows))
+    first, second, third = empty.query(shipped("top_findings"))
+    assert (first["finding"], third["finding"]) == ("xid-error", "failed-calls")
+    assert (third["frame"], third["worst_pod"]) == (real["frame"], ODD_POD)
+    wanted = copies | {"lost_in_all": 7, "worst_share": 0.5, "hosts": 2, "worst_host": "b"}
+    assert wanted.items() <= second.items()
 
 
 def check_top_kernels(answer, rows):

@@ -147,7 +147,7 @@ static void compute_between_steps(void)
 /* The twin gives the device enough to do while it loads the next batch. */
 static void load_between_steps(void)
 {
-	set_rounds(is_healthy ? 400 : 1);
+	set_rounds(is_healthy ? 40 : 1);
 	for (int i = 0; i < 12; i++) {
 		LAUNCH(ITEMS);
 		LAUNCH(ITEMS);
@@ -177,7 +177,7 @@ static void hang(void)
 static void set_up(void)
 {
 	const char *source =
-		"kernel void mix(global float *x, int rounds) {"
+		"kernel void churn(global float *x, int rounds) {"
 		"  float v = 1; for (int i = 0; i < rounds; i++) v = v * 0.5f + get_global_id(0);"
 		"  x[get_global_id(0)] = v; }";
 	cl_platform_id platform;
@@ -189,7 +189,7 @@ static void set_up(void)
 	queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
 	cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
 	check(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
-	kernel = clCreateKernel(program, "mix", &status);
+	kernel = clCreateKernel(program, "churn", &status);
 	check(status);
 	buffer = ALLOCATE();
 	use(buffer);

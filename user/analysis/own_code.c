@@ -44,7 +44,8 @@ static const char *const installed_globs[] = {
 	"*/include/cub/*",
 	"*/include/CL/*",
 	"*.cudafe1.stub.c",
-	"*<frozen *>",
+	"*/torchinductor_*/*",
+	"*/.triton/*",
 	"/[[]*]",
 	"[[]*]",
 };
@@ -85,6 +86,13 @@ static bool is_installed(const char *path)
 	return matches_any(installed_globs, ARRAY_SIZE(installed_globs), path);
 }
 
+/* Such as "<frozen runpy>" or PyOpenCL's invokers, but not what a user has typed. */
+static bool is_generated_python(const char *file)
+{
+	static const char *const typed[] = { "<string>", "<stdin>*", "<*python-input-*" };
+	return *file == '<' && !matches_any(typed, ARRAY_SIZE(typed), file);
+}
+
 /* A glob may also name the path's end, or a folder above the file. */
 static bool is_named_by(const char *glob, const char *path)
 {
@@ -109,7 +117,7 @@ bool own_code_has(const struct own_code *own, const struct frame *frame)
 	if (own->globs.count)
 		return false;
 	if (frame->is_python)
-		return !is_installed(frame->file);
+		return !is_installed(frame->file) && !is_generated_python(frame->file);
 	return !is_installed(module) && !is_installed(frame->file) &&
 	       !matches_any(runtime_globs, ARRAY_SIZE(runtime_globs), file_name(module)) &&
 	       !matches_any(generated_globs, ARRAY_SIZE(generated_globs), frame->function);

@@ -5,8 +5,6 @@
 
 #include "base/text.h"
 
-enum { DELETE = 0x7f, C1_LEAD = 0xc2, C1_END = 0xa0 };
-
 static void begin_value(byte_vector *out, const char *name)
 {
 	if (out->count && !strchr("{[\n", out->items[out->count - 1]))
@@ -43,16 +41,17 @@ void json_add_text(byte_vector *out, const char *name, const char *text)
 		return;
 	begin_value(out, name);
 	vector_push(out, '"');
-	for (const unsigned char *at = (const void *)text; *at; at++) {
-		bool is_c1 = *at == C1_LEAD && at[1] && at[1] < C1_END;
-		if (*at < ' ' || *at == DELETE || is_c1) {
-			at += is_c1;
-			text_append_format(out, "\\u%04x", *at);
+	for (const char *at = text; *at; at++) {
+		uint32_t character;
+		size_t size = text_steering_at(at, &character);
+		if (size) {
+			text_append_format(out, "\\u%04x", character);
+			at += size - 1;
 			continue;
 		}
 		if (*at == '"' || *at == '\\')
 			vector_push(out, '\\');
-		vector_push(out, (char)*at);
+		vector_push(out, *at);
 	}
 	vector_push(out, '"');
 }

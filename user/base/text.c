@@ -35,6 +35,12 @@ static bool steers_terminal(uint32_t code)
 	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
+size_t text_steering_at(const char *at, uint32_t *code_out)
+{
+	size_t length = decode((const unsigned char *)at, code_out);
+	return steers_terminal(*code_out) ? length : 0;
+}
+
 static char *escape(const char *bytes, bool for_terminal, size_t max_characters)
 {
 	byte_vector text = { 0 };

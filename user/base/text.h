@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/vector.h"
 
@@ -13,6 +14,9 @@ char *text_valid_utf8(const char *bytes);
  * `max_characters` it ends in "...".
  */
 char *text_printable(const char *bytes, size_t max_characters);
+
+/* The length of the control or direction character at `at`, or 0 if there is none. */
+size_t text_steering_at(const char *at, uint32_t *code_out);
 
 /*
  * Valid UTF-8 of at most `max_bytes`, which is 32 or more. One that is cut ends in "...#" and a

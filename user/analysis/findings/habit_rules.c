@@ -8,7 +8,7 @@
 
 /* A habit must cost this much of the time in which it shows, and of the whole. */
 #define MIN_SHARE_OF_ITS_TIME 0.03
-#define MIN_SHARE_OF_ALL 0.002
+#define MIN_SHARE_OF_ALL 0.001
 #define MIN_LOST_NS (NS_PER_MS / 4)
 /* A driver may put the cost of an allocation off until its first use, so a high rate is enough. */
 #define MIN_REALLOCATIONS_PER_S 20

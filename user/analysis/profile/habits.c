@@ -15,7 +15,8 @@ enum {
 static void count_habit(const struct running_call *call, enum habit habit, uint64_t end_ns,
 			struct habit_tally tally)
 {
-	tally.span = (struct interval){ call->start_ns, end_ns };
+	/* Not from its start: the first wait may hold a compiler's whole run. */
+	tally.span = (struct interval){ end_ns, end_ns };
 	habit_tally_add(&call->site->habits[habit], &tally);
 }
 

@@ -239,7 +239,7 @@ static char *describe_idle_cause(const struct share *share)
 {
 	static const char *const words[IDLE_CAUSES] = {
 		[IDLE_IN_CALL] = "inside ",	     [IDLE_BEFORE_CALL] = "in host code before ",
-		[IDLE_SAMPLED] = "running",	     [IDLE_SUBMITTED] = "done with ",
+		[IDLE_SAMPLED] = "running",	     [IDLE_SUBMITTED] = "past ",
 		[IDLE_IN_PROBES] = "held by gpuobs", [IDLE_UNKNOWN] = "not observed",
 	};
 	if (share->cause < IDLE_IN_CALL)

@@ -38,7 +38,7 @@ static void add_late_rank(struct report *report, const struct late_rank *late)
 }
 
 struct facts {
-	uint64_t calls, timed, stacks;
+	uint64_t calls, launches, timed, stacks;
 	bool has_costs, has_pauses;
 };
 
@@ -52,6 +52,7 @@ static struct facts facts_of(const struct profile *profile)
 			facts.timed += process->categories[category].timed;
 		facts.timed += process->open_calls.count;
 		facts.stacks += process->stacks;
+		facts.launches += process->kernel_launches;
 		facts.has_costs |= process->has_costs;
 		facts.has_pauses |= process->paused_categories != 0;
 	}
@@ -83,7 +84,7 @@ static void add_notices(struct report *report, const struct report_input *input)
 		"The overhead budget paused some probes. Tables hold the calls that were seen, and "
 		"a finding's time with ~ is scaled for the rest.");
 	add_notice(
-		report, input, facts.calls && !facts.timed,
+		report, input, facts.launches && !facts.timed,
 		"No call has a duration, as with --entry-only, so most findings cannot be made.");
 	add_notice(report, input, facts.calls && !facts.stacks,
 		   "No call has a stack, so no finding can name a line.");
