@@ -18,6 +18,7 @@ void interned_tables_deinit(struct interned_tables *tables)
 {
 	vector_for_each(entry, &tables->by_id) {
 		free(entry->text);
+		free(entry->shape);
 		kernel_release(entry->kernel);
 		graph_release(entry->graph);
 	}
@@ -47,7 +48,9 @@ static bool parse_shape(const char *text, uint64_t sizes[3])
 
 static void interpret_string(struct interned *entry)
 {
-	entry->is_shape = parse_shape(entry->text, entry->shape);
+	uint64_t sizes[3];
+	if (parse_shape(entry->text, sizes))
+		entry->shape = memcpy(must_calloc(1, sizeof(sizes)), sizes, sizeof(sizes));
 	for (int direction = 0; direction <= DIRECTION_FILL; direction++) {
 		if (!strcmp(entry->text, direction_name(direction)))
 			entry->direction = direction;

@@ -13,17 +13,17 @@ struct interned {
 	 */
 	int16_t meaning;
 	uint8_t direction, name_source; /* What an annotation's text means as one. */
-	bool is_shape;
-	uint64_t shape[3];
+	uint8_t kernel_source;
+	uint8_t size; /* Of a build id. */
 	union {
 		char *text;
 		struct code_mapping *mapping;
 		struct frame *frame;
 		struct stack *stack;
 	};
-	size_t size;	       /* Of a build id. */
-	const char *constant;  /* NULL until it is asked for. */
 	struct kernel *kernel; /* That has this text as its full name; or NULL. */
+	const char *constant;  /* NULL until it is asked for. */
+	uint64_t *shape;       /* NULL if it is none. */
 	struct graph *graph;   /* That this text describes; or NULL. */
 };
 
@@ -48,6 +48,13 @@ void interned_tables_deinit(struct interned_tables *tables);
  * malformed, or as soon as `bytes` is over the limit.
  */
 bool interned_tables_add(struct interned_tables *tables, struct proto_span data, size_t max_bytes);
+
+/* For one that is needed soon: those of stacks and kernels are too many to stay in the cache. */
+static inline void interned_prefetch(const struct interned_tables *tables, uint64_t id)
+{
+	if (id - 1 < tables->by_id.count)
+		__builtin_prefetch(&tables->by_id.items[id - 1]);
+}
 
 /* NULL if it has not been defined. */
 static inline struct interned *interned_find(const struct interned_tables *tables,

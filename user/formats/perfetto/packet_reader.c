@@ -4,19 +4,18 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
-#include <zlib.h>
-#include <zstd.h>
 
 #include "formats/perfetto/fields.h"
+#include "formats/perfetto/unpacker.h"
 
-enum { READ_BYTES = 1 << 20, PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES };
+enum { READ_BYTES = 4 << 20, PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES };
 
 struct reader {
 	const char *path;
 	struct error *(*visit)(void *context, const struct packet *packet);
 	void *context;
 	uint64_t position; /* In the file, of the packet at hand. */
-	char *batch;	   /* MAX_PACKET_BYTES, of which only the part in use is ever touched. */
+	struct unpacker *unpacker;
 };
 
 static struct error *damage(const struct reader *reader, const char *what)
@@ -26,23 +25,6 @@ static struct error *damage(const struct reader *reader, const char *what)
 	return error_create("%s is damaged at byte %" PRIu64 ": %s; `head -c %" PRIu64
 			    "` keeps what comes before",
 			    reader->path, reader->position, what, reader->position);
-}
-
-static bool inflate_batch(struct proto_span packed, char *out, size_t *size_out)
-{
-	enum { ZLIB_OR_GZIP = MAX_WBITS + 32 };
-	z_stream stream = {
-		.next_in = (Bytef *)packed.bytes,
-		.avail_in = packed.size,
-		.next_out = (Bytef *)out,
-		.avail_out = MAX_PACKET_BYTES,
-	};
-	if (inflateInit2(&stream, ZLIB_OR_GZIP) != Z_OK)
-		return false;
-	bool whole = inflate(&stream, Z_FINISH) == Z_STREAM_END;
-	*size_out = stream.total_out;
-	inflateEnd(&stream);
-	return whole;
 }
 
 static bool is_batch(uint64_t field)
@@ -56,6 +38,12 @@ static inline bool parse(struct proto_span rest, struct packet *packet)
 	static const struct packet empty;
 	*packet = empty;
 	packet->whole = rest;
+	/* Most packets are just these three. */
+	packet->has_timestamp =
+		proto_take(&rest, PACKET_TIMESTAMP, WIRE_VARINT, &packet->timestamp);
+	proto_take(&rest, PACKET_SEQUENCE_ID, WIRE_VARINT, &packet->sequence_id);
+	if (proto_take_message(&rest, PACKET_TRACK_EVENT, &packet->payload))
+		packet->payload_field = PACKET_TRACK_EVENT;
 	for (struct proto_field field; proto_read_field(&rest, &field);) {
 		if (field.number == PACKET_TIMESTAMP) {
 			packet->has_timestamp = true;
@@ -80,23 +68,18 @@ static inline bool parse(struct proto_span rest, struct packet *packet)
 
 bool packet_take(struct proto_span *rest, struct packet *packet_out)
 {
-	struct proto_field field;
-	return rest->size && *rest->bytes == PACKET_TAG && proto_read_field(rest, &field) &&
-	       parse(field.content, packet_out);
+	struct proto_span content;
+	return proto_take_message(rest, TRACE_PACKET, &content) && parse(content, packet_out);
 }
 
-static struct error *visit_batch(const struct reader *reader, const struct packet *batch)
+/* `after` is what follows the batch in the file, as far as that has been read. */
+static struct error *visit_batch(const struct reader *reader, const struct packet *batch,
+				 struct proto_span after)
 {
-	struct proto_span rest = { reader->batch, 0 };
-	bool unpacked;
-	if (batch->payload_field == PACKET_ZSTD_BATCH) {
-		rest.size = ZSTD_decompress(reader->batch, MAX_PACKET_BYTES, batch->payload.bytes,
-					    batch->payload.size);
-		unpacked = !ZSTD_isError(rest.size);
-	} else {
-		unpacked = inflate_batch(batch->payload, reader->batch, &rest.size);
-	}
-	if (!unpacked)
+	struct packet next;
+	struct proto_span rest;
+	bool has_next = packet_take(&after, &next) && is_batch(next.payload_field);
+	if (!unpacker_unpack(reader->unpacker, batch, has_next ? &next : NULL, &rest))
 		return damage(reader, "a batch is corrupt, or holds more than 64 MiB");
 
 	struct error *err = NULL;
@@ -132,7 +115,7 @@ static struct error *visit_packets(struct reader *reader, struct proto_span *res
 		if (!parse(field.content, &packet))
 			return damage(reader, "a packet is malformed");
 		struct error *err = is_batch(packet.payload_field)
-					    ? visit_batch(reader, &packet)
+					    ? visit_batch(reader, &packet, *rest)
 					    : reader->visit(reader->context, &packet);
 		if (err)
 			return err;
@@ -150,8 +133,7 @@ struct error *packet_reader_visit(const char *path,
 	if (fd < 0)
 		return error_errno(errno, "cannot read %s", path);
 
-	AUTO_FREE char *batch = must_realloc(NULL, MAX_PACKET_BYTES, 1);
-	struct reader reader = { path, visit, context, 0, batch };
+	struct reader reader = { path, visit, context, 0, unpacker_create() };
 	byte_vector buffer = { 0 };
 	struct error *err = NULL;
 	while (!err) {
@@ -164,10 +146,13 @@ struct error *packet_reader_visit(const char *path,
 		buffer.count += (size_t)got;
 		struct proto_span rest = { buffer.items, buffer.count };
 		err = visit_packets(&reader, &rest);
+		if (err)
+			break;
 		size_t used = buffer.count - rest.size;
 		vector_erase(&buffer, 0, used);
 	}
 	*cut_bytes_out = buffer.count;
+	unpacker_destroy(reader.unpacker);
 	vector_deinit(&buffer);
 	if (!err && !reader.position)
 		return *cut_bytes_out ? damage(&reader, "") : error_create("%s is empty", path);

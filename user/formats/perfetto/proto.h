@@ -96,6 +96,11 @@ static inline __attribute__((always_inline)) bool proto_read_varint(struct proto
 		*rest = (struct proto_span){ rest->bytes + 1, rest->size - 1 };
 		return true;
 	}
+	if (__builtin_expect(rest->size > 1 && bytes[1] < 0x80, true)) {
+		*value_out = (bytes[0] & 0x7fU) | bytes[1] << 7;
+		*rest = (struct proto_span){ rest->bytes + 2, rest->size - 2 };
+		return true;
+	}
 	uint64_t value = 0;
 	for (size_t i = 0; i < MIN(rest->size, MAX_VARINT_BYTES); i++) {
 		value |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
@@ -128,6 +133,32 @@ static inline __attribute__((always_inline)) bool proto_read_field(struct proto_
 		return false;
 	*field_out = (struct proto_field){ tag >> 3, type, value, { cursor.bytes, size } };
 	*rest = (struct proto_span){ cursor.bytes + size, cursor.size - size };
+	return true;
+}
+
+/* Takes the next field only if it has that one-byte tag, of a varint or a length. Saves decoding
+ * it. */
+static inline __attribute__((always_inline)) bool
+proto_take(struct proto_span *rest, unsigned int field, enum wire_type type, uint64_t *value_out)
+{
+	if (!rest->size || (unsigned char)*rest->bytes != (field << 3 | type))
+		return false;
+	struct proto_span cursor = { rest->bytes + 1, rest->size - 1 };
+	if (!proto_read_varint(&cursor, value_out) ||
+	    (type == WIRE_BYTES && *value_out > cursor.size))
+		return false;
+	*rest = cursor;
+	return true;
+}
+
+static inline __attribute__((always_inline)) bool
+proto_take_message(struct proto_span *rest, unsigned int field, struct proto_span *content_out)
+{
+	uint64_t size;
+	if (!proto_take(rest, field, WIRE_BYTES, &size))
+		return false;
+	*content_out = (struct proto_span){ rest->bytes, size };
+	*rest = (struct proto_span){ rest->bytes + size, rest->size - size };
 	return true;
 }
 

@@ -11,10 +11,8 @@ enum { MAX_OPEN_SLICES = 1 << 10 };
 struct parts {
 	uint64_t type, category_id, name_id, stack_id;
 	uint32_t present; /* A bit for each of the annotations below. */
-	union {
-		uint64_t number;
-		struct interned *string;
-	} of[ANNOTATION_KINDS - ANNOTATE_CALL];
+	uint64_t of[ANNOTATION_KINDS - ANNOTATE_CALL];
+	const struct interned_tables *tables;
 };
 
 static bool has(const struct parts *parts, enum annotation kind)
@@ -22,47 +20,47 @@ static bool has(const struct parts *parts, enum annotation kind)
 	return parts->present >> (kind - ANNOTATE_CALL) & 1;
 }
 
-static struct interned *string_of(const struct parts *parts, enum annotation kind)
-{
-	return has(parts, kind) ? parts->of[kind - ANNOTATE_CALL].string : NULL;
-}
-
 static uint64_t number_of(const struct parts *parts, enum annotation kind)
 {
-	return has(parts, kind) ? parts->of[kind - ANNOTATE_CALL].number : 0;
+	return has(parts, kind) ? parts->of[kind - ANNOTATE_CALL] : 0;
+}
+
+static struct interned *string_of(const struct parts *parts, enum annotation kind)
+{
+	return interned_find(parts->tables, INTERNED_ANNOTATION_STRINGS, number_of(parts, kind));
 }
 
 static inline bool read_annotation(const struct interned_tables *tables, struct proto_span message,
 				   struct parts *parts, struct call_args *args)
 {
-	struct proto_field name_id, value;
-	if (!proto_read_field(&message, &name_id) || !proto_read_field(&message, &value))
+	uint64_t name_id, tag, value;
+	if (!proto_take(&message, ANNOTATION_NAME_IID, WIRE_VARINT, &name_id) ||
+	    !proto_read_varint(&message, &tag) || !proto_read_varint(&message, &value))
 		return false;
-	const struct interned *name =
-		interned_find(tables, INTERNED_ANNOTATION_NAMES, name_id.value);
+	const struct interned *name = interned_find(tables, INTERNED_ANNOTATION_NAMES, name_id);
 	/* A later version may add some. */
 	if (!name || name->meaning < 0)
 		return name;
 	int kind = name->meaning;
 	if (kind < FIRST_SHAPE) {
-		args_set(args, kind, value.value);
+		args_set(args, kind, value);
 		return true;
 	}
 	if (kind >= ANNOTATE_CALL) {
 		parts->present |= 1U << (kind - ANNOTATE_CALL);
-		parts->of[kind - ANNOTATE_CALL].number = value.value;
-		if (annotations[kind].field != ANNOTATION_STRING_IID)
-			return true;
+		parts->of[kind - ANNOTATE_CALL] = value;
+		interned_prefetch(tables, value);
+		return true;
 	}
-	struct interned *string = interned_find(tables, INTERNED_ANNOTATION_STRINGS, value.value);
+	struct interned *string = interned_find(tables, INTERNED_ANNOTATION_STRINGS, value);
 	if (!string)
 		return false;
-	if (kind >= ANNOTATE_CALL)
-		parts->of[kind - ANNOTATE_CALL].string = string;
-	else if (kind >= FIRST_TEXT)
+	if (kind >= FIRST_TEXT) {
 		args_set_text(args, kind - FIRST_TEXT, interned_constant(string));
-	else if (string->is_shape)
-		args_set_shape(args, kind - FIRST_SHAPE, string->shape);
+	} else if (string->shape) {
+		args->known_shapes |= 1U << (kind - FIRST_SHAPE);
+		memcpy(args->shapes[kind - FIRST_SHAPE], string->shape, sizeof(*args->shapes));
+	}
 	return true;
 }
 
@@ -83,16 +81,20 @@ static bool read_parts(const struct interned_tables *tables, struct proto_span e
 {
 	args->known_numbers = args->known_shapes = args->known_texts = 0;
 	parts->category_id = parts->name_id = parts->stack_id = parts->present = 0;
-	for (struct proto_field field; proto_read_field(&event, &field);) {
-		if (field.number == TRACK_EVENT_ANNOTATION) {
+	parts->tables = tables;
+	proto_take(&event, TRACK_EVENT_CATEGORY_IID, WIRE_VARINT, &parts->category_id);
+	proto_take(&event, TRACK_EVENT_NAME_IID, WIRE_VARINT, &parts->name_id);
+	interned_prefetch(tables, parts->name_id);
+	while (event.size) {
+		struct proto_field field;
+		if (proto_take_message(&event, TRACK_EVENT_ANNOTATION, &field.content)) {
 			if (!read_annotation(tables, field.content, parts, args))
 				return false;
-		} else if (field.number == TRACK_EVENT_CATEGORY_IID) {
-			parts->category_id = field.value;
-		} else if (field.number == TRACK_EVENT_NAME_IID) {
-			parts->name_id = field.value;
+		} else if (!proto_read_field(&event, &field)) {
+			return false;
 		} else if (field.number == TRACK_EVENT_CALLSTACK_IID) {
 			parts->stack_id = field.value;
+			interned_prefetch(tables, field.value);
 		} else if (field.number == TRACK_EVENT_GPU_CORRELATION) {
 			read_arrows(field.content, args);
 		}
@@ -103,7 +105,7 @@ static bool read_parts(const struct interned_tables *tables, struct proto_span e
 	args->incomplete = incomplete ? interned_constant(incomplete) : NULL;
 	if (args_have(args, NUMBER_DEVICE) && args->numbers[NUMBER_DEVICE] >= MAX_DEVICES)
 		args->known_numbers &= ~(1U << NUMBER_DEVICE);
-	return !event.size;
+	return true;
 }
 
 /* For a function that this version does not probe, any other of its API stands in. */
@@ -178,16 +180,18 @@ static void name_call(struct trace_reader *reader, const struct parts *parts, st
 		return;
 	}
 	enum name_source wanted = source ? source->name_source : NAME_UNKNOWN;
-	if (!full_name->kernel || full_name->kernel->source != wanted) {
+	if (!full_name->kernel || full_name->kernel_source != wanted) {
 		/* A short name is never the longer one, so the tables have counted its bytes. */
 		size_t limit = strlen(full_name->text) + 64;
 		kernel_release(full_name->kernel);
+		full_name->kernel_source = wanted;
 		full_name->kernel = kernel_create(
 			must_strdup(full_name->text),
 			read_text((struct proto_span){ name->text, strnlen(name->text, limit) }),
 			wanted);
 	}
 	call->kernel = full_name->kernel;
+	__builtin_prefetch(call->kernel);
 }
 
 static void find_graphs(struct trace_reader *reader, const struct parts *parts)
@@ -242,6 +246,7 @@ static const char *begin_call(struct trace_reader *reader, struct read_sequence 
 	if (sequence->open.count == MAX_OPEN_SLICES)
 		return "too many of its calls are inside each other";
 
+	__builtin_prefetch(call->stack);
 	call->pid = sequence->pid;
 	call->tid = sequence->tid;
 	call->start_ns = reader->time_ns;
@@ -278,11 +283,9 @@ static const char *begin_call(struct trace_reader *reader, struct read_sequence 
 const char *read_call(struct trace_reader *reader, struct read_sequence *sequence,
 		      struct proto_span event)
 {
-	struct proto_field type;
-	if (!proto_read_field(&event, &type) || type.number != TRACK_EVENT_TYPE)
-		return "an event has no type";
 	struct parts parts;
-	parts.type = type.value;
+	if (!proto_take(&event, TRACK_EVENT_TYPE, WIRE_VARINT, &parts.type))
+		return "an event has no type";
 	bool is_end = parts.type == TYPE_SLICE_END;
 	if (!read_parts(&sequence->tables, event, &parts,
 			is_end ? &reader->end.args : &reader->call.args))

@@ -203,11 +203,12 @@ const char *read_ftrace(struct trace_reader *reader, struct proto_span bundle)
 static bool read_work_arg(const struct interned_tables *tables, struct proto_span arg,
 			  struct device_work *work)
 {
-	struct proto_field name_id, value;
-	if (!proto_read_field(&arg, &name_id) || !proto_read_field(&arg, &value))
+	uint64_t name_id;
+	struct proto_field value;
+	if (!proto_take(&arg, COMPUTE_ARG_NAME_IID, WIRE_VARINT, &name_id) ||
+	    !proto_read_field(&arg, &value))
 		return false;
-	const struct interned *name =
-		interned_find(tables, INTERNED_COMPUTE_ARG_NAMES, name_id.value);
+	const struct interned *name = interned_find(tables, INTERNED_COMPUTE_ARG_NAMES, name_id);
 	struct interned *string = interned_find(tables, INTERNED_ANNOTATION_STRINGS, value.value);
 	int meaning = name ? name->meaning : -1;
 	if (meaning == WORK_ARG_STREAM)
@@ -220,7 +221,7 @@ static bool read_work_arg(const struct interned_tables *tables, struct proto_spa
 		work->kind = interned_constant(string);
 	else if (meaning == WORK_ARG_DIRECTION && string)
 		work->args.direction = string->direction;
-	else if (meaning == WORK_ARG_GLOBAL_SIZE && string && string->is_shape)
+	else if (meaning == WORK_ARG_GLOBAL_SIZE && string && string->shape)
 		args_set_shape(&work->args, SHAPE_GLOBAL_SIZE, string->shape);
 	return name;
 }
@@ -234,8 +235,8 @@ static bool read_launch(const struct interned_tables *tables, struct proto_span 
 		if (field.number != LAUNCH_GRID && field.number != LAUNCH_BLOCK)
 			continue;
 		uint64_t sizes[3] = { 0 };
-		for (struct proto_field size; proto_read_field(&field.content, &size);)
-			sizes[(size.number - 1) % 3] = size.value;
+		for (unsigned int i = 0; i < 3; i++)
+			proto_take(&field.content, i + 1, WIRE_VARINT, &sizes[i]);
 		args_set_shape(&work->args, field.number == LAUNCH_GRID ? SHAPE_GRID : SHAPE_BLOCK,
 			       sizes);
 	}
@@ -254,21 +255,23 @@ const char *read_device_work(struct trace_reader *reader, struct read_sequence *
 		else if (field.number == STAGE_LAUNCH)
 			launch = field.content;
 	}
+	interned_prefetch(&sequence->tables, numbers[STAGE_KERNEL_IID]);
+	interned_prefetch(&sequence->tables, numbers[STAGE_STAGE_IID]);
 	uint64_t context = numbers[STAGE_CONTEXT_IID];
 	if (numbers[STAGE_GPU_ID] >= MAX_DEVICES || context / 2 > INT_MAX ||
 	    numbers[STAGE_DURATION] > MAX_READ_NS - reader->time_ns)
 		return OUT_OF_RANGE;
 	const struct interned_tables *tables = &sequence->tables;
-	const struct interned *kernel =
-		interned_find(tables, INTERNED_COMPUTE_KERNELS, numbers[STAGE_KERNEL_IID]);
-	const struct interned *specification =
-		interned_find(tables, INTERNED_GPU_SPECIFICATIONS, numbers[STAGE_STAGE_IID]);
 	work->kind = NULL;
 	work->stream = work->is_in_graph = 0;
 	work->args.known_numbers = work->args.known_shapes = 0;
 	work->args.direction = DIRECTION_UNKNOWN;
-	if (!specification || (numbers[STAGE_KERNEL_IID] && !kernel) ||
-	    !read_launch(tables, launch, work))
+	bool is_whole = read_launch(tables, launch, work);
+	const struct interned *kernel =
+		interned_find(tables, INTERNED_COMPUTE_KERNELS, numbers[STAGE_KERNEL_IID]);
+	const struct interned *specification =
+		interned_find(tables, INTERNED_GPU_SPECIFICATIONS, numbers[STAGE_STAGE_IID]);
+	if (!is_whole || !specification || (numbers[STAGE_KERNEL_IID] && !kernel))
 		return UNDEFINED;
 	work->id = numbers[STAGE_EVENT_ID];
 	work->pid = (int)(context / 2);

@@ -8,6 +8,7 @@ enum { MAX_TEXT_BYTES = 256 << 10, MAX_CONSTANT_BYTES = 16 << 20, BYTES_PER_CONS
 
 static struct hashmap constants;
 static size_t constant_bytes;
+bool read_constants_are_full;
 
 char *read_text(struct proto_span bytes)
 {
@@ -24,14 +25,10 @@ const char *read_constant(const char *text)
 	if (constant)
 		return constant;
 	constant_bytes += strlen(text) + BYTES_PER_CONSTANT;
-	if (read_constants_are_full())
+	read_constants_are_full = constant_bytes > MAX_CONSTANT_BYTES;
+	if (read_constants_are_full)
 		return "?";
 	constant = must_strdup(text);
 	hashmap_put(&constants, hash, constant);
 	return constant;
-}
-
-bool read_constants_are_full(void)
-{
-	return constant_bytes > MAX_CONSTANT_BYTES;
 }

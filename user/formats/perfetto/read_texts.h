@@ -8,4 +8,4 @@ char *read_text(struct proto_span bytes);
 /* The one copy of that text, which lasts as long as the program. */
 const char *read_constant(const char *text);
 /* There is no room for more, so that read_constant has given "?" for some. */
-bool read_constants_are_full(void);
+extern bool read_constants_are_full;

@@ -170,7 +170,7 @@ static inline const char *read_event_packet(struct reading *reading, const struc
 static struct error *read_checked(struct reading *reading, const struct packet *packet)
 {
 	const char *problem = read_event_packet(reading, packet);
-	if (reading->reader.bytes > MAX_KEPT_BYTES || read_constants_are_full())
+	if (reading->reader.bytes > MAX_KEPT_BYTES || read_constants_are_full)
 		return error_create("%s defines more names, stacks and threads than gpuobs keeps",
 				    reading->path);
 	return problem ? error_create("%s is damaged at packet %" PRIu64 ": %s", reading->path,
