@@ -111,6 +111,10 @@ enum record_type {
 	RECORD_TRACEPOINT,    /* tracepoint_record */
 	RECORD_HANDLE_MEMORY, /* See handles.bpf.h. */
 	RECORD_PACE,	      /* pace_record */
+	/* These are in host.h. */
+	RECORD_ABSENCE_STACK, /* host_stack_record */
+	RECORD_ABSENCE,	      /* absence_record */
+	RECORD_CPU_SAMPLE,    /* host_stack_record */
 };
 
 struct record_header {
@@ -208,7 +212,8 @@ struct ring_losses {
 	__u64 calls;
 	__u64 details; /* Returns and lower layers of calls that were recorded. */
 	__u64 bookkeeping;
-	__u64 kernel_events; /* These have no part in the interval: no call is missing. */
-	__u64 first_ns;	     /* User space sets this back to 0 when it has noted the interval. */
+	/* These two have no part in the interval: no call is missing. */
+	__u64 kernel_events, host_events;
+	__u64 first_ns; /* User space sets this back to 0 when it has noted the interval. */
 	__u64 last_ns;
 };

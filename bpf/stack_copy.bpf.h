@@ -135,10 +135,10 @@ static __always_inline bool is_within_budget(const struct stack_scratch *scratch
 	return scratch->paid_until_ns <= scratch->now_ns + credit_ns;
 }
 
-/* Fills scratch->copy and returns STACK_COPIED, or says why not. */
+/* Fills scratch->copy and returns STACK_COPIED, or says why not. `max_bytes` may be 0. */
 static __always_inline int send_stack_copy(struct stack_scratch *scratch,
 					   const struct task_struct *task,
-					   const struct pt_regs *regs)
+					   const struct pt_regs *regs, __u64 max_bytes)
 {
 	struct stack_copy *copy = &scratch->copy;
 	__u64 sp = regs->sp & ~7UL, end = scratch->stack_top, own_start = 0, own_end = 0;
@@ -146,13 +146,14 @@ static __always_inline int send_stack_copy(struct stack_scratch *scratch,
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
 		end = task->sas_ss_sp + task->sas_ss_size;
 		own_end = own_stack_top(task) & ~7UL;
-		own_start = own_end - MAX_BLIND_COPY_BYTES;
+		own_start = own_end - (max_bytes ?: MAX_BLIND_COPY_BYTES);
 	} else if (!end) {
 		end = sp + MAX_BLIND_COPY_BYTES;
 		is_blind = true;
 	}
-	end &= ~7UL;
-	if (is_blind && scratch->native.sp > end && !scratch->native.has_guessed)
+	bool is_cut = max_bytes && end - sp > max_bytes;
+	end = (is_cut ? sp + max_bytes : end) & ~7UL;
+	if ((is_blind || is_cut) && scratch->native.sp > end && !scratch->native.has_guessed)
 		return STACK_NOT_COPIED;
 	if (!is_within_budget(scratch))
 		return STACK_NO_TIME;

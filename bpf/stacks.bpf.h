@@ -24,15 +24,21 @@ struct stack_request {
 	__u64 salt;
 	__u64 return_address; /* As it is on the stack; 0 if that cannot be read. */
 	/* Then `return_address` is where the kernel goes back to, and is not on the stack. */
-	bool is_in_system_call;
+	bool starts_at_pc;
 	bool wakes_reader; /* Set here, when the reader has a rule to learn. */
+	/* The thread may be inside another walk, so this one brings its own memory and limit. */
+	bool is_anywhere;
+	__u16 scratch_number;
+	__u64 max_copy_bytes;
+	struct stack_scratch *native;
+	struct python_scratch *python;
 };
 
 static __always_inline struct record_header header_for(const struct stack_request *request,
 						       __u8 type)
 {
 	return (struct record_header){ bpf_ktime_get_boot_ns(), request->pid, request->tid,
-				       .type = type };
+				       request->scratch_number, type };
 }
 
 static __always_inline void copy_instead(struct stack_scratch *scratch,
@@ -40,11 +46,12 @@ static __always_inline void copy_instead(struct stack_scratch *scratch,
 {
 	scratch->block.header = header_for(request, RECORD_STACK_BLOCK);
 	scratch->now_ns = scratch->block.header.time_ns;
-	scratch->copy.pc = request->is_in_system_call ? request->return_address : 0;
+	scratch->copy.pc = request->starts_at_pc ? request->return_address : 0;
 	if (HAS_LINK_REGISTER)
 		scratch->copy.pc =
 			true_word(scratch, request->regs->sp - 8, request->return_address);
-	stack->head.native_end = send_stack_copy(scratch, request->task, request->regs);
+	stack->head.native_end =
+		send_stack_copy(scratch, request->task, request->regs, request->max_copy_bytes);
 	if (stack->head.native_end == STACK_COPIED) {
 		__builtin_memcpy(stack->words, &scratch->copy, sizeof(scratch->copy));
 		stack->head.native_words = sizeof(scratch->copy) / 8;
@@ -63,8 +70,10 @@ static __always_inline __u64 add_python(const struct stack_request *request, __u
 	const struct python_layout *layout = bpf_map_lookup_elem(&python_processes, &pid);
 	if (!layout)
 		return 0;
-	struct python_scratch *scratch = bpf_task_storage_get(&python_scratches, request->task,
-							      NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct python_scratch *scratch =
+		request->is_anywhere ? request->python
+				     : bpf_task_storage_get(&python_scratches, request->task, NULL,
+							    BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (UNLIKELY(!scratch)) {
 		stack->head.python_end = STACK_NO_ROOM;
 		return 0;
@@ -97,7 +106,9 @@ static __always_inline __u64 take_stack(struct stack_request *request, struct st
 {
 	struct task_struct *task = request->task;
 	struct stack_scratch *scratch =
-		bpf_task_storage_get(&stack_scratches, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+		request->is_anywhere ? request->native
+				     : bpf_task_storage_get(&stack_scratches, task, NULL,
+							    BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (UNLIKELY(!scratch || !request->return_address)) {
 		stack->head = (struct stack_head){ .native_end = scratch ? STACK_UNREADABLE
 									 : STACK_NO_ROOM };
@@ -107,18 +118,17 @@ static __always_inline __u64 take_stack(struct stack_request *request, struct st
 	scratch->trampoline = return_trampoline(task);
 	scratch->stack_top = stack_top_above(task, request->regs->sp);
 	scratch->window_bytes = 0;
-	scratch->native = (struct native_walk){
-		request->return_address,
-		request->regs->sp + (request->is_in_system_call ? 0 : RETURN_ADDRESS_BYTES),
-		frame_pointer(request->regs)
-	};
+	scratch->native =
+		(struct native_walk){ request->return_address,
+				      request->regs->sp +
+					      (request->starts_at_pc ? 0 : RETURN_ADDRESS_BYTES),
+				      frame_pointer(request->regs) };
 	if (HAS_LINK_REGISTER) {
 		scratch->signature_bits = signature_bits(task);
 		scratch->guessed_count = 0;
-		scratch->link = request->is_in_system_call
-					? true_word(scratch, request->regs->sp - 8,
-						    link_register(request->regs))
-					: 0;
+		scratch->link = request->starts_at_pc ? true_word(scratch, request->regs->sp - 8,
+								  link_register(request->regs))
+						      : 0;
 	}
 	unwind_stack(scratch, stack);
 	if (UNLIKELY(stack->head.native_end == STACK_COPIED))

@@ -13,6 +13,9 @@ enum {
 /* `--stacks all`, as a share of calls in 2^32. */
 #define EVERY_STACK (1ULL << 32)
 
+/* On a stack's first address: the thread was interrupted there, and has made no call. */
+#define INTERRUPTED_BIT (1ULL << 63)
+
 /* Multiplying by it spreads a number over all 64 bits. */
 #define HASH_FACTOR 0x9e3779b97f4a7c15ULL
 
@@ -140,7 +143,7 @@ struct python_layout {
 	__u16 string_length, string_state, string_state_shift, ascii_data, unicode_data;
 	__u8 minor_version;
 	__u8 flags;
-	__u8 padding[4];
+	__u32 runtime_bytes;
 };
 _Static_assert(sizeof(struct python_layout) == 80, "python_layout has no hidden padding");
 

@@ -125,7 +125,7 @@ int on_tracepoint_with_stack(void *event)
 	if (task->mm && is_in_system_call(request.regs) && may_be_target(task) && wants_stack(0)) {
 		request.salt = address_salt(request.pid, task->self_exec_id);
 		request.return_address = program_counter(request.regs);
-		request.is_in_system_call = true;
+		request.starts_at_pc = true;
 		__u64 first = AT_MOST((record->event_bytes + 7UL) / 8, MAX_TRACEPOINT_BYTES / 8);
 		record->stack_words = take_stack(&request, (void *)&record->words[first]);
 	}

@@ -26,6 +26,8 @@ enum {
 	BPF_MAP_TYPE_PERCPU_ARRAY = 6,
 	BPF_MAP_TYPE_RINGBUF = 27,
 	BPF_MAP_TYPE_TASK_STORAGE = 29,
+	BPF_ANY = 0,
+	BPF_NOEXIST = 1,
 	BPF_F_NO_PREALLOC = 1,
 	BPF_LOCAL_STORAGE_GET_F_CREATE = 1,
 	BPF_RB_AVAIL_DATA = 0,
@@ -68,6 +70,8 @@ struct return_instance {
 };
 
 struct uprobe_task {
+	unsigned long vaddr;
+	struct uprobe *active_uprobe;
 	struct return_instance *return_instances;
 };
 
@@ -81,10 +85,25 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct cfs_rq {
+	int throttle_count;
+	__u64 throttled_clock_pelt_time;
+};
+
+struct sched_entity {
+	__u64 sum_exec_runtime, prev_sum_exec_runtime;
+	struct cfs_rq *cfs_rq;
+};
+
 struct task_struct {
+	unsigned int __state, flags;
+	unsigned int in_iowait : 1;
+	int on_cpu;
+	unsigned long nvcsw;
+	struct sched_entity se;
 	struct list_head tasks;
 	struct mm_struct *mm;
-	int tgid;
+	int pid, tgid;
 	unsigned int policy;
 	__u64 self_exec_id;
 	struct task_struct *real_parent, *group_leader;
@@ -93,6 +112,10 @@ struct task_struct {
 	unsigned long sas_ss_sp, sas_ss_size;
 	struct uprobe_task *utask;
 	struct thread_struct thread;
+};
+
+struct bpf_iter__task {
+	struct task_struct *task;
 };
 
 #pragma clang attribute pop

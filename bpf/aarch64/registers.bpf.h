@@ -50,6 +50,11 @@ static __always_inline __u64 first_argument(const struct pt_regs *regs)
 	return regs->regs[0];
 }
 
+static __always_inline __u64 second_argument(const struct pt_regs *regs)
+{
+	return regs->regs[1];
+}
+
 static __always_inline __u64 call_result(const struct pt_regs *regs)
 {
 	return regs->regs[0];
@@ -60,9 +65,14 @@ static __always_inline __u64 entry_stack_pointer(const struct pt_regs *regs)
 	return regs->sp;
 }
 
+static __always_inline long system_call_number(const struct pt_regs *regs)
+{
+	return ((const struct pt_regs___private *)regs)->syscallno;
+}
+
 static __always_inline bool is_in_system_call(const struct pt_regs *regs)
 {
-	return ((const struct pt_regs___private *)regs)->syscallno >= 0;
+	return system_call_number(regs) >= 0;
 }
 
 static __always_inline void save_registers(const struct pt_regs *regs, __u64 link, __u64 *words)

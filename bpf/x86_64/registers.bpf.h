@@ -39,6 +39,11 @@ static __always_inline __u64 first_argument(const struct pt_regs *regs)
 	return regs->di;
 }
 
+static __always_inline __u64 second_argument(const struct pt_regs *regs)
+{
+	return regs->si;
+}
+
 static __always_inline __u64 call_result(const struct pt_regs *regs)
 {
 	return regs->ax;
@@ -50,10 +55,16 @@ static __always_inline __u64 entry_stack_pointer(const struct pt_regs *regs)
 	return regs->sp - 8;
 }
 
+/* Negative outside a system call. */
+static __always_inline long system_call_number(const struct pt_regs *regs)
+{
+	return (long)regs->orig_ax;
+}
+
 /* Otherwise the kernel was entered by a fault or an interrupt, at any instruction. */
 static __always_inline bool is_in_system_call(const struct pt_regs *regs)
 {
-	return (long)regs->orig_ax >= 0;
+	return system_call_number(regs) >= 0;
 }
 
 /* Those that a callee has to preserve, which are all that unwind rules can depend on. */

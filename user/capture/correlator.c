@@ -46,6 +46,10 @@ void correlator_destroy(struct correlator *correlator)
 	}
 	hashmap_for_each(entry, &correlator->processes)
 		traced_process_destroy(entry->value);
+	correlator_forget_followed(correlator);
+	hashmap_for_each(entry, &correlator->scratches)
+		thread_stacks_deinit(entry->value);
+	hashmap_free_all(&correlator->scratches);
 	hashmap_deinit(&correlator->threads);
 	hashmap_deinit(&correlator->processes);
 	free(correlator);
@@ -71,6 +75,7 @@ void correlator_name_thread(const struct correlator *correlator, struct thread *
 {
 	free(thread->name);
 	thread->name = text_valid_utf8(name);
+	thread->calls.process->is_described = true;
 	emit_thread(correlator, thread, EVENT_THREAD, time_ns);
 }
 
@@ -214,7 +219,7 @@ static struct traced_process *process_of(struct correlator *correlator, int pid,
 	return process;
 }
 
-/* A slow reader may bring labels after a thread's first call. */
+/* A slow reader may bring labels or the command line after a thread's first event. */
 static void describe_again(const struct correlator *correlator, int pid, uint64_t time_ns)
 {
 	hashmap_for_each(entry, &correlator->threads) {
@@ -233,6 +238,10 @@ void correlator_add_change(struct correlator *correlator, const struct change *c
 		correlator_apply_notes_of(correlator,
 					  timing_process(correlator->timing, change->pid),
 					  ends_program ? 0 : change->tid, change->time_ns);
+	if (change->kind == CHANGE_EXIT)
+		correlator_end_followed_of(correlator, change->pid, change->time_ns);
+	if (change->kind == CHANGE_THREAD_EXIT)
+		correlator_end_followed(correlator, change->tid, change->time_ns);
 	if (ends_program)
 		end_program(correlator, change->pid, change->time_ns);
 	if (correlator->timing)
@@ -242,7 +251,7 @@ void correlator_add_change(struct correlator *correlator, const struct change *c
 		return;
 	}
 	traced_process_apply(process_of(correlator, change->pid, change->parent_pid), change);
-	if (change->kind == CHANGE_LABELS)
+	if (change->kind == CHANGE_LABELS || change->kind == CHANGE_COMMAND_LINE)
 		describe_again(correlator, change->pid, change->time_ns);
 
 	struct thread *thread = hashmap_get(&correlator->threads, change->tid);
@@ -261,30 +270,42 @@ static void note_call(const struct correlator *correlator, struct traced_process
 	process->has_called = true;
 }
 
-struct thread *correlator_thread_of(struct correlator *correlator,
-				    const struct record_header *record)
+struct thread *correlator_plain_thread(struct correlator *correlator, int pid, int tid,
+				       uint64_t time_ns)
 {
-	struct thread *thread = hashmap_get(&correlator->threads, record->tid);
-	if (thread && thread->calls.pid == (int)record->pid)
+	struct thread *thread = hashmap_get(&correlator->threads, tid);
+	if (thread && thread->calls.pid == pid)
 		return thread;
 	/* The id was used before, by a thread whose exit was not reported. */
-	end_thread(correlator, (int)record->tid, record->time_ns);
+	end_thread(correlator, tid, time_ns);
 
 	thread = NEW(struct thread);
-	thread->calls.pid = (int)record->pid;
-	thread->calls.tid = (int)record->tid;
+	thread->calls.pid = pid;
+	thread->calls.tid = tid;
 	thread->calls.queue = correlator->queue;
-	thread->calls.process = process_of(correlator, thread->calls.pid, 0);
-	note_call(correlator, thread->calls.process, record);
+	thread->calls.process = process_of(correlator, pid, 0);
 	thread->calls.tracker =
 		(struct tracker){ &correlator->tracking, &thread->calls.process->space,
 				  &thread->calls.process->state };
+	hashmap_put(&correlator->threads, tid, thread);
+	return thread;
+}
+
+struct thread *correlator_thread_of(struct correlator *correlator,
+				    const struct record_header *record)
+{
+	struct thread *thread = correlator_plain_thread(correlator, (int)record->pid,
+							(int)record->tid, record->time_ns);
+	if (thread->has_hit)
+		return thread;
+	thread->has_hit = true;
+	note_call(correlator, thread->calls.process, record);
 	thread->governed = governor_add_thread(correlator->governor, thread->calls.pid,
 					       thread->calls.tid, record->time_ns);
-	hashmap_put(&correlator->threads, record->tid, thread);
 	/* The record with its name did not fit the ring. */
 	const char *name = thread->calls.process->name;
-	if (record->type != RECORD_THREAD_NAME && record->type != RECORD_TRACEPOINT)
+	if (!thread->name && record->type != RECORD_THREAD_NAME &&
+	    record->type != RECORD_TRACEPOINT)
 		correlator_name_thread(correlator, thread,
 				       name && record->tid == record->pid ? name : "",
 				       record->time_ns);
@@ -326,9 +347,13 @@ static void settle_launches(struct correlator *correlator, const struct thread *
 void correlator_add_record(struct correlator *correlator, const struct record_header *record,
 			   size_t size)
 {
-	/* A tracepoint's program may take a stranger for a target. */
 	bool is_for_stack =
 		record->type == RECORD_STACK_BLOCK || record->type == RECORD_PYTHON_CHUNK;
+	if (record->type >= RECORD_ABSENCE_STACK || (is_for_stack && record->probe)) {
+		correlator_add_host_record(correlator, record);
+		return;
+	}
+	/* A tracepoint's program may take a stranger for a target. */
 	if (is_for_stack && !hashmap_get(&correlator->processes, record->pid))
 		return;
 	struct thread *thread = correlator_thread_of(correlator, record);

@@ -45,6 +45,15 @@ bool correlator_expects_submission(const struct correlator *correlator);
  */
 size_t correlator_report_held(struct correlator *correlator, uint64_t before_ns);
 
+/*
+ * Adds the followed threads' totals to their costs, and reports the absences that go on, unless
+ * that piece would be shorter. It must have had every record up to that time. Returns the most that
+ * a thread has cost since the last call.
+ */
+uint64_t correlator_report_followed(struct correlator *correlator, uint64_t until_ns,
+				    uint64_t shortest_piece_ns);
+/* Only while the hooks are detached. */
+void correlator_forget_followed(struct correlator *correlator);
 /* Reports what each thread has added to its costs. */
 void correlator_report_costs(struct correlator *correlator, uint64_t time_ns);
 /* Reports the memory that is still allocated, at the end of the recording. */

@@ -10,7 +10,7 @@ static struct thread *thread_for(struct correlator *correlator, const struct tim
 	struct thread *thread = hashmap_get(&correlator->threads, queue->tid);
 	if (!queue->tid || (thread && thread->calls.pid != timed->pid))
 		return NULL;
-	if (!thread) {
+	if (!thread || !thread->has_hit) {
 		uint64_t time_ns = queue->notes.items[queue->first].time_ns;
 		thread = correlator_thread_of(
 			correlator, &(struct record_header){ time_ns, timed->pid, queue->tid,

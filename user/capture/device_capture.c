@@ -240,3 +240,8 @@ void device_capture_check_expected(struct device_capture *capture, bool is_last)
 				    polled[i].path);
 	}
 }
+
+bool device_capture_is_resting(const struct device_capture *capture)
+{
+	return capture->is_resting;
+}

@@ -47,6 +47,7 @@ struct error *device_capture_attach(struct device_capture *capture,
 void device_capture_rest(struct device_capture *capture);
 /* Takes whatever there is now. Known devices keep their numbers, and problems are warnings. */
 void device_capture_wake(struct device_capture *capture);
+bool device_capture_is_resting(const struct device_capture *capture);
 /* Bounds the memory of a long recording. Call it now and then. */
 void device_capture_forget_ended(struct device_capture *capture);
 

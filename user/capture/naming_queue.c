@@ -92,6 +92,11 @@ static bool is_call(enum event_kind kind)
 	return kind == EVENT_CALL_BEGIN || kind == EVENT_CALL_INSTANT;
 }
 
+static bool is_of_host(enum event_kind kind)
+{
+	return kind == EVENT_OFF_CPU || kind == EVENT_CPU_SAMPLE;
+}
+
 static const char *copy_text(const char *text)
 {
 	return text ? must_strdup(text) : NULL;
@@ -192,6 +197,44 @@ static void emit_first_call(struct naming_queue *queue, const struct packed_head
 	free((char *)packed.label);
 }
 
+static void emit_host(const struct naming_queue *queue, struct event event,
+		      struct call_stack *stack)
+{
+	const struct stack *frames = stack ? call_stack_frames(stack) : NULL;
+	struct off_cpu off_cpu;
+	struct cpu_sample sample;
+	if (event.kind == EVENT_OFF_CPU) {
+		off_cpu = *event.off_cpu;
+		off_cpu.stack = frames;
+		event.off_cpu = &off_cpu;
+	} else {
+		sample = *event.cpu_sample;
+		sample.stack = frames;
+		event.cpu_sample = &sample;
+	}
+	emit(queue, event);
+}
+
+static void emit_first_of_host(struct naming_queue *queue, struct event event)
+{
+	struct call_stack *stack;
+	struct off_cpu off_cpu;
+	struct cpu_sample sample;
+	take(queue, &stack, sizeof(stack));
+	if (event.kind == EVENT_OFF_CPU) {
+		take(queue, &off_cpu, sizeof(off_cpu));
+		event.time_ns -= off_cpu.duration_ns;
+		event.off_cpu = &off_cpu;
+	} else {
+		take(queue, &sample, sizeof(sample));
+		sample.branches = (const void *)(queue->words.items + queue->read_words);
+		queue->read_words += sample.branch_count * sizeof(struct branch) / sizeof(uint64_t);
+		event.cpu_sample = &sample;
+	}
+	emit_host(queue, event, stack);
+	call_stack_release(stack);
+}
+
 static void emit_first(struct naming_queue *queue)
 {
 	struct packed_head head;
@@ -202,6 +245,8 @@ static void emit_first(struct naming_queue *queue)
 	struct event event = { head.kind, head.time_ns };
 	if (is_call(head.kind)) {
 		emit_first_call(queue, &head);
+	} else if (is_of_host(head.kind)) {
+		emit_first_of_host(queue, event);
 	} else if (head.kind == EVENT_CALL_END) {
 		struct call_end end = { head.tid };
 		struct wait *wait = NULL;
@@ -244,9 +289,14 @@ static bool first_may_go(const struct naming_queue *queue, uint64_t overdue_ns)
 {
 	struct packed_head head;
 	peek(queue, 0, &head, sizeof(head));
-	if (!(is_call(head.kind) || head.has_wait) || head.time_ns < overdue_ns ||
-	    queue->words.count - queue->read_words > MAX_WAITING_WORDS)
+	if (!(is_call(head.kind) || is_of_host(head.kind) || head.has_wait) ||
+	    head.time_ns < overdue_ns || queue->words.count - queue->read_words > MAX_WAITING_WORDS)
 		return true;
+	if (is_of_host(head.kind)) {
+		struct call_stack *stack;
+		peek(queue, sizeof(head), &stack, sizeof(stack));
+		return call_stack_is_named(stack);
+	}
 	if (head.has_wait) {
 		const struct wait *wait;
 		peek(queue, sizeof(head), &wait, sizeof(wait));
@@ -296,4 +346,26 @@ void naming_queue_add_end(struct naming_queue *queue, uint64_t time_ns, const st
 	wait_retain(wait);
 	put(queue, &wait, sizeof(wait));
 	put_args(queue, &end->args);
+}
+
+void naming_queue_add_host(struct naming_queue *queue, struct event event, struct call_stack *stack)
+{
+	if (naming_queue_is_empty(queue) && call_stack_is_named(stack)) {
+		emit_host(queue, event, stack);
+		return;
+	}
+	/* An absence waits from its end on. */
+	struct packed_head head = { event.time_ns, .kind = event.kind };
+	head.time_ns += event.kind == EVENT_OFF_CPU ? event.off_cpu->duration_ns : 0;
+	put(queue, &head, sizeof(head));
+	call_stack_retain(stack);
+	put(queue, &stack, sizeof(stack));
+	if (event.kind == EVENT_OFF_CPU) {
+		put(queue, event.off_cpu, sizeof(*event.off_cpu));
+	} else {
+		const struct cpu_sample *sample = event.cpu_sample;
+		put(queue, sample, sizeof(*sample));
+		put(queue, sample->branches, sample->branch_count * sizeof(*sample->branches));
+	}
+	naming_queue_advance(queue, 0);
 }

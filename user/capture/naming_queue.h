@@ -28,6 +28,9 @@ void naming_queue_add(struct naming_queue *queue, struct event event,
 /* `wait` may be NULL. */
 void naming_queue_add_end(struct naming_queue *queue, uint64_t time_ns, const struct call_end *end,
 			  struct wait *wait);
+/* Takes an EVENT_OFF_CPU or an EVENT_CPU_SAMPLE, and gives it that stack, which may be NULL. */
+void naming_queue_add_host(struct naming_queue *queue, struct event event,
+			   struct call_stack *stack);
 /* Passes on what is ready, and everything from before that time. */
 void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns);
 

@@ -7,6 +7,9 @@
 /* An interrupt makes one pace far too slow, so each can move the estimate only a little. */
 #define MAX_PACE_STEP 0.1
 #define WEIGHT_OF_PACE 0.25
+/* These are not priced at each start. They follow from tests/bench/host.py. */
+#define PACES_PER_SWITCH 1.0
+#define TRAPS_PER_SAMPLE 3.0
 
 static uint64_t cost_of_flags(unsigned int flags, const struct probe_costs *costs)
 {
@@ -93,4 +96,10 @@ void overhead_compare(const struct overhead_span *span, int tid, uint64_t record
 	double share = (double)span->cost_ns / (double)MAX(active_ns, span->cost_ns + 1);
 	if (share > busiest->share)
 		*busiest = (struct busiest_thread){ tid, share };
+}
+
+uint64_t overhead_of_following(const struct host_totals *totals, const struct probe_costs *costs)
+{
+	return totals->stacks_ns + totals->switches * scale(costs->pace_ns, PACES_PER_SWITCH) +
+	       totals->samples * scale(costs->entry_ns, TRAPS_PER_SAMPLE);
 }

@@ -36,3 +36,5 @@ void overhead_charge(struct thread_overhead *overhead, const struct record_cost 
 /* Makes the thread the busiest, if it is. */
 void overhead_compare(const struct overhead_span *span, int tid, uint64_t recorded_ns,
 		      struct busiest_thread *busiest);
+/* What following a thread on and off the CPU has cost it. */
+uint64_t overhead_of_following(const struct host_totals *totals, const struct probe_costs *costs);

@@ -152,7 +152,8 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 	prober_warn_if_leaderless(prober, process);
 	/* A process without a runtime can still submit jobs. */
 	const struct programs *programs = prober->options.proven->programs;
-	if (process->libraries.count || programs->tracepoint_stack_fd >= 0)
+	if (process->libraries.count || process->followed_generations ||
+	    programs->tracepoint_stack_fd >= 0)
 		python_target_publish(&process->python, programs, process->pid);
 	vector_for_each(library, &process->libraries) {
 		bool is_due = library->state == LIBRARY_WANTED
@@ -162,6 +163,7 @@ static void probe_process(struct prober *prober, struct process *process, bool i
 			prober_probe_library(prober, process, library);
 	}
 	prober_probe_vulkan(prober, process);
+	prober_follow_gpu_user(prober, process);
 }
 
 static void leave_rewritten_files(struct prober *prober)
@@ -334,5 +336,5 @@ bool prober_sync(struct prober *prober, uint64_t timeout_ns)
 struct probing_status prober_status(const struct prober *prober)
 {
 	return (struct probing_status){ prober->probed_apis, prober->probed_processes,
-					prober->problems };
+					prober->problems, prober->followed, prober->adoptions };
 }

@@ -12,6 +12,13 @@
 
 struct prober;
 
+/* Whose threads BPF follows on and off the CPU. */
+enum following {
+	FOLLOW_NONE,
+	FOLLOW_ALL,
+	FOLLOW_GPU_USERS, /* The targets that have a runtime, their children and grandchildren. */
+};
+
 /* Everything here must outlive the prober. */
 struct prober_options {
 	const struct proven_programs *proven;
@@ -22,6 +29,7 @@ struct prober_options {
 	bool entry_only;
 	bool is_command; /* The targets were started for the recording, and may be held. */
 	struct budget_mail *budget_mail; /* NULL without an overhead budget. */
+	enum following following;
 };
 
 struct error *prober_create(const struct prober_options *options, struct prober **prober_out);
@@ -45,5 +53,7 @@ struct probing_status {
 	unsigned int apis;	/* Those that have been probed in some process. */
 	unsigned int processes; /* How many have been probed. */
 	unsigned int problems;	/* How often something could not be. */
+	unsigned int followed;	/* The processes whose threads are followed now. */
+	unsigned int adoptions; /* How many were running already when that began. */
 };
 struct probing_status prober_status(const struct prober *prober);

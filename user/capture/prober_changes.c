@@ -132,6 +132,7 @@ void prober_warn_if_leaderless(struct prober *prober, struct process *process)
 void prober_destroy_process(struct prober *prober, struct process *process, uint64_t time_ns)
 {
 	forget_program(prober, process, time_ns);
+	prober_set_followed(prober, process, 0);
 	vector_deinit(&process->libraries);
 	free(process);
 }
@@ -157,6 +158,9 @@ static void inherit_libraries(struct prober *prober, const struct change *change
 static void apply_change(struct prober *prober, const struct change *change)
 {
 	struct process *process = hashmap_get(&prober->processes, change->pid);
+	if (prober->options.following != FOLLOW_NONE &&
+	    (change->kind == CHANGE_START || change->kind == CHANGE_EXEC))
+		prober_follow_new_program(prober, process_of(prober, change->pid), change);
 	if (change->kind == CHANGE_START)
 		inherit_libraries(prober, change);
 	else if (change->kind == CHANGE_MAP)

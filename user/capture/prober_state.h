@@ -55,6 +55,8 @@ struct process {
 	uint64_t blind_gap_id;
 	uint16_t generation;
 	uint64_t leader_exit_ns;
+	/* Of itself and its descendants, for prober_following.c; 0 if it is not followed. */
+	unsigned int followed_generations;
 	bool was_probed;
 	bool borrows_memory; /* A vfork child, which is about to call exec and no GPU function. */
 };
@@ -73,7 +75,7 @@ struct prober {
 	pthread_mutex_t list_lock;
 	int_vector probed_pids; /* For other threads, under that lock. */
 	atomic_bool has_mail;
-	atomic_uint probed_apis, probed_processes, problems;
+	atomic_uint probed_apis, probed_processes, problems, followed, adoptions;
 };
 
 PRINTF_LIKE(2) void prober_warn(struct prober *prober, const char *format, ...);
@@ -88,6 +90,13 @@ void prober_drop_other_versions(struct prober *prober, struct process *process,
 				const struct library *added, uint64_t time_ns);
 void prober_warn_if_leaderless(struct prober *prober, struct process *process);
 void prober_destroy_process(struct prober *prober, struct process *process, uint64_t time_ns);
+
+/* These are in prober_following.c. */
+void prober_set_followed(struct prober *prober, struct process *process, unsigned int generations);
+/* Takes a CHANGE_START or a CHANGE_EXEC. */
+void prober_follow_new_program(struct prober *prober, struct process *process,
+			       const struct change *change);
+void prober_follow_gpu_user(struct prober *prober, struct process *process);
 
 /* These are in prober_vulkan.c. */
 void prober_watch_vulkan(struct prober *prober, struct process *process, struct library *library);

@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/log.h"
+#include "capture/host_support.h"
 #include "runtimes/catalog.h"
 
 #ifdef __clang_analyzer__
@@ -41,6 +43,38 @@ struct error *programs_check_btf(void)
 				  "built with CONFIG_DEBUG_INFO_BTF=y");
 }
 
+/* One part in this many of a thread's time: `usual`, or its share of the budget if that is less. */
+static uint32_t divisor_of(uint32_t usual, double share_of_budget)
+{
+	return share_of_budget > 0 ? MAX(usual, (uint32_t)(1 / share_of_budget)) : usual;
+}
+
+static void configure_host(struct gpuobs_bpf *skeleton, const struct program_options *options)
+{
+	enum { SWITCH_STACKS_DIVISOR = 400, SAMPLE_STACKS_DIVISOR = 8 };
+	struct gpuobs_bpf__rodata *constants = skeleton->rodata;
+	host_list_system_calls(constants->system_call_kinds);
+	constants->gpuobs_pid = getpid();
+	constants->takes_branches = options->takes_branches;
+	constants->drop_host_stacks_above_bytes = options->ring_bytes / 4;
+	constants->hook_takes_stacks[HOOK_OF_SWITCHES] =
+		options->has_host_stacks && options->stack_period;
+	constants->hook_takes_stacks[HOOK_OF_SAMPLES] = options->has_host_stacks;
+	constants->stack_time_divisors[HOOK_OF_SWITCHES] =
+		divisor_of(SWITCH_STACKS_DIVISOR, options->max_overhead / 10);
+	constants->stack_time_divisors[HOOK_OF_SAMPLES] =
+		divisor_of(SAMPLE_STACKS_DIVISOR, options->max_overhead / 5);
+
+	bpf_program__set_autoload(skeleton->progs.on_switch, options->follows_off_cpu);
+	bpf_program__set_autoload(skeleton->progs.on_wakeup, options->follows_off_cpu);
+	bpf_program__set_autoload(skeleton->progs.find_blocked_threads, options->follows_off_cpu);
+	bpf_program__set_autoload(skeleton->progs.on_sample, options->sample_hz);
+	if (!options->sample_hz)
+		bpf_map__set_max_entries(skeleton->maps.host_scratches, 1);
+	if (!options->sample_hz && !options->follows_off_cpu)
+		bpf_map__set_max_entries(skeleton->maps.host_threads, 1);
+}
+
 static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 		      const struct program_options *options)
 {
@@ -54,6 +88,7 @@ static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 	skeleton->rodata->drop_extras_above_bytes = options->ring_bytes / 2;
 	bpf_map__set_max_entries(skeleton->maps.ring, options->ring_bytes);
 
+	configure_host(skeleton, options);
 	bpf_program__set_autoload(skeleton->progs.on_session, method == ATTACH_SESSION);
 	bpf_program__set_autoload(skeleton->progs.on_return, method != ATTACH_SESSION);
 	bpf_program__set_autoload(skeleton->progs.on_tracepoint, options->has_tracepoints);
@@ -77,20 +112,40 @@ bool programs_run(int program_fd)
 	return !bpf_prog_test_run_opts(program_fd, &run);
 }
 
+/* Returns NULL with errno set. */
+static struct gpuobs_bpf *load(enum attach_method method, const struct program_options *options)
+{
+	struct gpuobs_bpf *skeleton = gpuobs_bpf__open();
+	if (!skeleton)
+		return NULL;
+	configure(skeleton, method, options);
+	if (!gpuobs_bpf__load(skeleton) &&
+	    programs_run(bpf_program__fd(skeleton->progs.find_own_namespace)))
+		return skeleton;
+	int code = errno;
+	gpuobs_bpf__destroy(skeleton);
+	errno = code;
+	return NULL;
+}
+
 struct error *programs_create(enum attach_method method, const struct program_options *options,
 			      struct programs **programs_out)
 {
 	libbpf_set_print(print_libbpf);
-	struct gpuobs_bpf *skeleton = gpuobs_bpf__open();
-	if (skeleton)
-		configure(skeleton, method, options);
-	if (!skeleton || gpuobs_bpf__load(skeleton) ||
-	    !programs_run(bpf_program__fd(skeleton->progs.find_own_namespace))) {
-		struct error *err = error_errno(errno, "the kernel refused the BPF programs");
-		gpuobs_bpf__destroy(skeleton);
-		return err;
+	struct program_options loaded = *options;
+	struct gpuobs_bpf *skeleton = load(method, &loaded);
+	int code = errno;
+	if (!skeleton && loaded.follows_off_cpu) {
+		loaded.follows_off_cpu = false;
+		skeleton = load(method, &loaded);
+		if (skeleton)
+			log_warn_of(error_errno(code, "no time off the CPU: the kernel refused the "
+						      "programs for its scheduler"));
 	}
+	if (!skeleton)
+		return error_errno(errno, "the kernel refused the BPF programs");
 
+	bool follows_threads = loaded.follows_off_cpu || loaded.sample_hz;
 	struct programs *programs = NEW(struct programs);
 	*programs = (struct programs){
 		.method = method,
@@ -104,6 +159,12 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.tracepoint_stack_fd = bpf_program__fd(skeleton->progs.on_tracepoint_with_stack),
 		.system_call_fd = bpf_program__fd(skeleton->progs.on_system_call_tracepoint),
 		.handle_plans_fd = bpf_map__fd(skeleton->maps.handle_plans),
+		.switch_fd = bpf_program__fd(skeleton->progs.on_switch),
+		.wakeup_fd = bpf_program__fd(skeleton->progs.on_wakeup),
+		.blocked_walk_fd = bpf_program__fd(skeleton->progs.find_blocked_threads),
+		.sample_fd = bpf_program__fd(skeleton->progs.on_sample),
+		.host_threads_fd = follows_threads ? bpf_map__fd(skeleton->maps.host_threads) : -1,
+		.sample_hz = options->sample_hz,
 		.ring_bytes = options->ring_bytes,
 		.takes_stacks = options->stack_period,
 		.own_exec_id = skeleton->bss->own_exec_id,
@@ -116,6 +177,7 @@ struct error *programs_create(enum attach_method method, const struct program_op
 		.stack_shifts = skeleton->bss->stack_shifts,
 		.rules = skeleton->bss->rules,
 		.target_slots = skeleton->bss->target_slots,
+		.followed_pids = skeleton->bss->followed_pids,
 		.handle_processes = skeleton->bss->handle_processes,
 		.lock_walk = &skeleton->bss->lock_walk,
 		.skeleton = skeleton,
@@ -150,4 +212,9 @@ __u64 programs_count_skipped_tracepoints(const struct programs *programs)
 {
 	return count_misses(programs->tracepoint_fd) + count_misses(programs->tracepoint_stack_fd) +
 	       count_misses(programs->system_call_fd);
+}
+
+__u64 programs_count_skipped_switches(const struct programs *programs)
+{
+	return count_misses(programs->switch_fd) + count_misses(programs->wakeup_fd);
 }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "bpf/handles.h"
+#include "bpf/host.h"
 #include "bpf/processes.h"
 #include "bpf/tracepoints.h"
 
@@ -26,12 +27,18 @@ struct program_options {
 	uint32_t stack_period; /* One call in this many gets a stack; 0 for none. */
 	size_t ring_bytes;     /* A power of two. */
 	bool has_tracepoints, has_tracepoint_stacks;
+	bool follows_off_cpu, has_host_stacks, takes_branches;
+	unsigned int sample_hz; /* Or 0. */
+	double max_overhead;	/* Or 0. */
 };
 
 struct programs {
 	enum attach_method method;
 	int session_fd, entry_fd, return_fd, lock_walk_fd, ring_fd, python_fd;
 	int tracepoint_fd, tracepoint_stack_fd, system_call_fd, handle_plans_fd;
+	/* Each is negative if it is not loaded. */
+	int switch_fd, wakeup_fd, blocked_walk_fd, sample_fd, host_threads_fd;
+	unsigned int sample_hz;
 	size_t ring_bytes;
 	bool takes_stacks;
 	uint32_t own_exec_id; /* The kernel's count of gpuobs's execs, which a child inherits. */
@@ -42,6 +49,7 @@ struct programs {
 	volatile struct parking_place *parking;
 	volatile struct rule_bucket *rules;
 	volatile __u16 *target_slots;
+	volatile __u8 *followed_pids;
 	volatile __u8 (*stack_shifts)[PROBE_GROUPS];
 	volatile struct handle_process *handle_processes;
 	struct lock_walk *lock_walk;
@@ -51,6 +59,7 @@ struct programs {
 /* Says what is missing, and what to do about it, if no program could be loaded at all. */
 struct error *programs_check_btf(void);
 
+/* If the kernel refuses only what follows threads off the CPU, it warns and leaves that out. */
 struct error *programs_create(enum attach_method method, const struct program_options *options,
 			      struct programs **programs_out);
 void programs_destroy(struct programs *programs);
@@ -61,3 +70,4 @@ bool programs_run(int program_fd);
 __u64 programs_count_skipped_runs(const struct programs *programs);
 /* The same for tracepoints, which any tool's program on that CPU keeps from running. */
 __u64 programs_count_skipped_tracepoints(const struct programs *programs);
+__u64 programs_count_skipped_switches(const struct programs *programs);

@@ -21,7 +21,9 @@ void python_target_note(struct python_target *target, const struct mapping *mapp
 void python_target_publish(struct python_target *target, const struct programs *programs, int pid)
 {
 	struct module *module = target->mapping.module;
-	if (!module || target->is_published || !programs->takes_stacks)
+	bool takes_stacks = programs->takes_stacks || programs->sample_fd >= 0;
+	/* The layout also says where the GIL is. */
+	if (!module || target->is_published || (!takes_stacks && programs->switch_fd < 0))
 		return;
 	target->is_published = true;
 	const struct python_interpreter *python = python_interpreter_in(module);
@@ -35,7 +37,7 @@ void python_target_publish(struct python_target *target, const struct programs *
 		return;
 	}
 	bpf_map_delete_elem(programs->python_fd, &pid);
-	if (python_interpreter_claim_warning(module))
+	if (takes_stacks && python_interpreter_claim_warning(module))
 		log_warning("%s is Python %s, in a version or build that gpuobs does not know (it "
 			    "knows 3.%d to 3.%d), so stacks show its native frames only",
 			    module->path, python->version, OLDEST_PYTHON, NEWEST_PYTHON);

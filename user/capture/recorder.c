@@ -84,7 +84,8 @@ static struct error *start_threads(struct recorder *recorder)
 						  recorder->closer, &recorder->gaps, options->apis,
 						  options->entry_only, options->holds_first_pid,
 						  options->max_overhead > 0 ? &recorder->budget_mail
-									    : NULL },
+									    : NULL,
+						  recorder_following(recorder) },
 			&recorder->prober);
 	if (!err)
 		err = watcher_create(&(struct watcher_options){ options->pids, options->pid_count,
@@ -124,9 +125,14 @@ struct error *recorder_create(const struct recorder_options *options,
 			{ { recorder_pass_device_event, recorder }, find_target, recorder } },
 		&recorder->devices);
 	device_capture_add_needs(recorder->devices, &recorder->options.programs);
+	recorder->options.programs.max_overhead = options->max_overhead;
+	if (!err)
+		err = host_hooks_prepare(&recorder->host.hooks, &options->host,
+					 &recorder->options.programs);
 	if (!err)
 		err = experiment_choose(options->method, &recorder->options.programs,
 					&recorder->proven);
+	recorder->host.hooks.programs = recorder->proven.programs;
 	if (!err)
 		err = start_threads(recorder);
 	if (!err)
@@ -161,6 +167,7 @@ void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
+	host_hooks_detach(&recorder->host.hooks);
 	timing_destroy(recorder->timing);
 	name_services_destroy(recorder->names);
 	symbolizer_destroy(recorder->symbolizer);
@@ -190,8 +197,9 @@ static void emit_start(const struct recorder *recorder)
 {
 	const struct recorder_options *options = &recorder->options;
 	AUTO_FREE char *host = host_name();
-	struct recording_start start = { host, clock_read_ns(CLOCK_REALTIME), false,
-					 options->times_devices };
+	struct recording_start start = { host, clock_read_ns(CLOCK_REALTIME),
+					 recorder->proven.programs->switch_fd >= 0,
+					 options->times_devices, options->host.sample_hz };
 	sink_emit(&options->sink, (struct event){ EVENT_START, clock_now_ns(), .start = &start });
 }
 

@@ -17,17 +17,13 @@
 #pragma once
 
 #include "capture/device_capture.h"
+#include "capture/host_hooks.h"
 #include "capture/overhead.h"
 #include "capture/prober.h"
 #include "process/cgroup_target.h"
 #include "timing/timing.h"
 
 struct recorder;
-
-struct host_options {
-	bool omits_off_cpu, takes_branches;
-	unsigned int sample_hz; /* Or 0. */
-};
 
 struct recorder_options {
 	const int *pids; /* Without these or a cgroup, every process is a target. */

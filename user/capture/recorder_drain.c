@@ -7,6 +7,7 @@
 #define CHANGES_PATIENCE_NS (100 * NS_PER_MS)
 #define NAMES_TIMEOUT_NS (3 * NS_PER_S)
 #define HELD_CALL_NS (250 * NS_PER_MS)
+#define ABSENCE_PIECE_NS NS_PER_S
 /* For a program that was running when the probes were switched off. */
 #define LAST_RECORDS_NS (2 * NS_PER_MS)
 #define LAST_WORK_NS (500 * NS_PER_MS)
@@ -128,6 +129,7 @@ static void drain_counters(struct recorder *recorder)
 
 void recorder_drain(struct recorder *recorder)
 {
+	recorder_tend_host(recorder);
 	/* Records up to this time are taken, once the changes up to it are known. */
 	recorder->drain_until_ns = clock_now_ns();
 	if (recorder->timing)
@@ -147,6 +149,8 @@ void recorder_drain(struct recorder *recorder)
 	if (caught_up && !sink_is_done(recorder)) {
 		apply_changes(recorder, recorder->drain_until_ns);
 		correlator_catch_up(recorder->correlator, recorder->drain_until_ns);
+		recorder->caught_up_ns = recorder->drain_until_ns;
+		recorder_finish_host(recorder);
 		if (recorder->timing)
 			timing_advance(recorder->timing, recorder->drain_until_ns);
 	}
@@ -175,7 +179,8 @@ static void report_losses(struct recorder *recorder)
 				 lost->kernel_events + programs_count_skipped_tracepoints(programs),
 				 correlator_overflows(recorder->correlator),
 				 recorder->timing ? timing_status(recorder->timing).lost_records
-						  : 0 };
+						  : 0,
+				 lost->host_events + programs_count_skipped_switches(programs) };
 	if (memcmp(&losses, &recorder->losses, sizeof(losses)) != 0)
 		sink_emit(&recorder->options.sink,
 			  (struct event){ EVENT_LOSSES, clock_now_ns(), .losses = &losses });
@@ -187,6 +192,7 @@ void recorder_checkpoint(struct recorder *recorder)
 	if (recorder->start_gap_id && recorder_sync(recorder, CHANGES_TIMEOUT_NS))
 		gaps_end(&recorder->gaps, &recorder->start_gap_id, clock_now_ns());
 	correlator_report_held(recorder->correlator, recorder->drain_until_ns - HELD_CALL_NS);
+	recorder_report_host(recorder, ABSENCE_PIECE_NS);
 	correlator_report_costs(recorder->correlator, recorder->drain_until_ns);
 	device_capture_check_expected(recorder->devices, false);
 	if (!recorder->is_held_up)
@@ -262,6 +268,7 @@ bool recorder_settle(struct recorder *recorder)
 	if (!naming_queue_is_empty(&recorder->queue))
 		return false;
 	governor_settle(&recorder->governor, recorder->drain_until_ns, ESTIMATE_SO_FAR);
+	recorder_report_host(recorder, ALWAYS_LISTED_NS);
 	return true;
 }
 

@@ -6,6 +6,13 @@
 #include "process/startup_hold.h"
 #include "process/watcher.h"
 
+struct host_side {
+	struct host_hooks hooks;
+	unsigned int adoptions; /* The prober's, at the last search for blocked threads. */
+	uint64_t detached_ns; /* Until the absences that were under way then are reported; or 0. */
+	bool has_failed;
+};
+
 struct recorder {
 	struct recorder_options options;
 	struct proven_programs proven;
@@ -20,6 +27,7 @@ struct recorder {
 	struct correlator *correlator;
 	struct device_capture *devices;
 	struct timing *timing; /* Or NULL. */
+	struct host_side host;
 	struct gaps gaps;
 	struct governor governor;
 	struct budget_mail budget_mail;
@@ -29,6 +37,7 @@ struct recorder {
 	change_vector changes;
 	size_t changes_applied;
 	uint64_t drain_until_ns;
+	uint64_t caught_up_ns; /* The last of those that a drain has reached. */
 	bool is_watcher_behind, have_targets_changed;
 	bool is_held_up; /* The last drain has left a tracepoint in the ring. */
 
@@ -46,3 +55,11 @@ void recorder_stop_probing(struct recorder *recorder);
 
 /* This is in recorder_drain.c. */
 void recorder_pass_device_event(void *context, const struct event *event);
+
+/* These are in recorder_host.c. */
+enum following recorder_following(const struct recorder *recorder);
+/* Attaches or detaches the hooks, ahead of a drain. */
+void recorder_tend_host(struct recorder *recorder);
+/* After a drain that has caught up. */
+void recorder_finish_host(struct recorder *recorder);
+void recorder_report_host(struct recorder *recorder, uint64_t shortest_piece_ns);

@@ -54,9 +54,9 @@ static void set_labels(struct traced_process *process, const struct labels *labe
 	struct labels *old = process->labels;
 	process->labels = labels_copy(labels);
 	/* Perfetto replaces labels by position, so a shorter list would end in stale ones. */
-	if (old && process->has_records && !process->labels)
+	if (old && process->is_described && !process->labels)
 		process->labels = NEW(struct labels);
-	for (int label = 0; old && process->has_records && label < LABEL_KINDS; label++) {
+	for (int label = 0; old && process->is_described && label < LABEL_KINDS; label++) {
 		labels_offer(process->labels, label, old->texts[label]);
 		old->texts[label] = NULL;
 	}

@@ -14,7 +14,8 @@ struct traced_process {
 	struct process_stacks stacks;
 	struct process_state state;  /* A forked child cannot use its parent's. */
 	struct timed_process *timed; /* NULL without device timing. */
-	bool has_records;	     /* Since its fork. */
+	bool has_records;	     /* Of probes, since its fork. */
+	bool is_described;	     /* To the sink. */
 	bool has_called;	     /* Since its fork or exec. */
 };
 

@@ -1,6 +1,11 @@
 #include "cli/host_settings.h"
 
+#include <ctype.h>
+#include <strings.h>
+
 #include "cli/record_settings.h"
+
+enum { DEFAULT_SAMPLE_HZ = 99, MAX_SAMPLE_HZ = 10000 };
 
 static struct host_options *host_of(void *settings)
 {
@@ -18,13 +23,22 @@ struct error *set_off_cpu(void *settings, const char *value)
 
 struct error *set_cpu_sample(void *settings, const char *value)
 {
-	host_of(settings)->sample_hz = strtoul(value, NULL, 10);
+	char *end;
+	unsigned long hz = strtoul(value, &end, 10);
+	if (!isdigit((unsigned char)*value) || (*end && strcasecmp(end, "Hz") != 0) || hz < 1 ||
+	    hz > MAX_SAMPLE_HZ)
+		return error_create(
+			"'%s' is no rate; give a whole number of samples a second, from 1 to %d",
+			value, MAX_SAMPLE_HZ);
+	host_of(settings)->sample_hz = hz;
 	return NULL;
 }
 
 struct error *set_lbr(void *settings, const char *value)
 {
 	(void)value;
-	host_of(settings)->takes_branches = true;
+	struct host_options *host = host_of(settings);
+	host->takes_branches = true;
+	host->sample_hz = host->sample_hz ? host->sample_hz : DEFAULT_SAMPLE_HZ;
 	return NULL;
 }

@@ -25,6 +25,8 @@ void python_symbols_note(struct python_symbols *symbols, const struct elf_symbol
 		return;
 	name = symbol->name;
 	if (!strcmp(name, "_PyRuntime"))
+		symbols->runtime_bytes = symbol->size;
+	if (!strcmp(name, "_PyRuntime"))
 		symbols->runtime = symbol->elf_address;
 	else if (!strcmp(name, "Py_Version"))
 		symbols->version = symbol->elf_address;
@@ -140,6 +142,7 @@ static struct python_interpreter *examine(struct module *module,
 		return python;
 
 	python->layout.runtime = symbols->runtime;
+	python->layout.runtime_bytes = symbols->runtime_bytes;
 	python->is_whole_file = is_interpreter_name(module_file_name(module));
 	vector_push(&python->loop, symbols->loop);
 	find_split_parts(module, python);

@@ -20,7 +20,7 @@ struct python_interpreter {
 
 /* The symbols that tell. A zeroed one has seen none. */
 struct python_symbols {
-	uint64_t runtime, version;
+	uint64_t runtime, runtime_bytes, version;
 	struct code_range loop;
 	unsigned int oldest_minor; /* The version that added the newest function. */
 	bool has_old_loop, traces_references;

@@ -48,8 +48,10 @@ void native_stack_check(struct points *points, const struct address_space *space
 	size_t with_rules =
 		head.native_words - (head.native_words && ends_without_rule(head.native_end));
 	uint32_t rule_sum = 0;
+	stack_out->first_bit = head.native_words ? addresses[0] & INTERRUPTED_BIT : 0;
 	for (size_t i = 0; i < head.native_words; i++) {
-		struct point *point = points_get_native(points, space, addresses[i], false);
+		uint64_t bit = i ? 0 : stack_out->first_bit;
+		struct point *point = points_get_native(points, space, addresses[i] & ~bit, bit);
 		if (!point) {
 			end_at_false_address(stack_out, addresses[i]);
 			break;
@@ -75,7 +77,8 @@ void native_stack_unwind(struct points *points, const struct address_space *spac
 	stack_out->depth = 0;
 	stack_out->has_false_address = false;
 	enum stack_end end = unwind_begin(&state, image, copy);
-	for (bool is_interrupted = false; end == STACK_GOES_ON;) {
+	stack_out->first_bit = copy->pc & INTERRUPTED_BIT;
+	for (bool is_interrupted = stack_out->first_bit; end == STACK_GOES_ON;) {
 		struct point *point = points_get_native(points, space, state.registers[REGISTER_PC],
 							is_interrupted);
 		if (stack_out->depth == MAX_NATIVE_FRAMES) {
@@ -99,11 +102,13 @@ void native_stack_publish(const struct native_stack *stack, uint64_t salt, struc
 		const struct point *point = stack->points[i];
 		/* Until then, it is not known whether the rule has to start a walk of Python. */
 		if (!point->module || python_interpreter_is_decided(point->module))
-			rule_table_put(rules, salt, point->address, rule_of(point));
+			rule_table_put(rules, salt, point->address | (i ? 0 : stack->first_bit),
+				       rule_of(point));
 		if (point->rule.kind == RULE_NEEDS_COPY)
 			return;
 	}
-	if (stack->has_false_address)
+	/* Code that was interrupted is code, although its mapping may not be known yet. */
+	if (stack->has_false_address && (stack->depth || !stack->first_bit))
 		rule_table_put(rules, salt, stack->false_address,
 			       (union frame_rule){ .kind = RULE_NOT_CODE });
 }

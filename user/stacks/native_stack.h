@@ -9,6 +9,7 @@
 struct native_stack {
 	size_t depth;
 	enum stack_end end;
+	uint64_t first_bit; /* INTERRUPTED_BIT if the first address has it, or 0. */
 	bool has_false_address;
 	uint64_t false_address; /* What came in place of the next return address. */
 	struct point *points[MAX_NATIVE_FRAMES]; /* Innermost first. */

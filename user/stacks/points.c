@@ -5,8 +5,6 @@
 
 enum { FULL_BYTES = 32 << 20, ENTRY_OVERHEAD_BYTES = 64 };
 
-#define INTERRUPTED_BIT (1ULL << 63)
-
 struct points {
 	unsigned int references;
 	struct symbolizer *symbolizer;

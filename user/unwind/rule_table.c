@@ -53,14 +53,14 @@ void rule_table_put(struct rule_table *table, uint64_t salt, uint64_t return_add
 		entry = choose_entry(table, key);
 	entry->rule = rule.word;
 	entry->key_xor_rule = key ^ rule.word;
-	hashmap_put_number(&table->published, key, return_address ? return_address : 1);
+	hashmap_put_number(&table->published, key, MAX(return_address & ~INTERRUPTED_BIT, 1));
 }
 
 void rule_table_remove_range(struct rule_table *table, uint64_t start, uint64_t end)
 {
 	VECTOR(uint64_t) keys = { 0 };
 	hashmap_for_each(entry, &table->published) {
-		if (start < entry->number && entry->number <= end)
+		if (start <= entry->number && entry->number <= end)
 			vector_push(&keys, entry->key);
 	}
 	vector_for_each(key, &keys) {

@@ -138,7 +138,7 @@ enum stack_end unwind_begin(struct unwind_state *state, const struct stack_image
 			    const struct stack_copy *copy)
 {
 	*state = (struct unwind_state){ image, copy };
-	uint64_t pc = copy->pc;
+	uint64_t pc = copy->pc & ~INTERRUPTED_BIT;
 	if (!pc &&
 	    (HAS_LINK_REGISTER || stack_image_read(image, copy, copy->sp, &pc) != IMAGE_READ))
 		return STACK_UNREADABLE;

@@ -13,8 +13,8 @@ struct unwind_state {
 };
 
 /*
- * Starts in the probed function's caller, or after a system call. Each returns STACK_GOES_ON, or
- * why the stack ends.
+ * Starts in the probed function's caller, or at the copy's own address. Each returns STACK_GOES_ON,
+ * or why the stack ends.
  */
 enum stack_end unwind_begin(struct unwind_state *state, const struct stack_image *image,
 			    const struct stack_copy *copy);
