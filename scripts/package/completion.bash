@@ -28,8 +28,9 @@ _gpuobs_offer_values() {
 	--apis) _gpuobs_offer_items cuda hip opencl level-zero vulkan ascend nccl hccl roctx nvtx ;;
 	--attach) _gpuobs_offer auto session multi single ;;
 	--compress) _gpuobs_offer zstd deflate none ;;
-	--counters | --stacks) _gpuobs_offer all none ;;
+	--counters | --off-cpu | --stacks) _gpuobs_offer all none ;;
 	--max-overhead | --tracepoint) _gpuobs_offer none ;;
+	--sort) _gpuobs_offer launches waiting copies memory pid name ;;
 	--to) _gpuobs_offer pftrace folded ;;
 	--pid)
 		pids=(/proc/[0-9]*)
@@ -37,7 +38,7 @@ _gpuobs_offer_values() {
 		;;
 	esac
 	case $2 in
-	FILE) _gpuobs_offer_paths -f ;;
+	FILE | GLOB | TRACE) _gpuobs_offer_paths -f ;;
 	DIR | PATH) _gpuobs_offer_paths -d ;;
 	esac
 }
@@ -76,7 +77,7 @@ _gpuobs() {
 
 	if [[ $word != -* && $COMP_CWORD == 1 ]]; then
 		_gpuobs_offer "${commands[@]}"
-	elif [[ $word != -* && $command == convert ]]; then
+	elif [[ $word != -* && ($command == convert || $command == report) ]]; then
 		_gpuobs_offer_paths -f
 	else
 		_gpuobs_offer "${options[@]}"

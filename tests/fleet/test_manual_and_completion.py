@@ -120,7 +120,7 @@ def test_commands_and_options_are_those_of_the_help(bash):
 
 
 def test_values_are_those_that_gpuobs_lists(bash):
-    for line in ("--apis", "--attach", "--compress", "convert --to"):
+    for line in ("--apis", "--attach", "--compress", "--off-cpu", "convert --to", "top --sort"):
         error = subprocess.run([GPUOBS, *line.split(), "?"], capture_output=True, text=True).stderr
         listed = re.search(r"'\?' is not ([^;\n]+)", error)[1]
         assert bash.offers(f"gpuobs {line} ") == set(re.split(", | or ", listed))
@@ -133,6 +133,9 @@ def test_values_files_and_commands(bash):
         "gpuobs --all --entry": "gpuobs --all --entry-only ",
         "gpuobs -o a\\ ": "gpuobs -o a\\ job.pftrace ",
         "gpuobs convert a\\ ": "gpuobs convert a\\ job.pftrace ",
+        "gpuobs report a\\ ": "gpuobs report a\\ job.pftrace ",
+        "gpuobs report x --baseline a\\ ": "gpuobs report x --baseline a\\ job.pftrace ",
+        "gpuobs top --sort w": "gpuobs top --sort waiting ",
         "gpuobs counters --sysfs a": "gpuobs counters --sysfs archive/",
         "gpuobs -d ": "gpuobs -d ",
         "gpuobs -d 1s -- clpea": "gpuobs -d 1s -- clpeak ",
