@@ -220,10 +220,8 @@ bool chart_is_flat(const struct chart *chart)
 {
 	bool is_flat = true;
 	vector_for_each(line, &chart->lines) {
-		step_vector steps = steps_of(chart, line->levels);
-		is_flat = is_flat && steps.count == 1 && steps.items[0].right == SIDE &&
-			  steps.items[0].lowest == steps.items[0].highest;
-		vector_deinit(&steps);
+		struct bucket all = extremes_of(chart, line->levels);
+		is_flat = is_flat && all.lowest == all.highest;
 	}
 	return is_flat;
 }

@@ -19,7 +19,7 @@ struct chart {
 };
 
 void chart_draw(const struct chart *chart, byte_vector *out);
-/* Whether each line has had one value, all the time. */
+/* Whether each line has had one value, wherever it is known. */
 bool chart_is_flat(const struct chart *chart);
 /* For a flat one: a term and its values, for a description list. */
 void chart_draw_values(const struct chart *chart, byte_vector *out);

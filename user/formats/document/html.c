@@ -115,7 +115,10 @@ void html_page_add(struct html_page *page, const struct event *event)
 
 static void draw_card(const struct block *card, byte_vector *out)
 {
-	text_append_format(out, "<article class=\"card\">");
+	/* Such as a finding: "1. A wait after every launch". */
+	size_t digits = strspn(card->text, "0123456789");
+	bool is_ranked = digits && card->text[digits] == '.';
+	text_append_format(out, "<article class=\"card%s\">", is_ranked ? " ranked" : "");
 	if (*card->text)
 		markup_add_element(out, "h4", card->text);
 	text_append_format(out, "<dl>");

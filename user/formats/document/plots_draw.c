@@ -122,8 +122,9 @@ static char *name_chart(const struct plots *plots, int plot, struct chart *chart
 static void draw_plot(struct drawing *drawing, int plot, bool is_main)
 {
 	const struct plots *plots = drawing->plots;
-	/* The bits mean nothing as a height, and the throttled_by_* counters spell them out. */
-	if (!plots->line_counts[plot] || plot == COUNTER_THROTTLE_REASONS)
+	/* Neither bits nor a total since boot mean much as a height. Other counters spell them out.
+	 */
+	if (!plots->line_counts[plot] || plot == COUNTER_THROTTLE_REASONS || plot == COUNTER_ENERGY)
 		return;
 	VECTOR(struct line *) lines = { 0 };
 	bool is_rate = plot > PLOT_LIVE;
@@ -188,6 +189,7 @@ void plots_draw(struct plots *plots, uint64_t end_ns, byte_vector *out)
 			draw_plot(&drawing, plot, false);
 	}
 	append_inside(out, "<div class=\"plots\">\n", &drawing.figures, "</div>\n");
-	append_inside(out, "<h3>Counters that did not change</h3><dl class=\"flat\">",
+	append_inside(out,
+		      "<h3>Counters with the same value at every reading</h3><dl class=\"flat\">",
 		      &drawing.flat_values, "</dl>\n");
 }

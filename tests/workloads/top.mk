@@ -1,1 +1,0 @@
-TYPED_PYTHON += tests/workloads/paced_job.py
