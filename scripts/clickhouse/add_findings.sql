@@ -1,5 +1,6 @@
 -- Run this once on a table that has no `finding` column.
 ALTER TABLE gpuobs
+    ADD COLUMN file String,
     ADD COLUMN omitted_findings Nullable(UInt64),
     ADD COLUMN finding String,
     ADD COLUMN title String,

@@ -30,8 +30,8 @@ static double error_of(size_t count, unsigned int bits, int64_t room, bool is_ap
 	assert_int_equal(spread.total_ns, total);
 	assert_int_equal(spread.longest_ns, all.items[count - 1]);
 	assert_int_equal(spread.is_approximate, is_approximate);
-	double p50 = (double)all.items[(count + 1) / 2 - 1];
-	double p99 = (double)all.items[(count * 99 + 99) / 100 - 1];
+	size_t middle = (count + 1) / 2 - 1, high = (count * 99 + 99) / 100 - 1;
+	double p50 = (double)all.items[middle], p99 = (double)all.items[high];
 	double error = MAX(__builtin_fabs((double)spread.p50_ns - p50) / (p50 + 1),
 			   __builtin_fabs((double)spread.p99_ns - p99) / (p99 + 1));
 	for (int i = 0; i < PARTS; i++)

@@ -116,7 +116,7 @@ bool own_code_has(const struct own_code *own, const struct frame *frame)
 	}
 	if (own->globs.count)
 		return false;
-	if (frame->is_python)
+	if (frame->is_python && frame->file)
 		return !is_installed(frame->file) && !is_generated_python(frame->file);
 	return !is_installed(module) && !is_installed(frame->file) &&
 	       !matches_any(runtime_globs, ARRAY_SIZE(runtime_globs), file_name(module)) &&

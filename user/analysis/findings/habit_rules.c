@@ -9,7 +9,7 @@
 /* A habit must cost this much of the time in which it shows, and of the whole. */
 #define MIN_SHARE_OF_ITS_TIME 0.03
 #define MIN_SHARE_OF_ALL 0.001
-#define MIN_LOST_NS (NS_PER_MS / 4)
+#define MIN_LOST_NS 250e3
 /* A driver may put the cost of an allocation off until its first use, so a high rate is enough. */
 #define MIN_REALLOCATIONS_PER_S 20
 
@@ -22,7 +22,7 @@ struct habit_case {
 struct habit_rule {
 	const char *id, *title, *advice;
 	enum category category;
-	uint64_t min_count;
+	uint16_t min_count;
 	bool idles_device; /* It costs nothing while the device has work. */
 	void (*describe)(const struct habit_case *found, byte_vector *out);
 };

@@ -105,6 +105,7 @@ struct open_at_end {
 
 struct profiled_process {
 	int pid;
+	bool uses_opencl, has_costs, has_doubtful_frees;
 	char *name; /* NULL if unknown. */
 	struct labels *labels;
 	struct hashmap sites, rows;
@@ -116,13 +117,11 @@ struct profiled_process {
 	struct copy_total copies[DIRECTIONS][SIZE_CLASSES];
 	uint64_t kernel_launches, small_launches, unknown_replays;
 	uint64_t failures, untimed_frees, cut_stacks, stacks;
-	bool uses_opencl;
 	uint64_t devices[MAX_DEVICES / 64]; /* A bit for each that it is known to use. */
 	VECTOR(struct open_at_end) open_calls;
 	unsigned int paused_categories;
 	struct coverage unobserved;
 
-	bool has_costs;
 	uint64_t overhead_ns, call_overhead_ns, charged_calls;
 	uint64_t off_cpu_ns[OFF_CPU_REASONS], calling_off_cpu_ns[OFF_CPU_REASONS];
 	uint64_t samples;
@@ -134,7 +133,6 @@ struct profiled_process {
 
 	VECTOR(struct memory_pool *) pools;
 	uint64_t live_bytes, peak_live_bytes, driver_peak_bytes, frees;
-	bool has_doubtful_frees;
 	struct hashmap allocations;
 	struct growth growth_by_launch, growth_by_call;
 

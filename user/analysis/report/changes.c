@@ -84,6 +84,7 @@ static int compare_changes(const void *left, const void *right)
 static change_vector changes_of(const struct side sides[SIDES], enum grouping grouping)
 {
 	change_vector changes = { 0 };
+	vector_reserve(&changes, 1);
 	struct hashmap index_after = { 0 };
 	bool has_device_times[SIDES] = { false, false };
 	for (int side = 0; side < SIDES; side++) {
