@@ -92,7 +92,7 @@ def test_findings_and_plots_need_no_script(browser, path):
     assert f"{MARKUP}.py:" in browser.each(".ranked")[0]
     shown = legends(browser)
     assert shown["clock"] == "GPU 0 345 MHz to 1,980 MHz"
-    assert shown["live memory"].endswith(" 3.0 MiB") and "launches" in shown
+    assert shown["live memory"].endswith(" 3.0 MiB") and "launch" in shown
     assert min(browser.each(".plot .line", "e.getBoundingClientRect().width")) > 0
     assert browser.each(".frame") == []
 
@@ -141,7 +141,7 @@ def test_names_stay_text(page):
     assert KERNEL_SHOWN in page.each("td")
     assert MARKUP in page.evaluate("document.title")
     assert any(MARKUP in title for title in page.each(".card:not(.ranked) h4"))
-    assert legends(page)["launches"].startswith(PROCESS_SHOWN)
+    assert legends(page)["launch"].startswith(PROCESS_SHOWN)
     assert (page.each("img"), len(page.each("script"))) == ([], 2)
     assert not re.search("[\x1b\u202e]", page.evaluate("document.body.textContent"))
 

@@ -11,7 +11,7 @@ import time
 
 TICK_S = 0.1
 cuda = ctypes.CDLL(sys.argv[1])
-start = 0.0
+start, tick = 0.0, 0
 
 
 def sleep_until(ticks: float) -> None:

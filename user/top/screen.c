@@ -186,11 +186,17 @@ int screen_take_key(struct screen *screen)
 	return key;
 }
 
-/* A styled line fills the width. */
+/* A styled line fills the width. A cut one says so, or "100%" could read as "1". */
 static void put_line(const struct screen *screen, size_t row, const char *style, const char *bytes)
 {
 	AUTO_FREE char *text = text_printable(bytes, SIZE_MAX);
 	size_t size = columns_fitting(text, screen->columns);
+	if (text[size] && screen->columns >= strlen("...")) {
+		size = columns_fitting(text, screen->columns - strlen("..."));
+		AUTO_FREE char *whole = text;
+		text = must_format("%.*s...", (int)size, whole);
+		size = strlen(text);
+	}
 	size_t spare = screen->columns - columns_of(text, size);
 	text_append_format(&screen->outlet->pending, "\033[%zuH%s%.*s%*s\033[m%s", row + 1, style,
 			   (int)size, text, *style ? (int)spare : 0, "",

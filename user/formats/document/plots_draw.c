@@ -22,16 +22,6 @@ static const int main_plots[] = { PLOT_CALLS + CATEGORY_LAUNCH,
 				  PLOT_LIVE,
 				  PLOT_COPIED };
 
-static const char *const rate_titles[API_CATEGORY_COUNT] = {
-	[CATEGORY_LAUNCH] = "launches",
-	[CATEGORY_COPY] = "copies",
-	[CATEGORY_ALLOC] = "allocations",
-	[CATEGORY_FREE] = "frees",
-	[CATEGORY_SYNC] = "waits",
-	[CATEGORY_OTHER] = "other calls",
-	[CATEGORY_COLLECTIVE] = "collectives",
-};
-
 struct drawing {
 	struct plots *plots;
 	uint64_t length_ns;
@@ -113,7 +103,7 @@ static char *name_chart(const struct plots *plots, int plot, struct chart *chart
 		chart->unit = UNIT_BYTES;
 		return must_format("Allocated during the recording, and not freed%s", rest);
 	}
-	chart->title = plot == PLOT_COPIED ? "copied" : rate_titles[plot - PLOT_CALLS];
+	chart->title = plot == PLOT_COPIED ? "bytes copied" : category_name(plot - PLOT_CALLS);
 	chart->unit = plot == PLOT_COPIED ? UNIT_BYTES_PER_S : UNIT_NONE;
 	return must_format("%s a second, in steps of %s%s", plot == PLOT_COPIED ? "Bytes" : "Calls",
 			   units_duration(1ULL << chart->unobserved->shift).text, rest);
