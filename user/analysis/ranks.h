@@ -5,11 +5,11 @@
 #include "formats/document/document.h"
 
 struct late_rank {
-	int rank, pid;
-	size_t input; /* Which of the traces it is in. */
+	int rank, pid; /* The rank is negative if it is not known. */
+	size_t input;  /* Which of the traces it is in. */
 	const char *host;
 	uint64_t late_ns;	   /* In all, after the last of the others had arrived. */
-	uint64_t span_ns;	   /* From the first of the aligned collectives to the last. */
+	uint64_t span_ns;	   /* The time that the aligned collectives cover. */
 	const char *evidence;	   /* A sentence with the figures, and the clock error assumed. */
 	const struct stack *stack; /* Of the collective at which it was latest in all; or NULL. */
 };
