@@ -50,7 +50,7 @@ def trace(shared):
     script.parent.mkdir()
     shutil.copy(ROOT / "tests/workloads/page_job.py", script)
     job = shared.start_ready(sys.executable, script, DRIVER, KERNEL, PROCESS)
-    gpuobs = machine.attach(job)
+    gpuobs = machine.attach(job, "--cpu-sample", "999")
     machine.values.wait_read("0/reasons")
     machine.values.write({"0/temperature": "error 999"})
     job.go()
@@ -88,8 +88,9 @@ def width_of(page, text):
 
 def test_findings_and_plots_need_no_script(browser, path):
     browser.open(path, scripts=False)
-    assert "wait after every launch" in browser.each(".ranked h4")[0]
-    assert f"{MARKUP}.py:" in browser.each(".ranked")[0]
+    # On a busy machine, there are other findings too.
+    [finding] = [card for card in browser.each(".ranked") if "wait after every launch" in card]
+    assert f"{MARKUP}.py:" in finding
     shown = legends(browser)
     assert shown["clock"] == "GPU 0 345 MHz to 1,980 MHz"
     assert shown["live memory"].endswith(" 3.0 MiB") and "launch" in shown
@@ -129,7 +130,11 @@ def test_the_flame_graph_zooms_and_searches(page):
     page.click("#hides")
     assert page.each(".frame.native") == [] and page.each(".found") == ["cuStreamSynchronize"]
     page.choose("#weight", "Host time in calls")
-    assert width_of(page, "cuStreamSynchronize") > 0.5
+    assert width_of(page, "cuStreamSynchronize") > width_of(page, "cuMemAlloc")
+    page.choose("#weight", "Time off the CPU")
+    assert "sleep" in page.each(".frame.state")
+    page.choose("#weight", "CPU samples")
+    assert width_of(page, "forward") > 0 and page.each(".frame.call") == []
 
 
 def test_names_stay_text(page):

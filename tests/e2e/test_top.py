@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -120,27 +119,23 @@ def test_every_process_of_a_namespace_on_real_opencl(session):
     top.finish()
 
 
-def test_it_ends_by_itself(session):
-    job = session.start_ready(STEPS, "ready")
-    limits = [["-n", "1"], ["-d", "500ms"]]
-    for top in [session.start(*TOP, "--pid", str(job.pid), *limit) for limit in limits]:
-        assert (top.finish().stdout.count("gpuobs top "), top.stderr) == (1, "")
-
-
-def test_a_reader_that_stalls_or_leaves(session):
-    job = session.start_ready(STEPS, "ready")
+def test_each_way_to_end_without_a_terminal(session):
+    command = [*TOP, "--pid", str(session.start_ready(STEPS, "ready").pid)]
     reading, writing = os.pipe()
     os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
-    script = f'exec "$@" >/proc/{os.getpid()}/fd/{writing}'
-    stalled = session.start("sh", "-c", script, "sh", *TOP, "--pid", str(job.pid))
-    left = session.start(*TOP, "--pid", str(job.pid))
-    next_row(left, job.pid)
-    time.sleep(0.2)
+    stalled, full = [
+        session.start("sh", "-c", f'exec "$@" >{path}', "sh", *command)
+        for path in (f"/proc/{os.getpid()}/fd/{writing}", "/dev/full")
+    ]
+    limited = [session.start(*command, *limit) for limit in (["-n", "1"], ["-d", "500ms"])]
+    piped = session.start("bash", "-o", "pipefail", "-c", '"$@" | head -n 1', "bash", *command)
+
+    for top in limited + [piped]:
+        assert (top.finish().stdout.count("gpuobs top "), top.stderr) == (1, "")
+    assert "cannot write to standard output: No space left" in full.finish(1).stderr
     assert stalled.stop().stderr == ""
     os.close(reading)
     os.close(writing)
-    left.popen.stdout.close()
-    assert (left.popen.wait(), left.popen.stderr.read()) == (0, b"")
 
 
 @pytest.mark.parametrize(
