@@ -131,7 +131,9 @@ def test_every_call_keeps_its_return_when_a_thread_pauses_or_exits(each_method):
         == [(launches, launches, 1, 0)]
     )
     assert {call.args["direction"] for call in trace.calls("copy")} == {"HtoD"}
-    wait, last = trace.slices("s.ts >= (select max(ts) from slice where category = 'sync')")
+    wait, last = trace.slices(
+        "s.category != 'off_cpu' and s.ts >= (select max(ts) from slice where category = 'sync')"
+    )
     assert wait.dur >= 30e6 and last.ts - (wait.ts + wait.dur) >= 300e6
 
 

@@ -27,7 +27,7 @@ def test_older_compressions_load_as_they_are(each_method, compression):
 
 
 def test_interning_starts_afresh_without_losing_anything(session):
-    session.record(STEPS, "kernel=k", "vary-grid=150000", "launch=1")
+    session.record(STEPS, "kernel=k", "vary-grid=150000", "launch=1", args=["--off-cpu", "none"])
     assert without_zstd(session.output.read_bytes()).count(b"launch_loop") == 2
     trace = session.trace()
     grids = "count(distinct extract_arg(arg_set_id, 'debug.grid'))"

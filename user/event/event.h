@@ -234,7 +234,7 @@ struct thread_info {
 	const struct labels *labels; /* The process's; NULL if it has none. */
 };
 
-enum gap_subject { GAP_OF_CALLS, GAP_OF_COUNTERS, GAP_OF_DEVICE_TIMES };
+enum gap_subject { GAP_OF_CALLS, GAP_OF_COUNTERS, GAP_OF_DEVICE_TIMES, GAP_OF_THREAD_STATES };
 
 /* An interval in which something may have gone unrecorded. An end has only the id and subject. */
 struct gap {

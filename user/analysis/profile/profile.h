@@ -39,7 +39,7 @@ struct gap_reason {
 	uint64_t count, total_ns;
 };
 
-enum { GAP_SUBJECTS = GAP_OF_DEVICE_TIMES + 1 };
+enum { GAP_SUBJECTS = GAP_OF_THREAD_STATES + 1 };
 
 struct profile {
 	char *host; /* NULL if unknown. */

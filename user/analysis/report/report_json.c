@@ -8,7 +8,8 @@ enum { SCHEMA_VERSION = 1 };
 
 static void list_unobserved(const struct profile *profile, byte_vector *json)
 {
-	static const char *const subjects[GAP_SUBJECTS] = { "calls", "counters", "device_times" };
+	static const char *const subjects[GAP_SUBJECTS] = { "calls", "counters", "device_times",
+							    "thread_states" };
 	json_open_object(json, "unobserved_ns");
 	for (int subject = 0; subject < GAP_SUBJECTS; subject++)
 		json_add_integer(json, subjects[subject], profile->unobserved_ns[subject]);

@@ -173,7 +173,8 @@ static void add_missed(struct document *document, const char *path, const char *
 
 static void show_missed(const struct profile *profile, const char *path, struct document *document)
 {
-	static const char *const subjects[GAP_SUBJECTS] = { "calls", "counters", "device times" };
+	static const char *const subjects[GAP_SUBJECTS] = { "calls", "counters", "device times",
+							    "thread states" };
 	double recorded_ns = (double)MAX(profile->span.end_ns - profile->span.start_ns, 1);
 	for (size_t i = 0; i < MIN(profile->gap_reasons.count, SHOWN_REASONS); i++) {
 		const struct gap_reason *reason = &profile->gap_reasons.items[i];

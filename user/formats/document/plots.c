@@ -115,7 +115,8 @@ static void break_counters(struct plots *plots, int pid, uint64_t time_ns)
 
 static void begin_gap(struct plots *plots, const struct gap *gap, uint64_t time_ns)
 {
-	if (gap->subject == GAP_OF_DEVICE_TIMES || plots->open_gaps.count >= MAX_OPEN_GAPS)
+	if (gap->subject == GAP_OF_DEVICE_TIMES || gap->subject == GAP_OF_THREAD_STATES ||
+	    plots->open_gaps.count >= MAX_OPEN_GAPS)
 		return;
 	if (gap->subject == GAP_OF_COUNTERS)
 		break_counters(plots, gap->pid, time_ns);

@@ -45,7 +45,7 @@ static void add_losses(struct period *period, const struct losses *now)
 
 static void begin_gap(struct period *period, const struct gap *gap, uint64_t time_ns)
 {
-	if (gap->subject == GAP_OF_DEVICE_TIMES)
+	if (gap->subject == GAP_OF_DEVICE_TIMES || gap->subject == GAP_OF_THREAD_STATES)
 		return;
 	coverage_begin(&period->gaps[gap->subject == GAP_OF_COUNTERS ? UNOBSERVED_COUNTERS
 								     : UNOBSERVED_CALLS],

@@ -209,7 +209,7 @@ static void begin_span(struct trace_reader *reader, uint64_t uuid, struct proto_
 	struct lane lane = { is_running || proto_span_is(category, "job_queued"),
 			     ++reader->last_span, reader->time_ns };
 	while (!lane.is_job && !proto_span_is(category, gap_category(lane.subject))) {
-		if (lane.subject++ == GAP_OF_DEVICE_TIMES)
+		if (lane.subject++ == GAP_OF_THREAD_STATES)
 			return;
 	}
 	if (hashmap_get(&reader->lanes, uuid))

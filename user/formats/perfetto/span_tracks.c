@@ -57,7 +57,8 @@ const char *gap_category(enum gap_subject subject)
 {
 	static const char *const categories[] = { [GAP_OF_CALLS] = "gap",
 						  [GAP_OF_COUNTERS] = "counter_gap",
-						  [GAP_OF_DEVICE_TIMES] = "device_gap" };
+						  [GAP_OF_DEVICE_TIMES] = "device_gap",
+						  [GAP_OF_THREAD_STATES] = "host_gap" };
 	return categories[subject];
 }
 
