@@ -16,6 +16,7 @@ void stuck_snapshot_deinit(struct stuck_snapshot *snapshot)
 	vector_deinit(&snapshot->processes);
 	vector_deinit(&snapshot->devices);
 	vector_deinit(&snapshot->notices);
+	vector_deinit(&snapshot->own_globs);
 	hashmap_free_all(&snapshot->texts);
 	hashmap_free_all(&snapshot->mappings);
 	hashmap_free_all(&snapshot->frames);

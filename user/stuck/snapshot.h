@@ -79,6 +79,7 @@ struct stuck_snapshot {
 	VECTOR(struct stuck_process) processes;
 	VECTOR(struct stuck_device) devices;
 	VECTOR(const char *) notices;
+	VECTOR(const char *) own_globs; /* The --own-code of the files that it was read from. */
 	struct hashmap texts, mappings, frames, stacks;
 };
 
