@@ -17,6 +17,7 @@ static void printable_text_cannot_steer_a_terminal(void **state)
 	assert_text(text_printable("a\r\n\x1b\x7f", 99), "a\\x0d\\x0a\\x1b\\x7f");
 	assert_text(text_printable("\xc2\x9b", 99), "\\xc2\\x9b");
 	assert_text(text_printable("\xe2\x80\xa8", 99), "\\xe2\\x80\\xa8");
+	assert_text(text_printable("\xe2\x80\x8f", 99), "\\xe2\\x80\\x8f");
 	assert_text(text_printable("\xc3\xa4\xc3\xa4\xc3\xa4", 2), "\xc3\xa4\xc3\xa4...");
 	assert_text(text_printable("abc", 3), "abc");
 }
