@@ -29,7 +29,7 @@ _gpuobs_offer_values() {
 	--attach) _gpuobs_offer auto session multi single ;;
 	--compress) _gpuobs_offer zstd deflate none ;;
 	--counters | --off-cpu | --stacks) _gpuobs_offer all none ;;
-	--max-overhead | --tracepoint) _gpuobs_offer none ;;
+	--max-overhead | --stall | --tracepoint) _gpuobs_offer none ;;
 	--sort) _gpuobs_offer launches waiting copies memory pid name ;;
 	--to) _gpuobs_offer pftrace folded ;;
 	--pid)

@@ -41,7 +41,7 @@ block == "option" {
 	next
 }
 
-/^  / { enter("example"); print; next }
+/^  / { enter("example"); print with_bold_quotes($0); next }
 
 { enter("text"); print with_bold_quotes($0) }
 
