@@ -8,6 +8,8 @@
 #include "base/units.h"
 #include "cli/agent_variables.h"
 #include "cli/commands.h"
+#include "cli/flight_files.h"
+#include "cli/flight_settings.h"
 #include "cli/record_status.h"
 #include "cli/recording_loop.h"
 #include "cli/target_settings.h"
@@ -31,7 +33,7 @@ struct recording {
 	struct command command;
 	char *agent_socket; /* Or NULL. */
 	struct stop_signals signals;
-	struct output_file *file;
+	struct output_file *file; /* These two are NULL in a flight recorder. */
 	struct trace_writer *writer;
 	struct summary summary;
 	struct recording_loop loop;
@@ -43,7 +45,9 @@ static void consume(void *state, const struct event *event)
 {
 	struct recording *recording = state;
 	summary_add(&recording->summary, event);
-	trace_writer_add(recording->writer, event);
+	if (recording->writer)
+		trace_writer_add(recording->writer, event);
+	flight_add(recording->loop.flight, event);
 }
 
 static bool writer_is_done(void *state)
@@ -54,14 +58,52 @@ static bool writer_is_done(void *state)
 
 static uint64_t writer_room(void *state)
 {
-	return trace_writer_room(((struct recording *)state)->writer);
+	const struct trace_writer *writer = ((struct recording *)state)->writer;
+	return writer ? trace_writer_room(writer) : UINT64_MAX;
+}
+
+static struct error *choose_dump(void *context, uint64_t epoch_ns, const char *trigger,
+				 char **stem_out, uint64_t *max_bytes_out)
+{
+	const struct record_settings *settings = &((struct recording *)context)->settings;
+	*stem_out = flight_files_choose(settings, epoch_ns, trigger);
+	*max_bytes_out = settings->max_bytes;
+	return NULL;
+}
+
+static struct error *create_dump_file(void *context, const char *path,
+				      struct output_file **file_out)
+{
+	(void)context;
+	return output_file_create(path, file_out);
+}
+
+static void mark_stall(void *context, uint64_t time_ns, const char *text)
+{
+	trace_writer_add_warning(((struct recording *)context)->writer, time_ns, text);
+}
+
+static struct error *prepare_output(struct recording *recording)
+{
+	const struct record_settings *settings = &recording->settings;
+	recording->loop.flight = flight_settings_create(
+		settings,
+		(struct dump_place){ choose_dump, create_dump_file, NULL, mark_stall, recording });
+	if (settings->flight.stretch_ns)
+		return flight_files_check(settings);
+	struct error *err = output_file_create(settings->output_path, &recording->file);
+	return err ? err
+		   : trace_writer_create(recording->file, settings->compression,
+					 settings->max_bytes, &recording->writer);
 }
 
 static struct record_view view_of(const struct recording *recording)
 {
 	return (struct record_view){ &recording->settings, &recording->summary,
 				     recorder_status(recording->loop.recorder),
-				     output_file_size(recording->file) };
+				     recording->file
+					     ? output_file_size(recording->file)
+					     : flight_memory_bytes(recording->loop.flight) };
 }
 
 static struct error *prepare_command(struct recording *recording)
@@ -73,7 +115,8 @@ static struct error *prepare_command(struct recording *recording)
 			? agent_variables_for_command(&variables, &recording->agent_socket)
 			: NULL;
 	if (!err)
-		err = command_init(&recording->command, settings->command, &variables);
+		err = command_init(&recording->command, settings->command, &variables,
+				   dump_signal_release);
 	text_vector_deinit(&variables);
 	vector_push(&settings->pids, recording->command.pid);
 	return err;
@@ -96,11 +139,12 @@ static struct error *prepare(struct recording *recording)
 	options.sink_is_done = writer_is_done;
 	options.sink_room = writer_room;
 	options.agent_socket = recording->agent_socket;
-	err = output_file_create(settings->output_path, &recording->file);
+	err = prepare_output(recording);
 	if (!err)
-		err = trace_writer_create(recording->file, settings->compression,
-					  settings->max_bytes, &recording->writer);
-	return err ? err : recorder_create(&options, &recording->loop.recorder);
+		err = recorder_create(&options, &recording->loop.recorder);
+	if (!err)
+		flight_watch_deaths(recording->loop.flight);
+	return err;
 }
 
 static struct error *start(struct recording *recording)
@@ -113,7 +157,7 @@ static struct error *start(struct recording *recording)
 		recording->failure_status = err->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 		return err;
 	}
-	err = output_file_publish(recording->file);
+	err = recording->file ? output_file_publish(recording->file) : NULL;
 	/* It is held at the end of its exec, and has done nothing yet. */
 	if (err && recording->settings.command)
 		kill(recording->command.pid, SIGKILL);
@@ -131,7 +175,8 @@ static struct error *start(struct recording *recording)
 static void checkpoint(void *context)
 {
 	struct recording *recording = context;
-	trace_writer_flush(recording->writer);
+	if (recording->writer)
+		trace_writer_flush(recording->writer);
 
 	struct record_view view = view_of(recording);
 	if (!recording->told_of_runtime && view.recorder.probing.apis) {
@@ -155,15 +200,18 @@ static void checkpoint(void *context)
 static struct error *finish(struct recording *recording)
 {
 	recorder_stop(recording->loop.recorder);
-	bool was_cut = trace_writer_is_done(recording->writer);
-	uint64_t unwritten_calls;
-	struct error *err = trace_writer_finish(recording->writer, &unwritten_calls);
+	recording_loop_finish_flight(&recording->loop);
+	bool was_cut = writer_is_done(recording);
+	uint64_t unwritten_calls = 0;
+	struct error *err =
+		recording->writer ? trace_writer_finish(recording->writer, &unwritten_calls) : NULL;
 	if (was_cut && !err)
 		log_status("stopped at --max-size");
 
 	struct record_view view = view_of(recording);
 	view.unwritten_calls = unwritten_calls;
 	record_status_summary(&view);
+	flight_print_totals(recording->loop.flight);
 	if (view.recorder.method == ATTACH_SINGLE && view.recorder.probing.processes)
 		log_status(
 			"removing the probes, which is slow with single links; the trace is ready");
@@ -205,6 +253,7 @@ static int run(struct recording *recording)
 	bool failed = err;
 	if (failed)
 		log_error(err);
+	flight_destroy(recording->loop.flight);
 	recorder_destroy(recording->loop.recorder);
 
 	int status =
@@ -219,6 +268,8 @@ int record_main(char **argv)
 	if (record_settings_parse(MODE_RECORD, argv, &recording.settings, &status)) {
 		recording.failure_status =
 			recording.settings.command ? EXIT_GPUOBS_FAILED : EXIT_FAILED;
+		if (recording.settings.flight.stretch_ns)
+			dump_signal_hold();
 		status = run(&recording);
 	}
 	trace_writer_destroy(recording.writer);

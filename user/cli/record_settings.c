@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "cli/budget_settings.h"
 #include "cli/device_settings.h"
+#include "cli/flight_settings.h"
 #include "cli/host_settings.h"
 #include "cli/target_settings.h"
 #include "cli/unattended_settings.h"
@@ -182,6 +183,9 @@ static const struct option_spec options[] = {
 	{ "deadline", 0, "TIME", DEADLINE_HELP, set_deadline, MODE_SAMPLE },
 	{ "off-file", 0, "PATH", "do nothing while this exists\ndefault: " DEFAULT_OFF_PATH,
 	  set_off_path, UNATTENDED_MODES },
+	{ .help = "When something goes wrong:", .only_for = FLIGHT_MODES },
+	{ "flight-recorder", 0, "TIME", FLIGHT_RECORDER_HELP, set_flight_recorder, FLIGHT_MODES },
+	{ "stall", 0, "TIME", STALL_HELP, set_stall, FLIGHT_MODES },
 	{ .help = "What to record:" },
 	{ "apis", 0, "LIST",
 	  "of cuda, hip, opencl, level-zero, vulkan, ascend,\nnccl, hccl, roctx, nvtx; default: "
@@ -359,7 +363,8 @@ bool record_settings_parse(enum record_mode mode, char **argv, struct record_set
 		*status_out = EXIT_USAGE;
 		return false;
 	}
-	if (mode != MODE_RECORD && (err = unattended_settings_complete(settings))) {
+	if ((err = flight_settings_complete(settings)) ||
+	    (mode != MODE_RECORD && (err = unattended_settings_complete(settings)))) {
 		*status_out = options_reject(spec, err);
 		return false;
 	}

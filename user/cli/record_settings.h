@@ -16,6 +16,12 @@ struct unattended_settings {
 	bool is_verbose;
 };
 
+struct flight_settings {
+	uint64_t stretch_ns, stall_ns; /* 0 for none. */
+	uint64_t max_memory_bytes;
+	bool has_stall; /* The command line has given it. */
+};
+
 struct record_settings {
 	enum record_mode mode;
 	int_vector pids;
@@ -26,6 +32,7 @@ struct record_settings {
 	uint64_t align_ns;		 /* Or 0. */
 	enum compression compression;
 	struct unattended_settings unattended;
+	struct flight_settings flight;
 	struct recorder_options recorder; /* Without its targets and its sink. */
 
 	/* What the command line has given, where a config may give it too. */

@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/flight_files.h"
 #include "cli/target_settings.h"
 #include "runtimes/catalog.h"
 
@@ -44,8 +46,16 @@ void record_status_started(const struct record_view *view)
 	if (!probing->apis && !probing->problems && !settings->command)
 		log_status("no GPU runtime (%s) is loaded in %s yet; waiting for one",
 			   api_list(settings->recorder.apis).text, target);
-	log_status("recording %s to %s (%s); Ctrl-C stops", target, settings->output_path,
-		   details.text);
+	AUTO_FREE char *dumps = flight_files_describe(settings);
+	if (settings->flight.stretch_ns)
+		log_status(
+			"recording the last %s of %s in memory (%s); `kill -USR1 %d` saves it to "
+			"%s, and Ctrl-C stops",
+			units_duration(settings->flight.stretch_ns).text, target, details.text,
+			getpid(), dumps);
+	else
+		log_status("recording %s to %s (%s); Ctrl-C stops", target, settings->output_path,
+			   details.text);
 }
 
 void record_status_found_runtime(const struct record_view *view)
@@ -328,6 +338,8 @@ void record_status_summary(const struct record_view *view)
 	print_losses(view);
 	print_stacks(view);
 	print_overhead(view);
+	if (view->settings->flight.stretch_ns)
+		return;
 	const char *path = view->settings->output_path;
 	log_status("wrote %s (%s); run `gpuobs report %s`, or open it at https://ui.perfetto.dev",
 		   path, units_size(view->file_bytes).text, path);

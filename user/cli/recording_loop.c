@@ -2,12 +2,14 @@
 
 #include <malloc.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
 
 #define DRAIN_PERIOD_NS (25 * NS_PER_MS)
 #define CHECKPOINT_PERIOD_NS (500 * NS_PER_MS)
+#define SAVING_PERIOD_NS (60 * NS_PER_MS)
 #define SYNC_STEP_NS (100 * NS_PER_MS)
 #define SLEEP_STEP_NS (500 * NS_PER_MS)
 #define MAX_START_NS (10 * NS_PER_S)
@@ -95,7 +97,8 @@ static void wait_for_turn(struct recording_loop *loop, uint64_t left_ns)
 {
 	struct pollfd fds[] = { { recorder_fd(loop->recorder), POLLIN, 0 },
 				{ loop->signals->fd, POLLIN, 0 } };
-	uint64_t doze_ns = loop->doze_ns ? loop->doze_ns(loop->context) : 0;
+	uint64_t doze_ns =
+		loop->doze_ns && !flight_is_busy(loop->flight) ? loop->doze_ns(loop->context) : 0;
 	bool dozes = doze_ns && recorder_doze(loop->recorder);
 	struct timespec wait = clock_timespec(MIN(dozes ? doze_ns : DRAIN_PERIOD_NS, left_ns));
 	ppoll(fds, ARRAY_SIZE(fds), &wait, NULL);
@@ -109,19 +112,37 @@ static bool have_targets_ended(const struct recording_loop *loop)
 	       !recorder_target_count(loop->recorder);
 }
 
+static void take_dump_request(const struct recording_loop *loop)
+{
+	if (loop->settings->flight.stretch_ns && dump_signal_take())
+		flight_request_dump(loop->flight);
+}
+
+void recording_loop_finish_flight(struct recording_loop *loop)
+{
+	take_dump_request(loop);
+	/* Ctrl-C may have ended a command before gpuobs has read its own. */
+	if (loop->flight && !loop->signals->number)
+		stop_signals_take(loop->signals);
+	flight_finish(loop->flight, loop->signals->number == SIGINT ? SIGINT : 0);
+}
+
 void recording_loop_run(struct recording_loop *loop)
 {
 	uint64_t duration_ns = loop->settings->duration_ns;
 	uint64_t start_ns = loop->drained_ns = clock_now_ns(), checkpoint_ns = start_ns;
 	for (uint64_t now_ns = start_ns; now_ns - start_ns < duration_ns; now_ns = clock_now_ns()) {
-		if (now_ns - checkpoint_ns >= CHECKPOINT_PERIOD_NS) {
+		if (now_ns - checkpoint_ns >=
+		    (flight_is_busy(loop->flight) ? SAVING_PERIOD_NS : CHECKPOINT_PERIOD_NS)) {
 			recorder_checkpoint(loop->recorder);
+			flight_checkpoint(loop->flight, loop->recorder);
 			loop->checkpoint(loop->context);
 			checkpoint_ns = now_ns;
 		}
 		wait_for_turn(loop, duration_ns - (now_ns - start_ns));
 		if (stop_signals_take(loop->signals))
 			return;
+		take_dump_request(loop);
 		loop->drained_ns = clock_now_ns();
 		recorder_drain(loop->recorder);
 		if (loop->is_done(loop->context) || have_targets_ended(loop))

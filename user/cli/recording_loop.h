@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "cli/record_settings.h"
 #include "cli/stop_signals.h"
+#include "flight/flight.h"
 
 /* A multiple that is nearer than this would be met by some nodes and missed by others. */
 #define MIN_ALIGN_LEAD_NS (2 * NS_PER_S)
@@ -25,6 +26,7 @@ struct recording_loop {
 
 	bool outlives_targets;
 	struct recorder *recorder;
+	struct flight *flight;	 /* Or NULL. */
 	uint64_t start_epoch_ns; /* What --align has chosen. */
 	uint64_t drained_ns;	 /* When the last drain began. */
 };
@@ -42,3 +44,5 @@ bool recording_loop_wait_to_start(struct recording_loop *loop);
 
 /* Until a signal, the duration's end, the last target's exit or `is_done`. */
 void recording_loop_run(struct recording_loop *loop);
+/* After the recorder has stopped. */
+void recording_loop_finish_flight(struct recording_loop *loop);

@@ -78,6 +78,8 @@ static struct error *record_while_on(struct unattended_run *run)
 
 static int run_sidecar(struct record_settings *settings)
 {
+	if (settings->flight.stretch_ns)
+		dump_signal_hold();
 	struct pinned_pids pins;
 	pinned_pids_init(&pins, &settings->pids);
 	struct unattended_run run;

@@ -3,10 +3,14 @@
 #include <errno.h>
 #include <malloc.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/units.h"
+#include "cli/flight_settings.h"
 #include "cli/target_settings.h"
+#include "cli/unattended_dumps.h"
 #include "unattended/supervisor.h"
 
 #define OFF_LOOK_PERIOD_NS (250 * NS_PER_MS)
@@ -185,6 +189,7 @@ static void follow_use(struct unattended_run *run)
 		captures_note_use(run->captures);
 	if (was_in_use && !run->use.is_in_use) {
 		captures_forget_counters(run->captures);
+		flight_forget_counters(run->loop.flight);
 		malloc_trim(0);
 	}
 }
@@ -254,13 +259,39 @@ void unattended_run_deinit(struct unattended_run *run)
 	close_indirect(&run->signals.fd);
 }
 
+static void consume(void *state, const struct event *event)
+{
+	const struct unattended_run *run = state;
+	captures_add(run->captures, event);
+	flight_add(run->loop.flight, event);
+}
+
+static bool sink_is_done(void *state)
+{
+	return captures_is_done(((struct unattended_run *)state)->captures);
+}
+
+static uint64_t sink_room(void *state)
+{
+	return captures_room(((struct unattended_run *)state)->captures);
+}
+
+static void keep_warning(void *context, uint64_t time_ns, const char *text)
+{
+	flight_add_warning(((struct unattended_run *)context)->loop.flight, time_ns, text);
+}
+
 static struct error *attach(struct unattended_run *run)
 {
 	struct recorder_options options = recording_loop_prepare(run->settings);
-	options.sink = (struct sink){ captures_add, run->captures };
-	options.sink_is_done = captures_is_done;
-	options.sink_room = captures_room;
-	return recorder_create(&options, &run->loop.recorder);
+	options.sink = (struct sink){ consume, run };
+	options.sink_is_done = sink_is_done;
+	options.sink_room = sink_room;
+	run->loop.flight = flight_settings_create(run->settings, unattended_dumps_place(run));
+	struct error *err = recorder_create(&options, &run->loop.recorder);
+	if (!err)
+		flight_watch_deaths(run->loop.flight);
+	return err;
 }
 
 static bool wait_to_start(struct unattended_run *run)
@@ -289,6 +320,9 @@ static struct error *start(struct unattended_run *run)
 	if (is_sidecar(run) || settings->is_verbose)
 		log_status("recording %s to %s (%s links)", target, settings->folder,
 			   attach_method_name(recorder_status(run->loop.recorder).method));
+	if (run->settings->flight.stretch_ns)
+		log_status("keeping the last %s in memory; `kill -USR1 %d` saves it",
+			   units_duration(run->settings->flight.stretch_ns).text, getpid());
 	return NULL;
 }
 
@@ -298,6 +332,8 @@ static struct error *finish(struct unattended_run *run)
 		log_warning("the capture was cut short, since its trace had no more room");
 	captures_note_blindness(run->captures);
 	recorder_stop(run->loop.recorder);
+	recording_loop_finish_flight(&run->loop);
+	flight_print_totals(run->loop.flight);
 	/* A sample that is switched off does nothing, and one that was given up is counted. */
 	if (!is_sidecar(run) && (unattended_run_is_off(run) || !supervisor_may_conclude()))
 		return NULL;
@@ -312,7 +348,7 @@ struct error *unattended_run_record(struct unattended_run *run)
 	const struct record_settings *settings = run->settings;
 	run->captures = captures_create(&(struct captures_options){
 		&run->outcomes, settings->compression, settings->max_bytes, is_sidecar(run),
-		move_to_next_folder, run });
+		move_to_next_folder, run, settings->flight.stretch_ns ? keep_warning : NULL });
 	log_limit_warnings(captures_add_warning, run->captures);
 
 	struct error *err = attach(run);
@@ -328,6 +364,8 @@ struct error *unattended_run_record(struct unattended_run *run)
 
 	/* First, so that a process that stays behind with the probes inherits no draft. */
 	log_limit_warnings(NULL, NULL);
+	flight_destroy(run->loop.flight);
+	run->loop.flight = NULL;
 	captures_destroy(run->captures);
 	run->captures = NULL;
 	move_to_next_folder(run);

@@ -13,12 +13,14 @@
 enum { NOT_STARTED_STATUS = 127, SIGNAL_STATUS_BASE = 128 };
 
 __attribute__((noreturn)) static void run_child(int control_fd, char *const *argv,
-						const text_vector *variables)
+						const text_vector *variables,
+						void (*before_exec)(void))
 {
 	char go;
 	if (read(control_fd, &go, 1) == 1) {
 		vector_for_each(variable, variables)
 			putenv(*variable);
+		before_exec();
 		struct sudo_user user;
 		if (!sudo_user_find(&user) || sudo_user_become(&user))
 			execvp(argv[0], argv);
@@ -28,7 +30,8 @@ __attribute__((noreturn)) static void run_child(int control_fd, char *const *arg
 	_exit(NOT_STARTED_STATUS);
 }
 
-struct error *command_init(struct command *command, char *const *argv, const text_vector *variables)
+struct error *command_init(struct command *command, char *const *argv, const text_vector *variables,
+			   void (*before_exec)(void))
 {
 	*command = (struct command){ .name = argv[0], .exit_fd = -1, .control_fd = -1 };
 	int ends[2];
@@ -40,7 +43,7 @@ struct error *command_init(struct command *command, char *const *argv, const tex
 	command->pid = fork();
 	if (command->pid == 0) {
 		close(command->control_fd);
-		run_child(child_end, argv, variables);
+		run_child(child_end, argv, variables, before_exec);
 	}
 	/* If this was inherited as ignored, the kernel would discard the exit status. */
 	signal(SIGCHLD, SIG_DFL);

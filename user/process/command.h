@@ -15,10 +15,10 @@ struct command {
 
 /*
  * Forks. The child waits for command_start, and exits unseen if gpuobs ends before that. It gets
- * the NAME=VALUE texts beside gpuobs's own environment.
+ * the NAME=VALUE texts beside gpuobs's own environment, and calls `before_exec`.
  */
-struct error *command_init(struct command *command, char *const *argv,
-			   const text_vector *variables);
+struct error *command_init(struct command *command, char *const *argv, const text_vector *variables,
+			   void (*before_exec)(void));
 /* Leaves a started command running. */
 void command_deinit(struct command *command);
 

@@ -35,7 +35,7 @@ struct draft {
 	struct capture_limits limits;
 	uint64_t head_bytes; /* What was taken over from the last trace. */
 	struct output_file *file;
-	struct trace_writer *writer; /* NULL while there is no draft. */
+	struct trace_writer *writer; /* NULL while there is no draft, or no trace is wanted. */
 };
 
 struct captures {
@@ -58,12 +58,18 @@ struct captures {
 	struct error *no_draft; /* Why there is none. */
 };
 
+static bool omits_traces(const struct captures *captures)
+{
+	return captures->options.on_warning;
+}
+
 static void add_to_trace(void *state, const struct event *event)
 {
 	struct captures *captures = state;
 	if (captures->draft.writer)
 		trace_writer_add(captures->draft.writer, event);
-	else if (event->kind == EVENT_CALL_BEGIN || event->kind == EVENT_CALL_INSTANT)
+	else if (!omits_traces(captures) &&
+		 (event->kind == EVENT_CALL_BEGIN || event->kind == EVENT_CALL_INSTANT))
 		captures->unwritten_calls += event->call->category < API_CATEGORY_COUNT;
 }
 
@@ -113,10 +119,12 @@ static void write_warnings(struct captures *captures)
 	VECTOR(struct warning) warnings = { 0 };
 	mailbox_collect(&captures->warnings, &warnings);
 	vector_for_each(warning, &warnings) {
+		uint64_t time_ns = MAX(warning->time_ns, captures->start_ns);
 		if (captures->draft.writer)
-			trace_writer_add_warning(captures->draft.writer,
-						 MAX(warning->time_ns, captures->start_ns),
-						 warning->text);
+			trace_writer_add_warning(captures->draft.writer, time_ns, warning->text);
+		else if (omits_traces(captures))
+			captures->options.on_warning(captures->options.context, time_ns,
+						     warning->text);
 		free(warning->text);
 	}
 	vector_deinit(&warnings);
@@ -131,6 +139,8 @@ static struct error *create_draft(struct captures *captures, uint64_t time_ns)
 	if (err)
 		return err;
 	draft->stem = pruning_name_capture(pruning, epoch_of(captures->start_ns));
+	if (omits_traces(captures))
+		return NULL;
 	AUTO_FREE char *name = must_format("%s" TRACE_SUFFIX, draft->stem);
 	err = folder_create_file(pruning->folder, name, false, &draft->file);
 	if (!err)
@@ -254,6 +264,9 @@ static struct error *end_period(struct captures *captures, uint64_t end_ns, doub
 	}
 
 	AUTO_FREE char *name = is_kept ? must_format("%s" TRACE_SUFFIX, draft->stem) : NULL;
+	AUTO_FREE char *own_name = outcome != OUTCOME_IDLE && draft->stem && !draft->writer
+					   ? must_format("%s" SUMMARY_SUFFIX, draft->stem)
+					   : NULL;
 	struct period_facts facts = {
 		.host = captures->host,
 		.mode = outcomes->facts.mode,
@@ -265,9 +278,10 @@ static struct error *end_period(struct captures *captures, uint64_t end_ns, doub
 		.overhead = overhead,
 		.unwritten_calls = captures->unwritten_calls + unwritten_calls,
 		.warnings = atomic_exchange(&captures->warning_count, 0),
+		.own_name = own_name,
 	};
 	period_close(captures->period, &facts);
-	if (is_kept)
+	if (is_kept || own_name)
 		err = first_of(err, write_summary(captures));
 	drop_draft(draft);
 	err = first_of(err, outcomes_note(outcomes, err ? outcome_of_error(err) : outcome,
@@ -363,12 +377,12 @@ uint64_t captures_room(void *state)
 
 void captures_checkpoint(struct captures *captures)
 {
-	if (!captures->draft.writer && clock_now_ns() >= captures->retry_ns)
+	if (!captures->draft.stem && clock_now_ns() >= captures->retry_ns)
 		try_draft(captures, clock_now_ns());
-	if (!captures->draft.writer)
-		return;
-	write_warnings(captures);
-	trace_writer_flush(captures->draft.writer);
+	if (captures->draft.stem)
+		write_warnings(captures);
+	if (captures->draft.writer)
+		trace_writer_flush(captures->draft.writer);
 }
 
 bool captures_wants_cut(const struct captures *captures)

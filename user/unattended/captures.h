@@ -19,6 +19,8 @@ struct captures_options {
 	/* At a cut, when no file is open. It may change the folder. */
 	void (*between_periods)(void *context);
 	void *context;
+	/* Set for a flight recorder: periods then have no trace, and this gets their warnings. */
+	void (*on_warning)(void *context, uint64_t time_ns, const char *text);
 };
 
 struct captures *captures_create(const struct captures_options *options);

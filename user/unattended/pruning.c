@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -29,6 +30,8 @@ enum {
 	VERDICT_FOREIGN,
 };
 
+static const char *const suffixes[] = { TRACE_SUFFIX, SUMMARY_SUFFIX, ANSWER_SUFFIX };
+
 struct own_file {
 	char *name;
 	const char *stamp; /* Where the time starts in the name. */
@@ -45,10 +48,22 @@ void pruning_deinit(struct pruning *pruning)
 	hashmap_deinit(&pruning->verdicts);
 }
 
-static bool is_taken(const struct pruning *pruning, const char *stem, const char *suffix)
+bool pruning_is_taken(int folder_fd, const char *stem)
 {
-	AUTO_FREE char *name = must_format("%s%s", stem, suffix);
-	return !fstatat(pruning->folder->fd, name, &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW);
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		AUTO_FREE char *name = must_format("%s%s", stem, suffixes[i]);
+		if (!fstatat(folder_fd, name, &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW))
+			return true;
+	}
+	return false;
+}
+
+char *pruning_stamp(uint64_t epoch_ms)
+{
+	char seconds[32];
+	strftime(seconds, sizeof(seconds), "%Y%m%dT%H%M%S",
+		 gmtime_r(&(time_t){ (time_t)(epoch_ms / 1000) }, &(struct tm){ 0 }));
+	return must_format("%s.%03dZ", seconds, (int)(epoch_ms % 1000));
 }
 
 char *pruning_name_capture(struct pruning *pruning, uint64_t epoch_ns)
@@ -59,13 +74,10 @@ char *pruning_name_capture(struct pruning *pruning, uint64_t epoch_ns)
 	if (ms <= pruning->last_name_ms && ms + 1000 > pruning->last_name_ms)
 		ms = pruning->last_name_ms + 1;
 	for (;; ms++) {
-		char stamp[32];
-		strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%S",
-			 gmtime_r(&(time_t){ (time_t)(ms / 1000) }, &(struct tm){ 0 }));
-		char *stem = must_format("gpuobs-%s-%s.%03dZ", host, stamp, (int)(ms % 1000));
+		AUTO_FREE char *stamp = pruning_stamp(ms);
+		char *stem = must_format("gpuobs-%s-%s", host, stamp);
 		pruning->last_name_ms = ms;
-		if (!is_taken(pruning, stem, TRACE_SUFFIX) &&
-		    !is_taken(pruning, stem, SUMMARY_SUFFIX))
+		if (!pruning_is_taken(pruning->folder->fd, stem))
 			return stem;
 		free(stem);
 	}
@@ -74,10 +86,13 @@ char *pruning_name_capture(struct pruning *pruning, uint64_t epoch_ns)
 /* 0 unless it is named like a capture's file. */
 static size_t stem_length(const char *name)
 {
-	if (fnmatch("gpuobs-*-????????T??????.???Z" TRACE_SUFFIX, name, 0) &&
-	    fnmatch("gpuobs-*-????????T??????.???Z" SUMMARY_SUFFIX, name, 0))
-		return 0;
-	return strrchr(name, '.') - name;
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		char pattern[64];
+		snprintf(pattern, sizeof(pattern), "gpuobs-*-????????T??????.???Z%s", suffixes[i]);
+		if (!fnmatch(pattern, name, 0))
+			return strlen(name) - strlen(suffixes[i]);
+	}
+	return 0;
 }
 
 static bool holds_own_name(const struct folder *folder, const char *name)
@@ -85,11 +100,12 @@ static bool holds_own_name(const struct folder *folder, const char *name)
 	size_t size = 0;
 	AUTO_FREE char *head = folder_read_file(folder, name, HEAD_BYTES, &size);
 	AUTO_FREE char *trace = must_format("%.*s" TRACE_SUFFIX, (int)stem_length(name), name);
-	/* As the trace's first attribute, or as a string in the summary's first row. */
-	AUTO_FREE char *quoted = must_format("\"%s\"", trace);
-	const char *mark = strcmp(name, trace) ? quoted : trace;
-	return head && *head == (mark == trace ? '\n' : '{') &&
-	       memmem(head, size, mark, strlen(mark));
+	if (!head || !strcmp(name, trace))
+		return head && *head == '\n' && memmem(head, size, trace, strlen(trace));
+	/* JSON has its trace's name as a string, or else its own. */
+	AUTO_FREE char *quoted_trace = must_format("\"%s\"", trace);
+	AUTO_FREE char *quoted_name = must_format("\"%s\"", name);
+	return *head == '{' && (strstr(head, quoted_trace) || strstr(head, quoted_name));
 }
 
 static uint64_t in_blocks(uint64_t bytes)
@@ -167,7 +183,7 @@ static void listing_deinit(struct listing *listing)
 	vector_deinit(&listing->files);
 }
 
-/* A trace and its summary go together. */
+/* The files of one capture go together. */
 static void remove_oldest(const struct folder *folder, struct listing *listing,
 			  uint64_t until_bytes)
 {

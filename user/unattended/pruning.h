@@ -11,6 +11,7 @@
 
 #define TRACE_SUFFIX ".pftrace"
 #define SUMMARY_SUFFIX ".jsonl"
+#define ANSWER_SUFFIX ".stuck.json"
 #define METRICS_NAME "gpuobs.prom"
 /* Its blocks are given up when the disk is too full for the metrics. */
 #define SPARE_NAME ".gpuobs.spare"
@@ -25,6 +26,10 @@ struct pruning {
 
 void pruning_deinit(struct pruning *pruning);
 
+/* Such as 20260102T030405.678Z, to be freed. */
+char *pruning_stamp(uint64_t epoch_ms);
+/* Whether any file has that name with one of the suffixes. */
+bool pruning_is_taken(int folder_fd, const char *stem);
 /* Such as gpuobs-HOST-20260102T030405.678Z, to be freed. No file has that name with a suffix. */
 char *pruning_name_capture(struct pruning *pruning, uint64_t epoch_ns);
 

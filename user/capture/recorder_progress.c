@@ -1,0 +1,16 @@
+#include "capture/recorder_progress.h"
+
+#include "base/clock.h"
+#include "capture/recorder_state.h"
+
+uint64_t recorder_drained_ns(const struct recorder *recorder)
+{
+	return recorder->drain_until_ns;
+}
+
+uint64_t recorder_delivered_ns(const struct recorder *recorder)
+{
+	uint64_t lag_ns = naming_queue_is_empty(&recorder->queue) ? 0 : NAMES_TIMEOUT_NS;
+	return MIN(recorder->caught_up_ns,
+		   recorder->drain_until_ns - MIN(recorder->drain_until_ns, lag_ns));
+}
