@@ -16,9 +16,9 @@ enum {
 	MAX_HOST_COPY_BYTES = 128 << 10,
 	/* A stack counts as at least this, which also limits how many records a thread makes. */
 	LEAST_STACK_PRICE_NS = 10000,
-	STACK_CREDIT_NS = 5000000,
-	/* What x86-64's return trampoline pushes. */
-	TRAMPOLINE_FRAME_BYTES = 24,
+	/* These are x86-64's: what its return trampoline pushes, and int3. */
+	TRAMPOLINE_FRAME_WORDS = 3,
+	BREAKPOINT_BYTE = 0xcc,
 };
 
 const volatile __u8 system_call_kinds[SYSTEM_CALLS];
@@ -156,28 +156,46 @@ static __always_inline void pay_for_stack(struct host_thread *thread, enum host_
 				 stack_time_divisors[hook];
 }
 
+/* Pops the first of that many words that is a known return address, and returns it; or 0. */
+static __noinline __u64 pop_known_caller(struct pt_regs *regs, __u64 salt, __u64 count)
+{
+#pragma nounroll
+	for (__u64 i = 0; i < count; i++) {
+		__u64 word = read_user_word(regs->sp + i * 8);
+		__u8 kind = find_rule(RULE_KEY(salt, word)).kind;
+		if (kind != RULE_UNKNOWN && kind != RULE_NOT_CODE) {
+			regs->sp += i * 8 + RETURN_ADDRESS_BYTES;
+			return word;
+		}
+	}
+	return 0;
+}
+
 /*
- * Where a walk of the thread starts, or 0 if that is unknown. The kernel's page for uprobes has no
- * unwind data, so a thread in there is put where it came from, or where it returns to.
+ * Where a walk of the thread starts, or 0 if that is unknown. No unwind data describes a thread
+ * that is on its way through a uprobe, so that is put where it came from, or where it returns to.
  */
-static __always_inline __u64 find_start(const struct task_struct *task, struct pt_regs *regs)
+static __always_inline __u64 find_start(const struct task_struct *task, struct pt_regs *regs,
+					__u64 salt, bool is_in_kernel)
 {
 	__u64 pc = program_counter(regs), trampoline = return_trampoline(task);
-	if (!trampoline || pc - trampoline >= PAGE_BYTES)
-		return pc ? pc | INTERRUPTED_BIT : 0;
 	const struct uprobe_task *probes = task->utask;
+	if (!trampoline || pc - trampoline >= PAGE_BYTES) {
+		/* Past a breakpoint, the instruction under it may not have run yet. */
+		bool may_have_trapped = !HAS_LINK_REGISTER && probes && is_in_kernel &&
+					!is_in_system_call(regs) &&
+					(__u8)read_user_word(pc - 1) == BREAKPOINT_BYTE;
+		__u64 caller = may_have_trapped ? pop_known_caller(regs, salt, 1) : 0;
+		return caller || !pc ? caller : pc | INTERRUPTED_BIT;
+	}
 	if (probes->active_uprobe)
 		return probes->vaddr | INTERRUPTED_BIT;
 	const struct return_instance *pending = probes->return_instances;
 	__u64 caller_sp = pending->stack + RETURN_ADDRESS_BYTES;
-	if (caller_sp - regs->sp <= TRAMPOLINE_FRAME_BYTES) {
-		regs->sp = caller_sp;
-		return pending->orig_ret_vaddr;
-	}
-	if (HAS_LINK_REGISTER || !is_in_system_call(regs))
-		return 0;
-	regs->sp += TRAMPOLINE_FRAME_BYTES;
-	return read_user_word(regs->sp - RETURN_ADDRESS_BYTES);
+	if (caller_sp - regs->sp > TRAMPOLINE_FRAME_WORDS * 8UL)
+		return HAS_LINK_REGISTER ? 0 : pop_known_caller(regs, salt, TRAMPOLINE_FRAME_WORDS);
+	regs->sp = caller_sp;
+	return pending->orig_ret_vaddr;
 }
 
 /* Of the current task. Returns NULL if there is no scratch memory. */
@@ -195,6 +213,7 @@ static __always_inline struct host_scratch *begin_record(const struct host_threa
 						 .type = type };
 	bpf_get_current_comm(record->name, THREAD_NAME_BYTES);
 	record->cpu = cpu;
+	record->is_in_kernel = true;
 	record->branch_count = record->stack_words = 0;
 	return scratch;
 }
@@ -208,13 +227,14 @@ static __always_inline bool add_stack(struct host_scratch *scratch, struct host_
 	    bpf_probe_read_kernel(&scratch->regs, sizeof(scratch->regs),
 				  (void *)bpf_task_pt_regs(task)))
 		return false;
+	__u64 salt = address_salt(thread->pid, task->self_exec_id);
 	struct stack_request request = {
 		&scratch->regs,
 		task,
 		thread->pid,
 		thread->tid,
-		address_salt(thread->pid, task->self_exec_id),
-		find_start(task, &scratch->regs),
+		salt,
+		find_start(task, &scratch->regs, salt, record->is_in_kernel),
 		.starts_at_pc = true,
 		.is_anywhere = true,
 		.scratch_number = record->header.probe,

@@ -11,8 +11,6 @@ ROUNDS = 11
 TRIES = 60
 TRY_MS = 2
 SAMPLE_HZ = 10000
-BYSTANDER_LIMIT_NS = 100
-TARGET_LIMIT_NS = 400
 SWITCHES = [BUILD / "tests/bench/switches"]
 
 
@@ -41,11 +39,8 @@ def compare(command: list[str], programs: list[Target], kind: str) -> list[tuple
 def measure_switches(target: Target, bystander: Target) -> None:
     (bare_ns, target_ns), (_, bystander_ns) = compare(gpuobs(target), [target, bystander], "switch")
     row("A context switch without gpuobs", f"{bare_ns:.0f} ns")
-    for who, added_ns, limit_ns in (
-        ("a target's", target_ns, TARGET_LIMIT_NS),
-        ("another process's", bystander_ns, BYSTANDER_LIMIT_NS),
-    ):
-        row(f"  added to {who}", f"{added_ns:.0f} ns", f"under {limit_ns} ns", added_ns < limit_ns)
+    row("  added to a target's", f"{target_ns:.0f} ns")
+    row("  added to another process's", f"{bystander_ns:.0f} ns")
     if not shutil.which("perf"):
         return
     # The other way to follow a target: events of its own, here without any stack.

@@ -68,7 +68,8 @@ int main(void)
 
 	for (char line[64]; fgets(line, sizeof(line), stdin);) {
 		int switches = !strncmp(line, "switch ", strlen("switch "));
-		double limit_ns = strtod(line + strcspn(line, " "), NULL) * 1e6, start_ns = cpu_ns();
+		double limit_ns = strtod(line + strcspn(line, " "), NULL) * 1e6,
+		       start_ns = cpu_ns();
 		long count = switches ? -count_switches() : 0;
 		while (cpu_ns() - start_ns < limit_ns) {
 			for (int i = 0; i < BATCH; i++)

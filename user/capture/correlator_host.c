@@ -12,7 +12,11 @@ _Static_assert((int)AWAY_REASONS == OFF_CPU_REASONS && (int)AWAY_GIL == OFF_CPU_
 	       "BPF's numbers are the event model's");
 _Static_assert(sizeof(struct perf_branch_entry) == BRANCH_WORDS * 8UL, "BPF counts in words");
 
-enum { THREADS_PER_READ = 128 };
+enum {
+	THREADS_PER_READ = 128,
+	/* Perfetto takes it for an error if the states of two threads on one CPU end together. */
+	PIECE_SPACING_NS = 4,
+};
 
 /* Unlike a `struct thread` it outlasts an exec, as BPF's entry does. */
 struct followed_thread {
@@ -214,7 +218,7 @@ uint64_t correlator_report_followed(struct correlator *correlator, uint64_t unti
 				    uint64_t shortest_piece_ns)
 {
 	struct host_thread entries[THREADS_PER_READ];
-	uint64_t highest_cost_ns = 0;
+	uint64_t highest_cost_ns = 0, piece_end_ns = until_ns;
 	uint32_t cursor = 0, count;
 	for (bool goes_on = true; goes_on;) {
 		goes_on = read_entries(correlator, &cursor, entries, &count);
@@ -234,8 +238,10 @@ uint64_t correlator_report_followed(struct correlator *correlator, uint64_t unti
 			uint64_t since_ns =
 				MAX(entry->absence.left_ns,
 				    followed_of(correlator, pid, tid)->reported_until_ns);
-			if (entry->absence.left_ns && since_ns + shortest_piece_ns <= until_ns)
-				report_absence(correlator, thread, &entry->absence, until_ns, -1);
+			if (!entry->absence.left_ns || since_ns + shortest_piece_ns > until_ns)
+				continue;
+			report_absence(correlator, thread, &entry->absence, piece_end_ns, -1);
+			piece_end_ns -= PIECE_SPACING_NS;
 		}
 	}
 	return highest_cost_ns;

@@ -7,9 +7,8 @@
 /* An interrupt makes one pace far too slow, so each can move the estimate only a little. */
 #define MAX_PACE_STEP 0.1
 #define WEIGHT_OF_PACE 0.25
-/* These are not priced at each start. They follow from tests/bench/host.py. */
-#define PACES_PER_SWITCH 1.0
-#define TRAPS_PER_SAMPLE 3.0
+/* A switch with its wakeup is not priced at each start. This follows from tests/bench/host.py. */
+#define ENTRIES_PER_SWITCH 0.6
 
 static uint64_t cost_of_flags(unsigned int flags, const struct probe_costs *costs)
 {
@@ -100,6 +99,7 @@ void overhead_compare(const struct overhead_span *span, int tid, uint64_t record
 
 uint64_t overhead_of_following(const struct host_totals *totals, const struct probe_costs *costs)
 {
-	return totals->stacks_ns + totals->switches * scale(costs->pace_ns, PACES_PER_SWITCH) +
-	       totals->samples * scale(costs->entry_ns, TRAPS_PER_SAMPLE);
+	/* A timer's interrupt is about as dear as a step, which also leaves a virtual machine. */
+	return totals->stacks_ns + totals->switches * scale(costs->entry_ns, ENTRIES_PER_SWITCH) +
+	       totals->samples * (costs->entry_ns + costs->step_ns);
 }

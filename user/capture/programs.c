@@ -63,7 +63,7 @@ static void configure_host(struct gpuobs_bpf *skeleton, const struct program_opt
 	constants->stack_time_divisors[HOOK_OF_SWITCHES] =
 		divisor_of(SWITCH_STACKS_DIVISOR, options->max_overhead / 10);
 	constants->stack_time_divisors[HOOK_OF_SAMPLES] =
-		divisor_of(SAMPLE_STACKS_DIVISOR, options->max_overhead / 5);
+		divisor_of(SAMPLE_STACKS_DIVISOR, options->max_overhead / 2);
 
 	bpf_program__set_autoload(skeleton->progs.on_switch, options->follows_off_cpu);
 	bpf_program__set_autoload(skeleton->progs.on_wakeup, options->follows_off_cpu);

@@ -7,7 +7,6 @@
 #define CHANGES_PATIENCE_NS (100 * NS_PER_MS)
 #define NAMES_TIMEOUT_NS (3 * NS_PER_S)
 #define HELD_CALL_NS (250 * NS_PER_MS)
-#define ABSENCE_PIECE_NS NS_PER_S
 /* For a program that was running when the probes were switched off. */
 #define LAST_RECORDS_NS (2 * NS_PER_MS)
 #define LAST_WORK_NS (500 * NS_PER_MS)

@@ -6,10 +6,16 @@
 #include "process/startup_hold.h"
 #include "process/watcher.h"
 
+/* An absence that goes on is reported in pieces of at least this. */
+#define ABSENCE_PIECE_NS NS_PER_S
+
 struct host_side {
 	struct host_hooks hooks;
 	unsigned int adoptions; /* The prober's, at the last search for blocked threads. */
 	uint64_t detached_ns; /* Until the absences that were under way then are reported; or 0. */
+	uint64_t debt_ns, booked_ns, paused_until_ns; /* Under an overhead budget. */
+	uint64_t gap_id;
+	const char *gap_reason;
 	bool has_failed;
 };
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/experiment.h"
+#include "capture/host_hooks.h"
 #include "capture/memory_locks.h"
 #include "capture/privilege.h"
 #include "capture/runtime_survey.h"
@@ -19,7 +20,7 @@
 #include "process/sideband.h"
 #include "tracepoints/tracepoints.h"
 
-enum { LINE_BYTES = 1024, RING_BYTES = 1 << 20 };
+enum { LINE_BYTES = 1024, RING_BYTES = 1 << 20, SAMPLE_HZ = 99 };
 
 enum verdict { GOOD, NOTE, BAD };
 
@@ -102,6 +103,30 @@ static void describe_probes(const struct proven_programs *proven, int_vector *we
 		    *pid, *pid);
 }
 
+static void describe(struct error *err, const char *feature, const char *works)
+{
+	say(err ? NOTE : GOOD, "%s: %s", feature, err ? err->message : works);
+	error_destroy(err);
+}
+
+/* `programs` has those for the scheduler, unless the kernel has refused them. */
+static void describe_host_side(const struct programs *programs)
+{
+	struct host_hooks hooks = { programs };
+	describe(programs->switch_fd < 0 ? error_create("the kernel refused the programs")
+					 : host_hooks_attach(&hooks),
+		 "time off the CPU", "the scheduler's tracepoints can be used");
+	host_hooks_detach(&hooks);
+	describe(host_find_timer(SAMPLE_HZ, &hooks.sampling), "--cpu-sample",
+		 "the CPUs can be sampled");
+	describe(host_find_branches(SAMPLE_HZ, &hooks.sampling), "--lbr",
+		 "the processor gives its last branches");
+	struct error *unsafe = host_check_stacks();
+	if (unsafe)
+		note(unsafe->message);
+	error_destroy(unsafe);
+}
+
 static bool check_probes(int_vector *wedged_pids)
 {
 	static const char *const remedies[ATTACH_METHODS] = {
@@ -109,9 +134,10 @@ static bool check_probes(int_vector *wedged_pids)
 		"Linux 6.10 has them, and removes probes far faster",
 		"they need Linux 5.15, CONFIG_UPROBE_EVENTS and CAP_SYS_ADMIN",
 	};
-	const struct program_options options = { .stack_period = 1, .ring_bytes = RING_BYTES };
+	struct program_options options = { .stack_period = 1, .ring_bytes = RING_BYTES };
 	struct proven_programs best = { 0 };
 	for (int method = 0; method < ATTACH_METHODS; method++) {
+		options.follows_off_cpu = options.has_host_stacks = !best.programs;
 		struct proven_programs proven;
 		struct error *err = experiment_try(method, &options, &proven);
 		bool is_last_hope = !best.programs && method == ATTACH_METHODS - 1;
@@ -128,8 +154,10 @@ static bool check_probes(int_vector *wedged_pids)
 		error_destroy(err);
 	}
 	bool works = best.programs;
-	if (works)
+	if (works) {
 		describe_probes(&best, wedged_pids);
+		describe_host_side(best.programs);
+	}
 	proven_programs_deinit(&best);
 	return works;
 }
