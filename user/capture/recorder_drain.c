@@ -1,12 +1,11 @@
 /* Brings records, changes, counters and losses to the sink, up to the recording's last event. */
 #include "base/clock.h"
+#include "capture/recorder_progress.h"
 #include "capture/recorder_state.h"
 
 #define CHANGES_TIMEOUT_NS (20 * NS_PER_MS)
 /* Records wait in the ring this long for a watcher that is behind, but only once in a row. */
 #define CHANGES_PATIENCE_NS (100 * NS_PER_MS)
-#define NAMES_TIMEOUT_NS (3 * NS_PER_S)
-#define HELD_CALL_NS (250 * NS_PER_MS)
 /* For a program that was running when the probes were switched off. */
 #define LAST_RECORDS_NS (2 * NS_PER_MS)
 #define LAST_WORK_NS (500 * NS_PER_MS)
