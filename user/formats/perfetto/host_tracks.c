@@ -12,6 +12,7 @@ enum {
 	IDLE_TID = 0,
 	/* What put_unknown takes. */
 	UNKNOWN_NS = 2,
+	MAX_IDLE_TIMES = 1 << 16,
 };
 
 static const char category[] = "off_cpu";
@@ -39,6 +40,7 @@ void host_tracks_deinit(struct host_tracks *tracks)
 	hashmap_deinit(&tracks->threads);
 	interning_deinit(&tracks->samples.interning);
 	hashmap_deinit(&tracks->sampled_ns);
+	hashmap_deinit(&tracks->idle_times);
 }
 
 static struct host_thread *thread_of(struct host_tracks *tracks, int tid)
@@ -88,11 +90,18 @@ static void put_state(struct host_thread *thread, uint64_t time_ns, int tid, int
  * A state lasts until the next, and there is no packet for an unknown one. But Perfetto forgets the
  * state of a running thread when another starts on its CPU. So the idle task does, for no time.
  */
-static void put_unknown(struct host_thread *thread, byte_vector *out)
+static void put_unknown(struct host_tracks *tracks, struct host_thread *thread, byte_vector *out)
 {
 	uint64_t end_ns = thread->state_end_ns;
 	if (!end_ns)
 		return;
+	/* A checkpoint ends many threads' intervals at one time, and the idle task is one thread.
+	 */
+	if (tracks->idle_times.count >= MAX_IDLE_TIMES)
+		hashmap_deinit(&tracks->idle_times);
+	uint64_t turn = hashmap_get_number(&tracks->idle_times, end_ns);
+	hashmap_put_number(&tracks->idle_times, end_ns, turn + 1);
+	end_ns += turn * UNKNOWN_NS;
 	put_state(thread, end_ns, thread->tid, thread->next_cpu, STATE_RUNNING, out);
 	put_state(thread, end_ns + 1, IDLE_TID, thread->next_cpu, STATE_RUNNING, out);
 	put_state(thread, end_ns + 1, IDLE_TID, thread->next_cpu, STATE_RUNNABLE, out);
@@ -100,12 +109,12 @@ static void put_unknown(struct host_thread *thread, byte_vector *out)
 }
 
 /* Perfetto takes two states of a thread at one time for an error. */
-static void put_states(struct host_thread *thread, uint64_t start_ns,
+static void put_states(struct host_tracks *tracks, struct host_thread *thread, uint64_t start_ns,
 		       const struct off_cpu *interval, byte_vector *out)
 {
 	uint64_t run_ns = start_ns - MIN(interval->ran_ns, start_ns);
 	if (run_ns > thread->state_end_ns + UNKNOWN_NS)
-		put_unknown(thread, out);
+		put_unknown(tracks, thread, out);
 	run_ns = MAX(run_ns, MAX(thread->state_end_ns, thread->state_ns + 1));
 	if (run_ns < start_ns)
 		put_state(thread, run_ns, thread->tid, interval->cpu, STATE_RUNNING, out);
@@ -211,7 +220,7 @@ void host_tracks_put_off_cpu(struct host_tracks *tracks, uint64_t time_ns,
 			proto_number(out, TRACK_PARENT_UUID, PROCESS_TRACK_UUID(interval->pid));
 		packet_close(out, open);
 	}
-	put_states(thread, time_ns, interval, out);
+	put_states(tracks, thread, time_ns, interval, out);
 	begin_slice(&thread->sequence, time_ns, interval, out);
 	end_slice(&thread->sequence, time_ns + interval->duration_ns, interval, out);
 }
@@ -222,7 +231,7 @@ void host_tracks_end_thread(struct host_tracks *tracks, int tid, uint64_t time_n
 	if (!thread)
 		return;
 	if (thread->sequence.id) {
-		put_unknown(thread, out);
+		put_unknown(tracks, thread, out);
 		record_put_track_end(thread->sequence.id, time_ns, out);
 		tracks->off_cpu_tracks--;
 	}
@@ -236,7 +245,7 @@ void host_tracks_settle(struct host_tracks *tracks, byte_vector *out)
 	size_t total = 0;
 	hashmap_for_each(entry, &tracks->threads) {
 		struct host_thread *thread = entry->value;
-		put_unknown(thread, out);
+		put_unknown(tracks, thread, out);
 		total += thread->sequence.interning.ids.count;
 	}
 	hashmap_for_each(entry, &tracks->threads) {

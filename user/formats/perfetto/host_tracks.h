@@ -13,6 +13,7 @@ struct host_tracks {
 	size_t off_cpu_tracks;
 	struct sequence samples;
 	struct hashmap sampled_ns; /* By CPU. */
+	struct hashmap idle_times; /* How many states have ended unknown at each. */
 };
 
 void host_tracks_deinit(struct host_tracks *tracks);
