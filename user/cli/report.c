@@ -115,6 +115,14 @@ static char *describe_damage(const char *path, const struct trace_reading *read)
 	return NULL;
 }
 
+static char *describe_warning(const char *path, const char *warning)
+{
+	const char *prefix = "flight recorder: ";
+	return strncmp(warning, prefix, strlen(prefix)) != 0
+		       ? must_format("While recording %s, gpuobs warned: %s", path, warning)
+		       : must_format("%s is from the %s", path, warning);
+}
+
 static struct error *read_trace(struct reading *reading, const char *path, struct report *report)
 {
 	reading->profile = profile_create(&reading->options);
@@ -127,8 +135,7 @@ static struct error *read_trace(struct reading *reading, const char *path, struc
 	vector_push(&report->inputs,
 		    (struct report_input){ path, reading->profile, describe_damage(path, &read) });
 	for (size_t i = 0; i < read.warning_count; i++)
-		vector_push(&report->notices, must_format("While recording %s, gpuobs warned: %s",
-							  path, read.warnings[i]));
+		vector_push(&report->notices, describe_warning(path, read.warnings[i]));
 	return NULL;
 }
 

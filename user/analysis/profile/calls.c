@@ -247,7 +247,9 @@ void calls_end(struct profile *profile, const struct call_end *end, uint64_t tim
 		return;
 	idle_add_submission(profile, end->tid, call, &end->args);
 	count_end(profile, thread, call, &end->args, &time_ns);
-	if (end->args.incomplete && !strcmp(end->args.incomplete, "it goes on in the next file"))
+	const char *why = end->args.incomplete;
+	if (why && (!strcmp(why, "it goes on in the next file") ||
+		    !strcmp(why, "it was still running when the dump was saved")))
 		vector_push(&thread->process->open_calls,
 			    (struct open_at_end){ thread->tid, call->site,
 						  time_between(call->start_ns, time_ns),
