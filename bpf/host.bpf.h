@@ -15,6 +15,7 @@ enum {
 	/* An idle CPU takes a while to wake up. That is no wait for a CPU. */
 	MAX_WAKE_LATENCY_NS = 1000000,
 	PLACE_BITS = 6,
+	BRIEF_CREDIT_SHIFT = 4,
 };
 
 const volatile __u32 gpuobs_pid;
@@ -113,7 +114,9 @@ static __always_inline void leave_cpu(struct task_struct *task, __u32 tid, bool 
 
 	/* So a thread that switches all the time still has a stack when it stops somewhere else. */
 	bool is_brief = thread->brief_places >> (absence->place & 63) & 1;
-	if (!has_place || !may_take_stack(thread, HOOK_OF_SWITCHES, now_ns, is_brief))
+	__u64 credit_ns =
+		STACK_CREDIT_NS >> (is_brief ? BRIEF_CREDIT_SHIFT : !!absence->runnable_ns);
+	if (!has_place || !may_take_stack(thread, HOOK_OF_SWITCHES, now_ns, credit_ns))
 		return;
 	absence->is_chosen = true;
 	if (!hook_takes_stacks[HOOK_OF_SWITCHES]) {
@@ -276,7 +279,7 @@ int on_sample(struct pt_regs *interrupted)
 	}
 	bool with_stack = hook_takes_stacks[HOOK_OF_SAMPLES] &&
 			  system_call_kind((void *)bpf_task_pt_regs(task)) != SYSTEM_CALL_EXEC &&
-			  may_take_stack(thread, HOOK_OF_SAMPLES, now_ns, false);
+			  may_take_stack(thread, HOOK_OF_SAMPLES, now_ns, STACK_CREDIT_NS);
 	if (!finish_record(scratch, thread, HOOK_OF_SAMPLES, now_ns, with_stack))
 		count_lost_host_event();
 	return 0;

@@ -13,8 +13,6 @@ enum {
 	SHORTEST_LISTED_NS = 100000,
 	/* One this long is listed however many the thread has. */
 	ALWAYS_LISTED_NS = 5000000,
-	/* What a thread may spend on stacks at once. */
-	STACK_CREDIT_NS = 5000000,
 };
 
 enum host_hook { HOOK_OF_SWITCHES, HOOK_OF_SAMPLES, HOST_HOOKS };

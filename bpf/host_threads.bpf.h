@@ -12,10 +12,13 @@
 
 enum {
 	TASK_IS_EXITING = 0x4,
+	MAX_PID_LEVEL = 32,
 	/* Interrupts are off meanwhile. */
 	MAX_HOST_COPY_BYTES = 128 << 10,
 	/* A stack counts as at least this, which also limits how many records a thread makes. */
 	LEAST_STACK_PRICE_NS = 10000,
+	/* What a thread may spend on stacks at once. */
+	STACK_CREDIT_NS = 50000000,
 	/* These are x86-64's: what its return trampoline pushes, and int3. */
 	TRAMPOLINE_FRAME_WORDS = 3,
 	BREAKPOINT_BYTE = 0xcc,
@@ -61,7 +64,8 @@ static __always_inline bool is_followed(__u32 pid)
 static __noinline __u32 nested_pid(const struct task_struct *task)
 {
 	const struct pid *pid = task->group_leader->thread_pid;
-	return pid->level < own_pid_level ? 0 : id_at_level(pid, own_pid_level);
+	return pid->level < own_pid_level ? 0
+					  : id_at_level(pid, AT_MOST(own_pid_level, MAX_PID_LEVEL));
 }
 
 static __always_inline __u32 visible_pid(const struct task_struct *task)
@@ -138,12 +142,11 @@ static __always_inline bool send_host_record(void *record, __u64 size, bool is_u
 				   is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
-/* With `credit_shift`, it leaves a part of the credit for stacks that matter more. */
+/* A lower `credit_ns` leaves the rest for stacks that matter more. */
 static __always_inline bool may_take_stack(const struct host_thread *thread, enum host_hook hook,
-					   __u64 now_ns, bool credit_shift)
+					   __u64 now_ns, __u64 credit_ns)
 {
-	__u64 credit_ns = (__u64)STACK_CREDIT_NS * stack_time_divisors[hook] >> credit_shift;
-	return thread->paid_until_ns[hook] <= now_ns + credit_ns;
+	return thread->paid_until_ns[hook] <= now_ns + credit_ns * stack_time_divisors[hook];
 }
 
 static __always_inline void pay_for_stack(struct host_thread *thread, enum host_hook hook,
@@ -219,8 +222,10 @@ static __always_inline struct host_scratch *begin_record(const struct host_threa
 }
 
 /* Adds the current task's stack to the record. Returns true if the reader has a rule to learn. */
-static __always_inline bool add_stack(struct host_scratch *scratch, struct host_thread *thread)
+__noinline int add_stack(struct host_scratch *scratch, struct host_thread *thread)
 {
+	if (!scratch || !thread)
+		return false;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct host_stack_record *record = &scratch->record;
 	if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > drop_host_stacks_above_bytes ||

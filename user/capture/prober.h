@@ -54,6 +54,6 @@ struct probing_status {
 	unsigned int processes; /* How many have been probed. */
 	unsigned int problems;	/* How often something could not be. */
 	unsigned int followed;	/* The processes whose threads are followed now. */
-	unsigned int adoptions; /* How many were running already when that began. */
+	unsigned int adoptions; /* How many have ever been. */
 };
 struct probing_status prober_status(const struct prober *prober);

@@ -18,6 +18,7 @@ void prober_set_followed(struct prober *prober, struct process *process, unsigne
 	volatile __u8 *bits = &prober->options.proven->programs->followed_pids[process->pid / 8];
 	uint8_t bit = 1U << process->pid % 8;
 	*bits = generations ? *bits | bit : *bits & ~bit;
+	prober->adoptions += generations && !process->followed_generations;
 	prober->followed += !!generations - !!process->followed_generations;
 	process->followed_generations = generations;
 }
@@ -32,7 +33,6 @@ void prober_follow_new_program(struct prober *prober, struct process *process,
 		if (is_start && !parent && prober->options.is_command)
 			return;
 		prober_set_followed(prober, process, GENERATIONS_FOLLOWED);
-		prober->adoptions += is_start && !parent;
 	} else if (is_start && parent && parent->followed_generations) {
 		prober_set_followed(prober, process, parent->followed_generations - 1);
 	}
@@ -65,9 +65,7 @@ void prober_follow_gpu_user(struct prober *prober, struct process *process)
 			struct process *target = hashmap_get(&prober->processes, *pid);
 			if (!target || target->followed_generations >= generations)
 				continue;
-			bool is_new = !target->followed_generations;
 			prober_set_followed(prober, target, generations);
-			prober->adoptions += is_new;
 			python_target_publish(&target->python, prober->options.proven->programs,
 					      *pid);
 			if (generations > 1)

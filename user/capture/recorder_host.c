@@ -6,9 +6,13 @@
 /* The probes of calls aim at the rest. */
 #define SHARE_OF_BUDGET 0.2
 #define BOOKING_PERIOD_NS (100 * NS_PER_MS)
-/* What may be spent at once: the credit for stacks, and the share of this much time. */
+/* What may be spent at once: what a thread's first stacks cost, and the share of 2 s. */
+#define FIRST_STACKS_NS (5.0 * NS_PER_MS)
 #define BURST_NS (2 * NS_PER_S)
 #define MAX_PAUSE_NS (60 * NS_PER_S)
+
+/* A search visits every thread of the machine. */
+enum { SEARCH_TIME_DIVISOR = 100 };
 
 static const char resting[] = "threads are not followed while no target uses a GPU";
 static const char paused[] = "following threads was paused, to stay within --max-overhead";
@@ -54,6 +58,16 @@ static void attach(struct recorder *recorder, uint64_t now_ns)
 		log_warn_of(error_wrap(err, "no samples and no time off the CPU"));
 }
 
+/* Even a new process may have blocked before it was followed. */
+static void search(struct host_side *host, unsigned int adoptions)
+{
+	uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	host_hooks_find_blocked(&host->hooks);
+	uint64_t took_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+	host->search_due_ns = clock_now_ns() + SEARCH_TIME_DIVISOR * took_ns;
+	host->adoptions = adoptions;
+}
+
 void recorder_tend_host(struct recorder *recorder)
 {
 	enum following following = recorder_following(recorder);
@@ -73,9 +87,9 @@ void recorder_tend_host(struct recorder *recorder)
 		return;
 	if (is_wanted && !was_attached)
 		attach(recorder, now_ns);
-	if (host->hooks.fds.count && (!was_attached || probing.adoptions != host->adoptions))
-		host_hooks_find_blocked(&host->hooks);
-	host->adoptions = probing.adoptions;
+	bool is_search_due = probing.adoptions != host->adoptions && now_ns >= host->search_due_ns;
+	if (host->hooks.fds.count && (!was_attached || is_search_due))
+		search(host, probing.adoptions);
 	mark_gap(recorder, obstacle, now_ns);
 }
 
@@ -88,7 +102,7 @@ static void book(struct recorder *recorder, uint64_t cost_ns)
 	uint64_t allowed_ns = (uint64_t)(share * (double)(now_ns - host->booked_ns));
 	host->debt_ns = MAX(host->debt_ns + cost_ns, allowed_ns) - allowed_ns;
 	host->booked_ns = now_ns;
-	if (share == 0 || (double)host->debt_ns <= STACK_CREDIT_NS + share * BURST_NS)
+	if (share == 0 || (double)host->debt_ns <= FIRST_STACKS_NS + share * BURST_NS)
 		return;
 	host->paused_until_ns =
 		now_ns + MIN((uint64_t)((double)host->debt_ns / share), MAX_PAUSE_NS);

@@ -12,6 +12,7 @@
 struct host_side {
 	struct host_hooks hooks;
 	unsigned int adoptions; /* The prober's, at the last search for blocked threads. */
+	uint64_t search_due_ns;
 	uint64_t detached_ns; /* Until the absences that were under way then are reported; or 0. */
 	uint64_t debt_ns, booked_ns, paused_until_ns; /* Under an overhead budget. */
 	uint64_t gap_id;
