@@ -75,6 +75,8 @@ static struct error *compress_zstd(ZSTD_CCtx *zstd, const byte_vector *packets, 
 	vector_reserve(out, ZSTD_compressBound(packets->count));
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_windowLog, ZSTD_WINDOW_LOG);
+	/* Without it, most damage unpacks to other numbers. */
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
 	ZSTD_inBuffer input = { packets->items, packets->count };
 	ZSTD_outBuffer output = { out->items, out->capacity };
 	size_t left = ZSTD_compressStream2(zstd, &output, &input, ZSTD_e_continue);

@@ -1,0 +1,70 @@
+"""What Perfetto makes of the events about threads, which tests/unit/trace_events.h makes up."""
+import subprocess
+
+import pytest
+
+from tools.session import BUILD, ROOT
+from tools.trace_processor import Trace
+
+MS = 1_000_000
+LOADER = 4101
+STEP = "step (/home/me/train.py:12);[generated]+0x40"
+
+
+@pytest.fixture(scope="module", params=["written", "kept"])
+def trace(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("host") / "trace.pftrace"
+    if request.param == "written":
+        subprocess.run([BUILD / "tests/unit/trace_reader", path], check=True)
+    else:
+        path.write_bytes((ROOT / "tests/data/format-1-host.pftrace").read_bytes())
+    trace = Trace(path)
+    yield trace
+    trace.engine.close()
+
+
+def test_only_the_lost_host_events_are_a_problem(trace):
+    assert trace.problems() == [("traced_buf_trace_writer_packet_loss", 5, 6)]
+
+
+def test_a_state_is_claimed_only_where_it_was_seen(trace):
+    assert trace.rows(
+        "select state, dur, cpu from thread_state join thread using (utid)"
+        f" where tid = {LOADER} order by ts"
+    ) == [
+        ("Running", MS // 2, 1),
+        ("D", 2 * MS, None),
+        ("R", MS, None),
+        ("Running", 2 * MS, 0),
+        ("S", 2 * MS, None),
+        ("Running", 1, 0),
+        (None, MS - 1, None),
+        ("Running", MS // 2, 0),
+        ("S", MS // 2, None),
+        ("Running", 1, 0),
+        (None, -1, None),
+    ]
+    assert trace.value("select sum(dur) from sched where utid = 0") == 0
+    assert trace.texts("name", f"from thread where tid = {LOADER}") == ["loader"]
+
+
+def test_intervals_have_reason_and_stack_and_pass_for_no_call(trace):
+    intervals = trace.slices("s.category = 'off_cpu'")
+    assert [(each.name, each.dur, each.args) for each in intervals] == [
+        ("disk", 2 * MS, {"tid": LOADER, "stack": f"{STEP};read"}),
+        ("preempted", MS, {"tid": LOADER, "stack": f"{STEP};read", "taken_by": "other process"}),
+        ("gil", 2 * MS, {"tid": LOADER, "stack": f"{STEP};decode"}),
+        ("sleep", MS // 2, {"tid": LOADER}),
+    ]
+    assert {(each.track, each.tid) for each in intervals} == {(f"loader {LOADER} off CPU", None)}
+    assert not trace.callsite_ids.keys() & {each.id for each in intervals}
+
+
+def test_samples_are_perfettos_own(trace):
+    samples = trace.rows(
+        "select tid, cpu_mode, callsite_id from perf_sample join thread using (utid) order by ts"
+    )
+    assert [(tid, mode, trace.callsites[id][1].function) for tid, mode, id in samples] == [
+        (LOADER, "user", "decode"),
+        (LOADER, "kernel", "[cut: the stack is not known]"),
+    ]
