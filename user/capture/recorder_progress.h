@@ -12,3 +12,9 @@
 uint64_t recorder_drained_ns(const struct recorder *recorder);
 /* Each call that had ended by this time has reached the sink. */
 uint64_t recorder_delivered_ns(const struct recorder *recorder);
+
+/*
+ * Tells the overhead budget that a thread seems to hang, so that its earlier calls no longer keep
+ * probes out. What they have cost is still owed.
+ */
+void recorder_expect_no_calls(struct recorder *recorder, int tid);

@@ -170,7 +170,7 @@ static void judge_look(struct flight *flight)
 	flight->look = NULL;
 }
 
-static void offer_stalls(struct flight *flight)
+static void offer_stalls(struct flight *flight, struct recorder *recorder)
 {
 	struct looker *looker = flight->saver.looker;
 	if (!flight->look)
@@ -179,7 +179,11 @@ static void offer_stalls(struct flight *flight)
 		judge_look(flight);
 	stalls_find(&flight->stalls, flight->progress.settled_ns, offer_stall, &flight->saver);
 
-	int_vector pids = { 0 };
+	int_vector tids = { 0 }, pids = { 0 };
+	stalls_list_suspects(&flight->stalls, &tids);
+	vector_for_each(tid, &tids)
+		recorder_expect_no_calls(recorder, *tid);
+	vector_deinit(&tids);
 	stalls_choose(&flight->stalls, &flight->probed_pids, flight->progress.now_ns, &pids);
 	if (pids.count && !flight->look)
 		looker_ask(looker, LOOK_FOR_CALLS, &pids);
@@ -199,7 +203,7 @@ void flight_checkpoint(struct flight *flight, struct recorder *recorder)
 
 	offer_deaths(flight, 0);
 	if (flight->options.stall_ns)
-		offer_stalls(flight);
+		offer_stalls(flight, recorder);
 	/* A dump needs the estimates and the time off the CPU up to its end. */
 	if (flight->options.stretch_ns && flight->saver.triggers.count)
 		recorder_settle(recorder);

@@ -25,6 +25,7 @@ struct sighting {
 	uint64_t since_ns, seen_ns;
 	uint64_t watched_ns; /* How much of that time an entry would have been seen in. */
 	uint64_t still_since_ns, switches, cpu_ns;
+	bool was_listed;
 };
 
 enum telling { UNTOLD, OFFERED, TOLD };
@@ -295,6 +296,20 @@ void stalls_add_snapshot(struct stalls *stalls, const int_vector *pids,
 	hashmap_deinit(&seen);
 }
 
+void stalls_list_suspects(struct stalls *stalls, int_vector *tids)
+{
+	hashmap_for_each(entry, &stalls->threads) {
+		struct sighting *sighting = &((struct thread *)entry->value)->sighting;
+		uint64_t age_ns = sighting->seen_ns - sighting->since_ns;
+		/* It has let a window pass without a call. */
+		if (sighting->id && !sighting->was_listed && age_ns >= stalls->limit_ns / 4 &&
+		    sighting->watched_ns && sighting->watched_ns < age_ns) {
+			sighting->was_listed = true;
+			vector_push(tids, (int)entry->key);
+		}
+	}
+}
+
 /*
  * How long it has been inside one call, or 0. The budget's windows fall by chance, so a loop whose
  * calls are much shorter than the limit cannot hide its entries from half the limit's worth of
@@ -324,8 +339,11 @@ void stalls_find(struct stalls *stalls, uint64_t settled_ns,
 			continue;
 		struct trigger trigger = { TRIGGER_STALL, settled_ns, thread->pid, (int)entry->key,
 					   .number = (int64_t)length_ns };
+		const struct sighting *sighting = &thread->sighting;
+		trigger.is_inferred = !thread->depth && sighting->watched_ns < length_ns &&
+				      sighting->seen_ns - sighting->still_since_ns < length_ns;
 		snprintf(trigger.name, sizeof(trigger.name), "%s",
-			 thread->depth ? thread->function : thread->sighting.name);
+			 thread->depth ? thread->function : sighting->name);
 		thread->telling =
 			offer(context, &trigger, thread->telling == OFFERED) ? TOLD : OFFERED;
 	}

@@ -35,6 +35,9 @@ void stalls_choose(struct stalls *stalls, const int_vector *probed, uint64_t now
 void stalls_add_snapshot(struct stalls *stalls, const int_vector *pids,
 			 const struct stuck_snapshot *snapshot, uint64_t time_ns);
 
+/* Appends, once each, the threads that seem to hang where the budget keeps that from being told. */
+void stalls_list_suspects(struct stalls *stalls, int_vector *tids);
+
 /*
  * Every call that had begun or ended by `settled_ns` has been added. A stall is offered until
  * `offer` takes it, and `is_repeat` after the first time.

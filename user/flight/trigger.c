@@ -48,8 +48,9 @@ char *trigger_describe(const struct trigger *trigger)
 	case TRIGGER_DEATH:
 		return describe_death(trigger, name);
 	case TRIGGER_STALL:
-		return must_format("stall: thread %d of pid %d has been inside %s for at least %s",
+		return must_format("stall: thread %d of pid %d has been inside %s for %s %s",
 				   trigger->tid, trigger->pid, name,
+				   trigger->is_inferred ? "what seems" : "at least",
 				   units_duration((uint64_t)trigger->number).text);
 	case TRIGGER_XID:
 		return must_format("GPU %d reported Xid %" PRId64, trigger->device,

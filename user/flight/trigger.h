@@ -21,6 +21,7 @@ struct trigger {
 	int pid, tid, device;
 	char name[96];		 /* Of the function, or of the process that has died. */
 	const char *result_name; /* Or NULL. */
+	bool is_inferred;	 /* Of a stall: an entry could have gone unseen in part of it. */
 	bool has_number;
 	int64_t number; /* The result, the Xid or the signal; of a stall, its length so far. */
 };
