@@ -176,7 +176,7 @@ def test_on_a_terminal(nvidia, session):
     nvidia.values.write({"0/clock": 1980})
 
     terminal.tmux("resize-window", "-x", 60, "-y", 7)
-    terminal.wait_for(r"\Agpuobs top .*\nGPU .*\.\.\.\n(.*\n){2}\.\.\. \d+ more lines.*\n.*\nq quit")
+    terminal.wait_for(r"\Agpuobs top .*\nGPU .*\.{3}\n(.*\n){2}\.{3} \d+ more lines.*\n.*\nq quit")
     terminal.press("Down", "Down", "Down")
     terminal.wait_for(rf"\Agpuobs top .*\n *PID.*\n *{hung.pid} ")
     terminal.tmux("resize-window", "-x", 110, "-y", 24)
