@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -81,8 +82,6 @@ static void configure(struct gpuobs_bpf *skeleton, enum attach_method method,
 	for (size_t id = 0; id <= FIRST_OPERATOR_PROBE; id++)
 		skeleton->rodata->specs[id] = catalog_spec(id);
 	skeleton->rodata->takes_stacks = options->stack_period > 0;
-	skeleton->bss->stack_share =
-		options->stack_period ? EVERY_STACK / options->stack_period : 0;
 	skeleton->rodata->wake_above_bytes = options->ring_bytes / 8;
 	skeleton->rodata->drop_above_bytes = options->ring_bytes - options->ring_bytes / 16;
 	skeleton->rodata->drop_extras_above_bytes = options->ring_bytes / 2;
@@ -112,6 +111,16 @@ bool programs_run(int program_fd)
 	return !bpf_prog_test_run_opts(program_fd, &run);
 }
 
+/*
+ * libbpf copies the variables' zeros from shared memory, and it takes 20 ms to make those pages. A
+ * private mapping needs none.
+ */
+static void spare_pages_of_zeros(struct gpuobs_bpf *skeleton)
+{
+	(void)mmap(skeleton->bss, sizeof(*skeleton->bss), PROT_READ,
+		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, -1, 0);
+}
+
 /* Returns NULL with errno set. */
 static struct gpuobs_bpf *load(enum attach_method method, const struct program_options *options)
 {
@@ -119,6 +128,7 @@ static struct gpuobs_bpf *load(enum attach_method method, const struct program_o
 	if (!skeleton)
 		return NULL;
 	configure(skeleton, method, options);
+	spare_pages_of_zeros(skeleton);
 	if (!gpuobs_bpf__load(skeleton) &&
 	    programs_run(bpf_program__fd(skeleton->progs.find_own_namespace)))
 		return skeleton;
@@ -145,6 +155,8 @@ struct error *programs_create(enum attach_method method, const struct program_op
 	if (!skeleton)
 		return error_errno(errno, "the kernel refused the BPF programs");
 
+	skeleton->bss->stack_share =
+		options->stack_period ? EVERY_STACK / options->stack_period : 0;
 	bool follows_threads = loaded.follows_off_cpu || loaded.sample_hz;
 	struct programs *programs = NEW(struct programs);
 	*programs = (struct programs){
