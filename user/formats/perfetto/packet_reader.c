@@ -8,7 +8,11 @@
 #include "formats/perfetto/fields.h"
 #include "formats/perfetto/unpacker.h"
 
-enum { READ_BYTES = 4 << 20, PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES };
+enum {
+	FIRST_READ_BYTES = 16 << 10,
+	READ_BYTES = 4 << 20,
+	PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES
+};
 
 struct reader {
 	const char *path;
@@ -137,8 +141,10 @@ struct error *packet_reader_visit(const char *path,
 	byte_vector buffer = { 0 };
 	struct error *err = NULL;
 	while (!err) {
-		vector_reserve(&buffer, READ_BYTES);
-		ssize_t got = read(fd, buffer.items + buffer.count, READ_BYTES);
+		size_t wanted =
+			MIN(MAX(reader.position + buffer.count, FIRST_READ_BYTES), READ_BYTES);
+		vector_reserve(&buffer, wanted);
+		ssize_t got = read(fd, buffer.items + buffer.count, wanted);
 		if (got < 0)
 			err = error_errno(errno, "cannot read %s", path);
 		if (got <= 0)

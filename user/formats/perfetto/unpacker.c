@@ -4,19 +4,25 @@
 #include <semaphore.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "formats/perfetto/fields.h"
 
 enum {
+	FIRST_BYTES = 16 << 10,
 	/* A batch that is larger is unpacked again, when its turn comes. */
 	AHEAD_BYTES = 2 << 20,
 	/* One that is smaller is not worth two switches of thread. */
 	LEAST_PACKED_BYTES = 4 << 10,
 };
 
+/* In place of a size. */
+#define CORRUPT SIZE_MAX
+#define TOO_LARGE (SIZE_MAX - 1)
+
 struct unpacker {
-	/* Of each buffer, only the part in use is ever touched. */
 	char *buffer;
+	size_t capacity;
 	ZSTD_DCtx *zstd;
 
 	pthread_t thread;
@@ -24,7 +30,7 @@ struct unpacker {
 	sem_t asked, answered;
 	struct packet wanted; /* An empty one ends the thread. */
 	char *ahead, *lent;
-	size_t ahead_size; /* SIZE_MAX if it failed. */
+	size_t ahead_size;
 };
 
 static size_t inflate_batch(struct proto_span packed, char *out, size_t capacity)
@@ -37,23 +43,27 @@ static size_t inflate_batch(struct proto_span packed, char *out, size_t capacity
 		.avail_out = capacity,
 	};
 	if (inflateInit2(&stream, ZLIB_OR_GZIP) != Z_OK)
-		return SIZE_MAX;
-	size_t size = inflate(&stream, Z_FINISH) == Z_STREAM_END ? stream.total_out : SIZE_MAX;
+		return CORRUPT;
+	size_t size = inflate(&stream, Z_FINISH) == Z_STREAM_END ? stream.total_out
+		      : stream.avail_out			 ? CORRUPT
+								 : TOO_LARGE;
 	inflateEnd(&stream);
 	return size;
 }
 
-/* Returns the size, or SIZE_MAX. The two threads never call it at once. */
+/* Returns the size. The two threads never call it at once. */
 static size_t unpack(struct unpacker *unpacker, const struct packet *batch, char *out,
 		     size_t capacity)
 {
 	if (batch->payload_field != PACKET_ZSTD_BATCH)
 		return inflate_batch(batch->payload, out, capacity);
 	if (!unpacker->zstd && !(unpacker->zstd = ZSTD_createDCtx()))
-		return SIZE_MAX;
+		return CORRUPT;
 	size_t size = ZSTD_decompressDCtx(unpacker->zstd, out, capacity, batch->payload.bytes,
 					  batch->payload.size);
-	return ZSTD_isError(size) ? SIZE_MAX : size;
+	if (!ZSTD_isError(size))
+		return size;
+	return ZSTD_getErrorCode(size) == ZSTD_error_dstSize_tooSmall ? TOO_LARGE : CORRUPT;
 }
 
 static void wait_for(sem_t *semaphore)
@@ -115,10 +125,25 @@ static void ask(struct unpacker *unpacker, const struct packet *next)
 	sem_post(&unpacker->asked);
 }
 
+static struct proto_span unpack_now(struct unpacker *unpacker, const struct packet *batch)
+{
+	size_t size = unpacker->buffer
+			      ? unpack(unpacker, batch, unpacker->buffer, unpacker->capacity)
+			      : TOO_LARGE;
+	while (size == TOO_LARGE && unpacker->capacity < MAX_PACKET_BYTES) {
+		unpacker->capacity =
+			MIN(MAX(4 * unpacker->capacity, FIRST_BYTES), MAX_PACKET_BYTES);
+		free(unpacker->buffer);
+		unpacker->buffer = must_realloc(NULL, unpacker->capacity, 1);
+		size = unpack(unpacker, batch, unpacker->buffer, unpacker->capacity);
+	}
+	return (struct proto_span){ unpacker->buffer, size };
+}
+
 bool unpacker_unpack(struct unpacker *unpacker, const struct packet *batch,
 		     const struct packet *next, struct proto_span *packets_out)
 {
-	*packets_out = (struct proto_span){ NULL, SIZE_MAX };
+	*packets_out = (struct proto_span){ NULL, TOO_LARGE };
 	if (unpacker->is_ahead) {
 		wait_for(&unpacker->answered);
 		unpacker->is_ahead = false;
@@ -127,14 +152,9 @@ bool unpacker_unpack(struct unpacker *unpacker, const struct packet *batch,
 		unpacker->lent = unpacker->ahead;
 		unpacker->ahead = spare;
 	}
-	if (packets_out->size == SIZE_MAX) {
-		if (!unpacker->buffer)
-			unpacker->buffer = must_realloc(NULL, MAX_PACKET_BYTES, 1);
-		*packets_out = (struct proto_span){ unpacker->buffer,
-						    unpack(unpacker, batch, unpacker->buffer,
-							   MAX_PACKET_BYTES) };
-	}
+	if (packets_out->size == TOO_LARGE)
+		*packets_out = unpack_now(unpacker, batch);
 	if (next && next->payload.size >= LEAST_PACKED_BYTES)
 		ask(unpacker, next);
-	return packets_out->size != SIZE_MAX;
+	return packets_out->size < TOO_LARGE;
 }
