@@ -49,7 +49,7 @@ def test_a_state_is_claimed_only_where_it_was_seen(trace):
 
 
 def test_intervals_have_reason_and_stack_and_pass_for_no_call(trace):
-    intervals = trace.slices("s.category = 'off_cpu'")
+    intervals = trace.slices("s.category = 'off_cpu' and s.name != 'lock'")
     assert [(each.name, each.dur, each.args) for each in intervals] == [
         ("disk", 2 * MS, {"tid": LOADER, "stack": f"{STEP};read"}),
         ("preempted", MS, {"tid": LOADER, "stack": f"{STEP};read", "taken_by": "other process"}),

@@ -208,6 +208,9 @@ static void emit_host(const struct sink *sink)
 	     .ran_ns = 500000);
 	EMIT(EVENT_THREAD_COST, 10, thread_cost, thread_cost, PID, LOADER, 300, 200, 4,
 	     { [OFF_CPU_PREEMPTED] = 5, [OFF_CPU_OTHER] = 70 });
+	/* These end at the same time as the loader's last, and on its CPU. */
+	for (int tid = LOADER + 1; tid <= LOADER + 2; tid++)
+		EMIT(EVENT_OFF_CPU, 0.5, off_cpu, off_cpu, PID, tid, 0, 9500000, OFF_CPU_LOCK);
 	EMIT(EVENT_THREAD_END, 11, thread, thread_info, PID, LOADER);
 }
 

@@ -15,8 +15,8 @@ LATE_S = 0.025
 STREAM = ctypes.c_void_p(0x50)
 FLOAT32 = 7
 
-standins, board_path, ranks, late_rank, *traits = sys.argv[1:]
-rank, ranks = int(os.environ["RANK"]), int(ranks)
+standins, board_path, size, late_rank, *traits = sys.argv[1:]
+rank, ranks = int(os.environ["RANK"]), int(size)
 cuda, nccl = (ctypes.CDLL(f"{standins}/{name}") for name in ("libcuda.so.1", "libnccl.so.2"))
 with open(board_path, "r+b") as file:
     board = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
@@ -27,12 +27,12 @@ class UniqueId(ctypes.Structure):
     _fields_ = [("words", ctypes.c_uint64 * 16)]
 
 
-def meet():
+def meet() -> None:
     while min(counts) < counts[rank] and not board[0]:
         time.sleep(0.002)
 
 
-def train(communicator):
+def train(communicator: ctypes.c_void_p) -> None:
     while not board[0]:
         # To a common deadline, so that the order in which they wake does not make one late.
         time.sleep(max(0, max(times) + STEP_NS - time.monotonic_ns()) / 1e9)
@@ -49,7 +49,7 @@ def train(communicator):
             meet()
 
 
-def main():
+def main() -> None:
     hook = ctypes.CFUNCTYPE(None)(meet)
     cuda.standin_set_wait_hook(hook)
     print("ready", os.getpid(), flush=True)

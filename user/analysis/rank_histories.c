@@ -7,6 +7,7 @@ enum {
 	MAX_HISTORIES = 1 << 14,
 	MAX_LABELLED = 1 << 16,
 	MAX_BLIND_TIMES = 1 << 14,
+	MAX_STACK_DEPTH = 1 << 10,
 	SECOND_BITS = 30,
 };
 
@@ -231,7 +232,7 @@ static void add_collective(struct rank_histories *histories, const struct event 
 		return;
 
 	const struct stack *stack = call->stack;
-	if (stack && stack_store_is_large(&histories->stacks) &&
+	if (stack && (stack->depth > MAX_STACK_DEPTH || stack_store_is_large(&histories->stacks)) &&
 	    !hashmap_get(&histories->stacks.stacks, stack->hash))
 		stack = NULL;
 	vector_push(&history->collectives,

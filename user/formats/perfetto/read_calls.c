@@ -212,8 +212,11 @@ static void find_graphs(struct trace_reader *reader, const struct parts *parts)
 							       : read_constant("it does not say"));
 	size_t kernels = call->captured_into ? call->captured_into->kernels.count : 0;
 	graph_note_call(call);
-	if (call->captured_into)
-		reader->captured_kernels += call->captured_into->kernels.count - kernels;
+	for (; call->captured_into && kernels < call->captured_into->kernels.count; kernels++) {
+		const struct kernel *kernel = call->captured_into->kernels.items[kernels].kernel;
+		reader->captured_bytes +=
+			BYTES_PER_ITEM + (kernel ? 2 * strlen(kernel->full_name) : 0);
+	}
 }
 
 static const struct timeline *read_timeline(struct trace_reader *reader, const char *driver,

@@ -3,20 +3,19 @@
 #include "formats/perfetto/reader_state.h"
 
 /* Past either, all captures so far are forgotten. */
-enum { MAX_CAPTURES = 1 << 12, MAX_CAPTURED_KERNELS = 1 << 17 };
+enum { MAX_CAPTURES = 1 << 12, MAX_CAPTURED_BYTES = 32 << 20 };
 
 void read_graphs_forget(struct trace_reader *reader)
 {
 	hashmap_for_each(entry, &reader->captures)
 		graph_release(entry->value);
 	hashmap_deinit(&reader->captures);
-	reader->captured_kernels = 0;
+	reader->captured_bytes = 0;
 }
 
 struct graph *read_captured_graph(struct trace_reader *reader, uint64_t capture)
 {
-	if (reader->captures.count > MAX_CAPTURES ||
-	    reader->captured_kernels > MAX_CAPTURED_KERNELS)
+	if (reader->captures.count > MAX_CAPTURES || reader->captured_bytes > MAX_CAPTURED_BYTES)
 		read_graphs_forget(reader);
 	struct graph *graph = hashmap_get(&reader->captures, capture);
 	if (!graph) {

@@ -3,8 +3,8 @@
 #include "base/hashmap.h"
 #include "base/text.h"
 
-/* Far beyond what is written. */
-enum { MAX_TEXT_BYTES = 256 << 10, MAX_CONSTANT_BYTES = 16 << 20, BYTES_PER_CONSTANT = 64 };
+/* Beyond any name that is written. */
+enum { MAX_TEXT_BYTES = 64 << 10, MAX_CONSTANT_BYTES = 16 << 20, BYTES_PER_CONSTANT = 64 };
 
 static struct hashmap constants;
 static size_t constant_bytes;

@@ -57,7 +57,7 @@ struct trace_reader {
 	struct hashmap process_counters; /* By their tracks. */
 	struct hashmap counter_after;	 /* By a series's id. */
 	struct hashmap captures;	 /* Their graphs. */
-	size_t captured_kernels;
+	size_t captured_bytes;
 	struct hashmap timelines;
 	struct read_device *devices[MAX_DEVICES];
 	int_vector holding_devices;

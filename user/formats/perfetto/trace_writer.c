@@ -255,6 +255,7 @@ static void put_device_event(struct trace_writer *writer, const struct event *ev
 		device_error_put(event->time_ns, event->device_error, out);
 		break;
 	case EVENT_END:
+		host_tracks_settle(&writer->host, out);
 		counter_tracks_close(&writer->counters, event->time_ns, out);
 		record_put_event(event, out);
 		break;
