@@ -102,6 +102,8 @@ static struct error *examine_view(struct examination *examination, struct proces
 	if (!err && found && (!guessed || found->module != guessed->module))
 		err = examine_threads(examination, &finder, found);
 	opencl_tables_deinit(&finder.opencl);
+	if (examination->omits_description)
+		return err;
 
 	description_read_cgroup(&examination->description, examination->pid);
 	description_read_memory(&examination->description, examination->live_tid, &view->space);

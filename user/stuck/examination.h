@@ -15,6 +15,7 @@ struct examination {
 	struct gpu_files *files;    /* Allocated. An examination that is left behind takes them. */
 	struct points *points;	    /* A reference. */
 	int pid, live_tid;
+	bool omits_description;
 	bool needs_runtime; /* Without one, it stops early. */
 
 	struct error *failure;

@@ -147,6 +147,7 @@ static void add_thread(struct look *look, struct stuck_process *process,
 	thread.kernel_function = stuck_keep_text(look->snapshot, examined->kernel_function);
 	thread.file = stuck_keep_text(look->snapshot, examined->file);
 	thread.seen_ns = capture->seen_ns;
+	thread.is_whole = capture->has_copy && examined->native.end == STACK_AT_ROOT;
 	if (!capture->has_copy)
 		thread.caveat = stuck_keep_text(look->snapshot, capture->failure);
 	else if (!capture->is_exact)
@@ -223,6 +224,7 @@ static void examine(struct look *look, const struct stuck_target *target)
 		points_create(observer->symbolizer),
 		target->pid,
 		target->threads[0].tid,
+		.omits_description = look->request->omits_stacks,
 		.needs_runtime = !look->request->pid_count &&
 				 !hashmap_get_number(&look->taken, target->threads[0].parent_pid),
 	};

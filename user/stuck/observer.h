@@ -21,7 +21,7 @@ struct stuck_request {
 	 * states are those of the moment.
 	 */
 	bool is_quick;
-	bool omits_stacks; /* Calls and their ids are still there, and no helper is started. */
+	bool omits_stacks; /* And labels. Calls and their ids are still there. */
 };
 
 struct stuck_observer;

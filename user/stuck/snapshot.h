@@ -45,6 +45,7 @@ struct stuck_thread {
 	const char *caveat;	   /* Why the stack is unknown or may be inexact; or NULL. */
 	/* The rest is not in the JSON. */
 	uint64_t seen_ns;
+	bool is_whole; /* It was unwound to its root, so no call can have been missed. */
 	/* Totals. If neither has grown by a later look, the thread has not moved. */
 	uint64_t switches, cpu_ns;
 };
