@@ -1,5 +1,7 @@
 #include "stuck/under_way.h"
 
+#include <stdatomic.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/worker.h"
