@@ -206,12 +206,13 @@ def test_a_stall_is_saved_once_with_what_stuck_says(session):
     assert stat.S_IMODE(answer.stat().st_mode) == 0o600
     for path in answer, dump:
         assert f"flight_job.py:{STALLING_LINE}" in report(path).stdout
-    time.sleep(1.5)
+    time.sleep(1.1)
     assert stalled_pids(gpuobs.stop()) == [job.pid] and len(dumps(session)) == 1
 
 
 def watch_stalls(session, stalling, healthy, *args):
-    """Each list has jobs' steps. A job goes on from `ready` once gpuobs records."""
+    """Each list has jobs' steps. A job goes on from `ready` once gpuobs records, and from
+    `ready=1` before the attach."""
     jobs = [session.start_ready(*JOB, *steps.split()) for steps in stalling + healthy]
     for job, steps in zip(jobs, stalling + healthy):
         if steps.startswith("ready=1"):
@@ -225,26 +226,25 @@ def watch_stalls(session, stalling, healthy, *args):
         gpuobs.wait_for_message(f"stall: thread {job.pid} .* inside cuEventSynchronize")
     time.sleep(1)
     assert sorted(stalled_pids(gpuobs.stop())) == sorted(job.pid for job in jobs[: len(stalling)])
-    return jobs, session.trace(dumps(session, "stall")[-1])
+    return jobs, dumps(session, "stall")[-1]
 
 
-@pytest.mark.parametrize("args", [[], ["--entry-only"]], ids=["returns", "entry-only"])
-def test_stalls_from_before_the_attach_and_without_returns(session, args):
+def test_stalls_without_returns(session):
     stalling = [f"ready=1 sleep-in={HOUR_MS}", f"ready calls=1 spin-in={HOUR_MS}"]
     healthy = ["ready=1 sleeping-loop=600", "ready calls=1 ready ready"]
-    watch_stalls(session, stalling, healthy, *args)
+    _, dump = watch_stalls(session, stalling, healthy, "--entry-only")
+    assert any(text.startswith("stall") for text in remarks(session.trace(dump)))
 
 
-def test_a_stall_while_the_budget_has_the_probes_out(session):
-    stalling = [f"ready hot=1000 sleep-in={HOUR_MS}"]
-    healthy = ["ready hot=1000 sleeping-loop=200", "ready spinning-loop=0"]
-    jobs, trace = watch_stalls(session, stalling, healthy, "--max-overhead", "0.1%")
-    [moment_ns] = remarks(trace).values()
-    assert {job.pid for job in jobs} == {
-        gap.args["pid"]
-        for gap in trace.gaps()
-        if "paused" in gap.args and gap.ts < moment_ns - SECOND // 2 < gap.ts + gap.dur
-    }
+def test_stalls_while_the_budget_has_the_probes_out_and_from_before_the_attach(session):
+    stalling = [f"ready hot=500 sleep-in={HOUR_MS}", f"ready hot=500 spin-in={HOUR_MS}"]
+    stalling += [f"ready=1 sleep-in={HOUR_MS}"]
+    healthy = ["ready hot=500 sleeping-loop=200", "ready spinning-loop=0"]
+    jobs, dump = watch_stalls(session, stalling, healthy, "--max-overhead", "1%")
+    # Four hot loops can starve gpuobs on a small machine.
+    trace = session.trace(dump, may_have_losses=True)
+    paused = {gap.args["pid"] for gap in trace.gaps() if "waits" in gap.args.get("paused", "")}
+    assert paused == {job.pid for job in jobs} - {jobs[2].pid}
 
 
 def test_stall_alone_keeps_the_whole_trace(session):

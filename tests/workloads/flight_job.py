@@ -1,4 +1,4 @@
-"""Runs steps such as `calls=3 ready sleep-in=500` against the library that is its first argument."""
+"""Runs steps such as `calls=3 ready sleep-in=500`. Its first argument is the library."""
 import ctypes
 import os
 import resource
