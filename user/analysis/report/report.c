@@ -30,7 +30,9 @@ static void add_late_rank(struct report *report, const struct late_rank *late)
 			"late-rank",
 			"See what this rank does before the collective that the others do "
 			"not: its other findings, its time off the CPU, and its device's clock.",
-			must_format("Rank %d arrives late at collectives", late->rank),
+			late->rank < 0
+				? must_format("Process %d arrives late at collectives", late->pid)
+				: must_format("Rank %d arrives late at collectives", late->rank),
 			must_strdup(late->evidence),
 			.places = { place_table_find(&profile->places, late->stack) },
 			.place_label = "before" });
