@@ -208,7 +208,7 @@ def test_counters_collectives_and_nested_calls_equal_sql(nvidia, session):
         "select ts, value / 1000.0 from counter c join gpu_counter_track t on t.id = c.track_id"
         " where name = 'gpufreq' order by ts"
     )
-    ends = [time for time, _ in steps[1:]] + [start + duration]
+    ends = [time for time, _ in steps[1:]] + [max(start + duration, steps[-1][0])]
     mean = sum(mhz * (end - time) for (time, mhz), end in zip(steps, ends)) / (
         ends[-1] - steps[0][0]
     )

@@ -124,13 +124,6 @@ static void ignore_errors(void)
 	}
 }
 
-static double cpu_seconds(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 /* The test decides whether it gets the CPU. */
 static void compute_between_steps(void)
 {
@@ -138,9 +131,9 @@ static void compute_between_steps(void)
 	for (int i = 0; i < 20; i++) {
 		LAUNCH(FEW_ITEMS);
 		LAUNCH(FEW_ITEMS);
-		/* clang-format off */
-		for (double end = cpu_seconds() + 0.01; cpu_seconds() < end;) {} /* planted: cpu-starvation */
-		/* clang-format on */
+		clock_t end = clock() + CLOCKS_PER_SEC / 100;
+		while (clock() < end) { /* planted: cpu-starvation */
+		}
 	}
 }
 

@@ -12,7 +12,7 @@ enum {
 	IDLE_TID = 0,
 	/* What put_unknown takes. */
 	UNKNOWN_NS = 2,
-	MAX_IDLE_TIMES = 1 << 16,
+	MAX_REMEMBERED = 1 << 16,
 };
 
 static const char category[] = "off_cpu";
@@ -41,6 +41,7 @@ void host_tracks_deinit(struct host_tracks *tracks)
 	interning_deinit(&tracks->samples.interning);
 	hashmap_deinit(&tracks->sampled_ns);
 	hashmap_deinit(&tracks->idle_times);
+	hashmap_deinit(&tracks->ended_state_ns);
 }
 
 static struct host_thread *thread_of(struct host_tracks *tracks, int tid)
@@ -49,6 +50,7 @@ static struct host_thread *thread_of(struct host_tracks *tracks, int tid)
 	if (!thread) {
 		thread = NEW(struct host_thread);
 		thread->tid = tid;
+		thread->state_ns = hashmap_get_number(&tracks->ended_state_ns, tid);
 		hashmap_put(&tracks->threads, tid, thread);
 	}
 	return thread;
@@ -95,9 +97,8 @@ static void put_unknown(struct host_tracks *tracks, struct host_thread *thread, 
 	uint64_t end_ns = thread->state_end_ns;
 	if (!end_ns)
 		return;
-	/* A checkpoint ends many threads' intervals at one time, and the idle task is one thread.
-	 */
-	if (tracks->idle_times.count >= MAX_IDLE_TIMES)
+	/* A checkpoint ends many intervals at one time, and a CPU runs one thread at a time. */
+	if (tracks->idle_times.count >= MAX_REMEMBERED)
 		hashmap_deinit(&tracks->idle_times);
 	uint64_t turn = hashmap_get_number(&tracks->idle_times, end_ns);
 	hashmap_put_number(&tracks->idle_times, end_ns, turn + 1);
@@ -232,6 +233,9 @@ void host_tracks_end_thread(struct host_tracks *tracks, int tid, uint64_t time_n
 		return;
 	if (thread->sequence.id) {
 		put_unknown(tracks, thread, out);
+		if (tracks->ended_state_ns.count >= MAX_REMEMBERED)
+			hashmap_deinit(&tracks->ended_state_ns);
+		hashmap_put_number(&tracks->ended_state_ns, tid, thread->state_ns);
 		record_put_track_end(thread->sequence.id, time_ns, out);
 		tracks->off_cpu_tracks--;
 	}

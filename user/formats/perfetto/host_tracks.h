@@ -12,8 +12,9 @@ struct host_tracks {
 	struct hashmap threads;
 	size_t off_cpu_tracks;
 	struct sequence samples;
-	struct hashmap sampled_ns; /* By CPU. */
-	struct hashmap idle_times; /* How many states have ended unknown at each. */
+	struct hashmap sampled_ns;     /* By CPU. */
+	struct hashmap ended_state_ns; /* By tid, which goes on after an exec. */
+	struct hashmap idle_times;     /* How many states have ended unknown at each. */
 };
 
 void host_tracks_deinit(struct host_tracks *tracks);
