@@ -168,6 +168,7 @@ void recorder_destroy(struct recorder *recorder)
 	if (!recorder)
 		return;
 	host_hooks_detach(&recorder->host.hooks);
+	under_way_destroy(recorder->under_way);
 	timing_destroy(recorder->timing);
 	name_services_destroy(recorder->names);
 	symbolizer_destroy(recorder->symbolizer);
@@ -203,6 +204,23 @@ static void emit_start(const struct recorder *recorder)
 	sink_emit(&options->sink, (struct event){ EVENT_START, clock_now_ns(), .start = &start });
 }
 
+/* Once the probes are on, so that a call that begins meanwhile is not lost between the two. */
+static void look_for_calls_under_way(struct recorder *recorder)
+{
+	const struct recorder_options *options = &recorder->options;
+	int_vector pids = { 0 };
+	if (!options->holds_first_pid)
+		prober_list_probed(recorder->prober, &pids);
+	recorder->under_way = under_way_create(
+		&(struct under_way_options){ options->sink, options->sink_is_done, find_target,
+					     recorder, recorder->start_ns, options->apis,
+					     options->programs.stack_period > 0 },
+		&pids);
+	if (recorder->under_way)
+		recorder->queue = (struct naming_queue){ under_way_sink(recorder->under_way),
+							 under_way_sink_is_done };
+}
+
 void recorder_start(struct recorder *recorder)
 {
 	emit_start(recorder);
@@ -225,6 +243,7 @@ void recorder_start(struct recorder *recorder)
 	if (recorder->timing)
 		timing_start(recorder->timing, recorder->start_ns);
 	*recorder->proven.programs->recording = true;
+	look_for_calls_under_way(recorder);
 	/* A dead file system can hold up the first attach for good. The rest is recorded anyway. */
 	if (!recorder->is_synced)
 		recorder->start_gap_id = gaps_begin(&recorder->gaps, recorder->start_ns, 0,

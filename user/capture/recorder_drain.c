@@ -185,11 +185,23 @@ static void report_losses(struct recorder *recorder)
 	recorder->losses = losses;
 }
 
+static void settle_under_way(struct recorder *recorder)
+{
+	if (!recorder->under_way)
+		return;
+	advance_queue(recorder, 0);
+	uint64_t lag_ns =
+		naming_queue_is_empty(&recorder->queue) ? HELD_CALL_NS : 2 * NAMES_TIMEOUT_NS;
+	under_way_settle(recorder->under_way,
+			 recorder->caught_up_ns - MIN(recorder->caught_up_ns, lag_ns));
+}
+
 void recorder_checkpoint(struct recorder *recorder)
 {
 	if (recorder->start_gap_id && recorder_sync(recorder, CHANGES_TIMEOUT_NS))
 		gaps_end(&recorder->gaps, &recorder->start_gap_id, clock_now_ns());
 	correlator_report_held(recorder->correlator, recorder->drain_until_ns - HELD_CALL_NS);
+	settle_under_way(recorder);
 	recorder_report_host(recorder, ABSENCE_PIECE_NS);
 	correlator_report_costs(recorder->correlator, recorder->drain_until_ns);
 	device_capture_check_expected(recorder->devices, false);
@@ -244,6 +256,7 @@ void recorder_stop(struct recorder *recorder)
 	if (!naming_queue_is_empty(&recorder->queue))
 		symbolizer_sync(recorder->symbolizer, NAMES_TIMEOUT_NS);
 	advance_queue(recorder, UINT64_MAX);
+	open_calls += under_way_finish(recorder->under_way, recorder->end_ns);
 	recorder->final_status = recorder_status(recorder);
 	recorder->final_status.open_calls = recorder->queue.dropped_since_ns ? 0 : open_calls;
 	/* Without a later event, the viewer's timeline would end where a hung call began. */

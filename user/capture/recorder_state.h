@@ -5,6 +5,7 @@
 #include "capture/recorder.h"
 #include "process/startup_hold.h"
 #include "process/watcher.h"
+#include "stuck/under_way.h"
 
 /* An absence that goes on is reported in pieces of at least this. */
 #define ABSENCE_PIECE_NS NS_PER_S
@@ -33,7 +34,8 @@ struct recorder {
 	struct naming_queue queue;
 	struct correlator *correlator;
 	struct device_capture *devices;
-	struct timing *timing; /* Or NULL. */
+	struct timing *timing;	     /* Or NULL. */
+	struct under_way *under_way; /* Or NULL. */
 	struct host_side host;
 	struct gaps gaps;
 	struct governor governor;

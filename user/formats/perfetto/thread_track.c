@@ -210,6 +210,7 @@ void thread_track_put_call(struct thread_track *track, const struct call *call, 
 {
 	struct open_packet open = begin_event(track, call->start_ns,
 					      is_instant ? TYPE_INSTANT : TYPE_SLICE_BEGIN, out);
+	track->open_slices += !is_instant;
 	struct interning *interning = &track->sequence.interning;
 	const struct kernel *kernel = call->kernel;
 
@@ -249,6 +250,7 @@ void thread_track_put_end(struct thread_track *track, uint64_t time_ns,
 			  const struct call_args *args, byte_vector *out)
 {
 	struct open_packet open = begin_event(track, time_ns, TYPE_SLICE_END, out);
+	track->open_slices--;
 	annotate_args(track, args, out);
 	sequence_close(&track->sequence, open, out);
 }

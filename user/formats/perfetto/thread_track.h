@@ -10,6 +10,7 @@
 struct thread_track {
 	struct sequence sequence;			/* Its id is also the track's uuid. */
 	uint32_t annotation_name_ids[ANNOTATION_KINDS]; /* 0 until it is interned. */
+	int open_slices;
 };
 
 /* Frees its memory. If it is used again, its sequence starts afresh. */

@@ -223,6 +223,21 @@ static void end_track(struct trace_writer *writer, int tid, uint64_t time_ns, by
 	destroy_track(track);
 }
 
+/* A slice takes arguments only at its ends, so the mark is an instant inside it. */
+static void mark_open_calls(struct trace_writer *writer, uint64_t time_ns, byte_vector *out)
+{
+	hashmap_for_each(entry, &writer->threads) {
+		const struct thread_track *track = entry->value;
+		if ((int)entry->key < 0 || track->open_slices <= 0)
+			continue;
+		struct open_packet open =
+			packet_open_event(out, time_ns, track->sequence.id, TYPE_INSTANT);
+		proto_string(out, TRACK_EVENT_CATEGORY, "open_at_end");
+		proto_string(out, TRACK_EVENT_NAME, "still running at the end");
+		packet_close(out, open);
+	}
+}
+
 static void put_device_event(struct trace_writer *writer, const struct event *event,
 			     byte_vector *out)
 {
@@ -256,6 +271,7 @@ static void put_device_event(struct trace_writer *writer, const struct event *ev
 		break;
 	case EVENT_END:
 		host_tracks_settle(&writer->host, out);
+		mark_open_calls(writer, event->time_ns, out);
 		counter_tracks_close(&writer->counters, event->time_ns, out);
 		record_put_event(event, out);
 		break;
