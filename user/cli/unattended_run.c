@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "capture/recorder_progress.h"
 #include "cli/flight_settings.h"
 #include "cli/target_settings.h"
 #include "cli/unattended_dumps.h"
@@ -175,7 +176,8 @@ static void cut_if_due(struct unattended_run *run)
 	struct device_capture *devices = recorder_devices(run->loop.recorder);
 	monitor_drain(device_capture_monitor(devices));
 	recorder_checkpoint(run->loop.recorder);
-	captures_cut(run->captures, now_ns, take_overhead(run));
+	/* Exactly where the recorder has cut its intervals off the CPU. */
+	captures_cut(run->captures, recorder_drained_ns(run->loop.recorder), take_overhead(run));
 	device_capture_forget_ended(devices);
 }
 
