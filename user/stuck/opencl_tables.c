@@ -3,6 +3,8 @@
 enum {
 	/* Every table has those of OpenCL 1.0, and later ones may be followed by other data. */
 	OLDEST_ENTRIES = 66,
+	/* From cl_khr_icd 2.0, these hold a tag in place of a function. */
+	TAGGED_ENTRIES = 2,
 	GET_PLATFORM_INFO = 1,
 	FINISH = 47,
 	MAX_LOADER_BYTES = 64 << 10,
@@ -96,11 +98,10 @@ static bool is_table(const struct process_view *view, const uint64_t *words)
 	struct module *driver = module_of_code(view, words[FINISH]);
 	if (!driver || module_of_code(view, words[GET_PLATFORM_INFO]) != driver)
 		return false;
-	for (int i = 0; i < OLDEST_ENTRIES; i++) {
-		if (words[i] && !module_of_code(view, words[i]))
-			return false;
-	}
-	return gpu_files_read(view->files, driver)->is_opencl_driver;
+	int strays = 0;
+	for (int i = 0; i < OLDEST_ENTRIES; i++)
+		strays += words[i] && !module_of_code(view, words[i]);
+	return strays <= TAGGED_ENTRIES && gpu_files_read(view->files, driver)->is_opencl_driver;
 }
 
 /* A platform starts with the address of its table. */

@@ -46,9 +46,17 @@ const struct stuck_thread *process_waiter(const struct stuck_process *process)
 	return NULL;
 }
 
+/* Its label lies in memory that could not be read. */
+static bool is_unread(const struct stuck_process *process)
+{
+	return process && process->threads.count && !main_thread(process)->stack &&
+	       place_rank(process) < 0;
+}
+
 static bool is_rank(const struct tree *tree, const struct stuck_process *process)
 {
-	return place_rank(process) >= 0 && !hashmap_get(&tree->launchers, (uintptr_t)process);
+	return place_rank(process) >= 0 && !hashmap_get(&tree->launchers, (uintptr_t)process) &&
+	       !is_unread(parent_of(tree, process));
 }
 
 /* The topmost process that has handed its label down to this one. */
@@ -94,6 +102,23 @@ static void find_labelled(const struct stuck_snapshot *snapshot, struct tree *tr
 	hashmap_deinit(&best);
 }
 
+/* A process that is wedged in the driver is the likeliest culprit, so it must not be left out. */
+static void add_unread(const struct stuck_snapshot *snapshot, const struct tree *tree,
+		       member_vector *ranks)
+{
+	struct hashmap names = { 0 };
+	vector_for_each(rank, ranks)
+		hashmap_put_number(&names, hash_string(rank->process->name, 0), 1);
+	vector_for_each(process, &snapshot->processes) {
+		const struct stuck_process *parent = parent_of(tree, process);
+		if (is_unread(process) &&
+		    hashmap_get_number(&names, hash_string(process->name, 0)) &&
+		    !(parent && is_rank(tree, parent) && parent->has_runtime))
+			vector_push(ranks, (struct stuck_member){ process, main_thread(process) });
+	}
+	hashmap_deinit(&names);
+}
+
 static int runtimes_above(const struct tree *tree, const struct stuck_process *process)
 {
 	int count = 0;
@@ -129,6 +154,7 @@ void rank_processes_find(const struct stuck_snapshot *snapshot, member_vector *r
 	vector_for_each(process, &snapshot->processes)
 		hashmap_put(&tree.by_id, id_of(process, process->pid), process);
 	find_labelled(snapshot, &tree, ranks);
+	add_unread(snapshot, &tree, ranks);
 	if (!ranks->count)
 		find_peers(snapshot, &tree, ranks);
 	vector_sort(ranks, place_compare_members);
