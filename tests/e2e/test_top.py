@@ -186,7 +186,8 @@ def test_on_a_terminal(nvidia, session):
     assert terminal.state() == RESTORED and "gpuobs: warning: " in screen
     assert first_byte_of(paced.pid, "cuLaunchKernel") != 0xCC
     terminal.run("fg", then="; echo status $?; stty -a | grep -o '.icanon .*echo '")
-    terminal.wait_for(rf"^ *{paced.pid} .* [1-9]\d\d ")
+    # By now, the hang is older than the attach.
+    terminal.wait_for(rf"^ *{hung.pid} .* 100% .*\n *{paced.pid} .* [1-9]\d\d ")
     terminal.press("q")
     terminal.wait_for(r"^status 0\n icanon iexten echo")
     assert terminal.state() == RESTORED
