@@ -166,6 +166,18 @@ def test_a_wedged_process_is_described_from_the_kernel_alone(session, wedge):  #
     wedged.go()
 
 
+def test_a_process_whose_file_blocks_is_given_up(session):
+    library = session.folder / "library.so"
+    library.write_bytes(HUNG_DRIVER.read_bytes())
+    blocking = session.start_ready(PYTHON, HUNG_JOB, "blocking_file", library)
+    job = session.start_ready(HUNG_THREADS, "sleep", "stream")
+    answer = stuck_once_hung(f"{blocking.pid},{job.pid}")
+    assert answer["groups"][0]["call"]["function"] == "cuStreamSynchronize"
+    (thread,) = group_of(answer, "python3")["threads"]
+    assert thread["caveat"] == "reading its memory or its files blocks"
+    assert thread["sleeps_in"] == "nanosleep"
+
+
 def test_a_cgroup_means_its_gpu_processes_and_their_children(session, cgroups):
     cgroup = cgroups.make("job")
     script = f"sleep 600 & {PYTHON} {HUNG_JOB} ranks {HUNG_DRIVER} 1 -1 sleep; true"

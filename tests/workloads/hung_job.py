@@ -3,6 +3,7 @@
 Each line that a test looks for ends in a comment with its name.
 """
 import ctypes
+import mmap
 import os
 import sys
 import threading
@@ -86,6 +87,16 @@ def compute() -> None:
         pass  # compute
 
 
+def with_blocking_file(path: str) -> None:
+    """Every open of the mapped file waits for a permission, as it would for a dead file system."""
+    content_class, add, open_permission, here = 4, 1, ctypes.c_uint64(0x10000), -100
+    libc = ctypes.CDLL(None)
+    with mmap.mmap(os.open(path, os.O_RDONLY), 0, mmap.MAP_PRIVATE, mmap.PROT_EXEC):
+        group = libc.fanotify_init(content_class, os.O_RDONLY)
+        assert not libc.fanotify_mark(group, add, open_permission, here, path.encode())
+        load_batch()
+
+
 def with_hostile_names(driver: ctypes.CDLL) -> None:
     name = '\x1b[2J"<b>\n\\\u202e'
     ctypes.CDLL(None).prctl(15, b"\x1b]0;x\x07\xff\n")
@@ -104,6 +115,8 @@ def main(mode: str, *args: str) -> None:
     }
     if mode in plain:
         return plain[mode]()
+    if mode == "blocking_file":
+        return with_blocking_file(args[0])
     driver = ctypes.CDLL(args[0])
     if mode == "ranks":
         ranks(driver, *args[1:])

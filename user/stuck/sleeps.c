@@ -13,78 +13,33 @@ enum { INTERRUPTIBLE = 1, UNINTERRUPTIBLE = 2, STOPPED = 4, TRACED = 8, FROZEN =
 #define BUSY_SHARE 0.5
 
 struct system_call {
-	int number;
 	const char *name;
+	int number;
 	bool takes_file;
 };
 
-#define WAIT(name)                                                                                 \
-	{                                                                                          \
-		SYS_##name, #name                                                                  \
-	}
-#define ON_FILE(name)                                                                              \
-	{                                                                                          \
-		SYS_##name, #name, true                                                            \
-	}
+/* clang-format off */
+#define WAIT(name) { #name, SYS_##name }
+#define ON_FILE(name) { #name, SYS_##name, true }
 
 /* Those in which a thread commonly sleeps. */
 static const struct system_call system_calls[] = {
-	WAIT(futex),
-	WAIT(nanosleep),
-	{ SYS_clock_nanosleep, "nanosleep" },
-	WAIT(ppoll),
-	{ SYS_pselect6, "select" },
-	{ SYS_epoll_pwait, "epoll_wait" },
-	WAIT(wait4),
-	WAIT(waitid),
-	WAIT(rt_sigtimedwait),
-	WAIT(rt_sigsuspend),
-	WAIT(restart_syscall),
-	WAIT(semtimedop),
-	WAIT(semop),
-	WAIT(msgrcv),
-	WAIT(io_getevents),
-	WAIT(io_uring_enter),
-	WAIT(openat),
-	WAIT(newfstatat),
-	WAIT(statx),
-	WAIT(mmap),
-	WAIT(munmap),
-	WAIT(madvise),
-	WAIT(mlock),
-	WAIT(clone),
-	WAIT(execve),
-	WAIT(sync),
-	ON_FILE(ioctl),
-	ON_FILE(read),
-	ON_FILE(readv),
-	ON_FILE(pread64),
-	ON_FILE(preadv),
-	ON_FILE(write),
-	ON_FILE(writev),
-	ON_FILE(pwrite64),
-	ON_FILE(pwritev),
-	ON_FILE(fsync),
-	ON_FILE(fdatasync),
-	ON_FILE(flock),
-	ON_FILE(fcntl),
-	ON_FILE(getdents64),
-	ON_FILE(accept),
-	ON_FILE(accept4),
-	ON_FILE(connect),
-	ON_FILE(recvfrom),
-	ON_FILE(recvmsg),
-	ON_FILE(sendto),
+	{ "nanosleep", SYS_clock_nanosleep }, { "select", SYS_pselect6 },
+	{ "epoll_wait", SYS_epoll_pwait },
+	WAIT(futex), WAIT(nanosleep), WAIT(ppoll), WAIT(wait4), WAIT(waitid), WAIT(rt_sigtimedwait),
+	WAIT(rt_sigsuspend), WAIT(restart_syscall), WAIT(semtimedop), WAIT(semop), WAIT(msgrcv),
+	WAIT(io_getevents), WAIT(io_uring_enter), WAIT(openat), WAIT(newfstatat), WAIT(statx),
+	WAIT(mmap), WAIT(munmap), WAIT(madvise), WAIT(mlock), WAIT(clone), WAIT(execve), WAIT(sync),
+	ON_FILE(ioctl), ON_FILE(read), ON_FILE(readv), ON_FILE(pread64), ON_FILE(preadv),
+	ON_FILE(write), ON_FILE(writev), ON_FILE(pwrite64), ON_FILE(pwritev), ON_FILE(fsync),
+	ON_FILE(fdatasync), ON_FILE(flock), ON_FILE(fcntl), ON_FILE(getdents64), ON_FILE(accept),
+	ON_FILE(accept4), ON_FILE(connect), ON_FILE(recvfrom), ON_FILE(recvmsg), ON_FILE(sendto),
 	ON_FILE(sendmsg),
 #ifdef SYS_poll
-	WAIT(poll),
-	WAIT(select),
-	WAIT(epoll_wait),
-	WAIT(pause),
-	WAIT(vfork),
-	WAIT(open),
+	WAIT(poll), WAIT(select), WAIT(epoll_wait), WAIT(pause), WAIT(vfork), WAIT(open),
 #endif
 };
+/* clang-format on */
 
 static const struct system_call *system_call_of(const struct task_record *task)
 {

@@ -13,6 +13,7 @@
 #define LONGEST_PERIOD_NS (10 * NS_PER_S)
 #define IDLE_PERIOD_NS (3600 * NS_PER_S)
 #define FIRST_LOOK_TIMEOUT_NS NS_PER_S
+#define NAMES_TIMEOUT_NS (250 * NS_PER_MS)
 #define STOP_TIMEOUT_NS (100 * NS_PER_MS)
 
 #define ENDS_AT_NEXT_CALL "its end was not seen; it ends at the thread's next call"
@@ -38,6 +39,9 @@ struct under_way {
 	/* The worker's. */
 	int_vector pids;
 	struct stuck_observer *observer;
+	/* When each thread in a call was seen, by tid. The worker then sets `has_glimpsed`. */
+	struct hashmap glimpses_ns;
+	atomic_bool has_glimpsed;
 	/* The worker fills these, and then sets `is_ready`. */
 	struct stuck_snapshot snapshot;
 	VECTOR(struct found) calls;
@@ -45,7 +49,7 @@ struct under_way {
 	atomic_bool is_ready;
 
 	struct hashmap threads;
-	bool is_done;
+	bool is_done, has_waited;
 };
 
 static bool is_recorded(const struct under_way *under_way, const struct stuck_thread *thread)
@@ -78,6 +82,14 @@ static void look_first(struct under_way *under_way)
 {
 	struct stuck_snapshot *snapshot = &under_way->snapshot;
 	struct error *err = look(under_way, false, snapshot);
+	vector_for_each(process, &snapshot->processes) {
+		vector_for_each(thread, &process->threads) {
+			if (is_recorded(under_way, thread))
+				hashmap_put_number(&under_way->glimpses_ns, thread->tid,
+						   thread->seen_ns);
+		}
+	}
+	under_way->has_glimpsed = true;
 	if (!err && under_way->pids.count && under_way->options.takes_stacks) {
 		stuck_snapshot_deinit(snapshot);
 		err = look(under_way, true, snapshot);
@@ -215,6 +227,26 @@ static bool is_inside(const struct stack *stack, const struct stuck_thread *oute
 	return true;
 }
 
+static bool wait_until_ready(const struct under_way *under_way, uint64_t timeout_ns)
+{
+	for (uint64_t deadline_ns = clock_now_ns() + timeout_ns;
+	     !under_way->is_ready && clock_now_ns() < deadline_ns;)
+		clock_sleep(NS_PER_MS);
+	return under_way->is_ready;
+}
+
+/* A slice must come before its thread's next event. So that waits for the names, but only once. */
+static void wait_for_names(struct under_way *under_way, int tid, uint64_t time_ns)
+{
+	if (under_way->is_ready || !under_way->has_glimpsed || under_way->has_waited ||
+	    has_flag(under_way, tid, HAS_CALLED))
+		return;
+	uint64_t seen_ns = hashmap_get_number(&under_way->glimpses_ns, tid);
+	under_way->has_waited = seen_ns && seen_ns < time_ns;
+	if (under_way->has_waited)
+		wait_until_ready(under_way, NAMES_TIMEOUT_NS);
+}
+
 static struct found *open_call_of(const struct under_way *under_way, int tid)
 {
 	struct found *found = under_way->is_ready ? hashmap_get(&under_way->by_tid, tid) : NULL;
@@ -252,12 +284,14 @@ static void note(struct under_way *under_way, const struct event *event)
 {
 	bool is_call = event->kind == EVENT_CALL_BEGIN || event->kind == EVENT_CALL_INSTANT;
 	if (is_call && event->call->tid > 0) {
+		wait_for_names(under_way, event->call->tid, event->call->start_ns);
 		note_call(under_way, event->call);
 		set_flag(under_way, event->call->tid, HAS_CALLED);
 	} else if (event->kind == EVENT_THREAD) {
 		set_flag(under_way, event->thread->tid, IS_ANNOUNCED);
 	} else if (event->kind == EVENT_THREAD_END) {
 		int tid = event->thread->tid;
+		wait_for_names(under_way, tid, event->time_ns);
 		struct found *found = open_call_of(under_way, tid);
 		uint64_t left_ns = found ? found->left_ns : 0;
 		if (left_ns && left_ns < event->time_ns)
@@ -307,6 +341,7 @@ void under_way_destroy(struct under_way *under_way)
 	stuck_snapshot_deinit(&under_way->snapshot);
 	vector_deinit(&under_way->pids);
 	vector_deinit(&under_way->calls);
+	hashmap_deinit(&under_way->glimpses_ns);
 	hashmap_deinit(&under_way->by_tid);
 	hashmap_deinit(&under_way->threads);
 	free(under_way);
@@ -345,12 +380,7 @@ void under_way_settle(struct under_way *under_way, uint64_t time_ns)
 
 size_t under_way_finish(struct under_way *under_way, uint64_t end_ns)
 {
-	if (!under_way || under_way->is_done)
-		return 0;
-	for (uint64_t deadline_ns = clock_now_ns() + FIRST_LOOK_TIMEOUT_NS;
-	     !under_way->is_ready && clock_now_ns() < deadline_ns;)
-		clock_sleep(NS_PER_MS);
-	if (!under_way->is_ready)
+	if (!under_way || under_way->is_done || !wait_until_ready(under_way, FIRST_LOOK_TIMEOUT_NS))
 		return 0;
 	under_way_settle(under_way, end_ns);
 	size_t open = 0;
