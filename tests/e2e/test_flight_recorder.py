@@ -232,8 +232,9 @@ def watch_stalls(session, stalling, healthy, *args):
 def test_stalls_without_returns(session):
     stalling = [f"ready=1 sleep-in={HOUR_MS}", f"ready calls=1 spin-in={HOUR_MS}"]
     healthy = ["ready=1 sleeping-loop=600", "ready calls=1 ready ready"]
-    _, dump = watch_stalls(session, stalling, healthy, "--entry-only")
-    assert any(text.startswith("stall") for text in remarks(session.trace(dump)))
+    jobs, dump = watch_stalls(session, stalling, healthy, "--entry-only")
+    [under_way] = [call for call in session.trace(dump).calls() if call.pid == jobs[0].pid]
+    assert (under_way.args["under_way"], under_way.args["incomplete"]) == (1, STILL_OPEN)
 
 
 def test_stalls_while_the_budget_has_the_probes_out_and_from_before_the_attach(session):

@@ -99,16 +99,23 @@ static void end_blind_time(struct stalls *stalls, uint64_t id, uint64_t time_ns)
 	}
 }
 
+/* The end of one that was under way at the attach is only guessed, and later than it was. */
+static bool has_return(const struct call *call)
+{
+	return !args_have(&call->args, NUMBER_IS_UNDER_WAY);
+}
+
 void stalls_add(struct stalls *stalls, const struct event *event, const struct call *ended)
 {
 	switch (event->kind) {
 	case EVENT_CALL_BEGIN:
 	case EVENT_CALL_INSTANT:
 		if (event->call->category < API_CATEGORY_COUNT && event->call->tid > 0)
-			add_entry(stalls, event->call, event->kind == EVENT_CALL_BEGIN);
+			add_entry(stalls, event->call,
+				  event->kind == EVENT_CALL_BEGIN && has_return(event->call));
 		break;
 	case EVENT_CALL_END:
-		if (ended && ended->category < API_CATEGORY_COUNT)
+		if (ended && ended->category < API_CATEGORY_COUNT && has_return(ended))
 			add_end(stalls, event);
 		break;
 	case EVENT_THREAD_END:
