@@ -6,6 +6,7 @@ enum {
 	RING_BYTES = 256 << 10,
 	SIGNAL_BITS = 0x7f,
 	SIGNAL_UNKILLABLE = 0x40,
+	PF_FORKNOEXEC = 0x40,
 	/* QUIT, ILL, TRAP, ABRT, BUS, FPE, SEGV, XCPU, XFSZ and SYS, on x86-64 and arm64 alike. */
 	CORE_SIGNALS = 0x3f << 3 | 1 << 11 | 1 << 24 | 1 << 25 | 1U << 31,
 };
@@ -21,6 +22,7 @@ struct signal_struct___deaths {
 };
 
 struct task_struct___deaths {
+	unsigned int flags;
 	struct signal_struct___deaths *signal;
 };
 
@@ -69,6 +71,11 @@ static __always_inline void report(__u32 signal)
 	struct death death = { bpf_ktime_get_boot_ns(), own_namespace_id(leader), signal };
 	if (!death.pid)
 		return;
+	const struct task_struct___deaths *with_flags = (const void *)leader;
+	if (BPF_CORE_READ(with_flags, flags) & PF_FORKNOEXEC) {
+		const struct task_struct *parent = BPF_CORE_READ(leader, real_parent, group_leader);
+		death.copy_of = own_namespace_id(parent);
+	}
 	BPF_CORE_READ_STR_INTO(&death.name, leader, comm);
 	if (bpf_ringbuf_output(&deaths, &death, sizeof(death), BPF_RB_NO_WAKEUP))
 		__sync_fetch_and_add(&lost_deaths, 1);

@@ -13,4 +13,6 @@ struct death {
 	__u32 pid; /* In gpuobs's PID namespace. */
 	__u32 signal;
 	char name[16];
+	__u32 copy_of; /* Its parent, if it has not called exec since the fork; or 0. */
+	__u32 unused;
 };

@@ -155,7 +155,6 @@ def test_a_failing_loop_saves_one_dump_and_leaves_the_other_triggers_theirs(sess
     third = next_dump(session, gpuobs, 3)
     [reason] = remarks(third)
     assert re.fullmatch(rf"pid {child} \(python.*\) was killed by SIGKILL", reason)
-    assert third.calls()[-1].pid == child
 
     job.go()
     job.finish(-signal.SIGSEGV)

@@ -36,7 +36,6 @@ def die(signal: int) -> None:
 
 def child_dies(signal: int) -> None:
     if os.fork() == 0:
-        wait()
         die(signal)
     print("child", os.wait()[0], flush=True)
 

@@ -15,7 +15,7 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #endif
 #include "deaths.skel.h"
 
-enum { IS_WATCHED = 1, WAS_REPORTED = 2, WAS_GONE = 4 };
+enum { IS_WATCHED = 1, WAS_REPORTED = 2, WAS_GONE = 4, HAS_RUNTIME = 8 };
 
 struct deaths {
 	struct deaths_bpf *skeleton;
@@ -60,10 +60,12 @@ void deaths_destroy(struct deaths *deaths)
 	free(deaths);
 }
 
-void deaths_watch(struct deaths *deaths, int pid)
+void deaths_watch(struct deaths *deaths, int pid, bool has_runtime)
 {
-	if (deaths && !hashmap_get_number(&deaths->states, pid))
-		hashmap_put_number(&deaths->states, pid, IS_WATCHED);
+	if (deaths)
+		hashmap_put_number(&deaths->states, pid,
+				   hashmap_get_number(&deaths->states, pid) | IS_WATCHED |
+					   (has_runtime ? HAS_RUNTIME : 0));
 }
 
 void deaths_take(struct deaths *deaths, uint64_t settled_ns, death_vector *taken)
@@ -74,11 +76,14 @@ void deaths_take(struct deaths *deaths, uint64_t settled_ns, death_vector *taken
 	size_t kept = 0;
 	vector_for_each(death, &deaths->waiting) {
 		uint64_t state = hashmap_get_number(&deaths->states, death->pid);
+		/* A worker has its parent's runtime, and may die before it is probed. */
+		if (!state && hashmap_get_number(&deaths->states, death->copy_of) & HAS_RUNTIME)
+			state = IS_WATCHED;
 		if (!state && death->time_ns >= settled_ns)
 			deaths->waiting.items[kept++] = *death;
 		if (!state || state & WAS_REPORTED)
 			continue;
-		hashmap_put_number(&deaths->states, death->pid, WAS_REPORTED);
+		hashmap_put_number(&deaths->states, death->pid, state | WAS_REPORTED);
 		vector_push(taken, *death);
 	}
 	deaths->waiting.count = kept;

@@ -17,7 +17,7 @@ struct error *deaths_create(struct deaths **deaths_out);
 
 /* All of these accept NULL. */
 void deaths_destroy(struct deaths *deaths);
-void deaths_watch(struct deaths *deaths, int pid);
+void deaths_watch(struct deaths *deaths, int pid, bool has_runtime);
 /* Appends each death once. Those of strangers from before `settled_ns` are dropped. */
 void deaths_take(struct deaths *deaths, uint64_t settled_ns, death_vector *taken);
 /* Now and then: stops watching what has ended in another way. */
