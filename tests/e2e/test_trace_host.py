@@ -68,3 +68,8 @@ def test_samples_are_perfettos_own(trace):
         (LOADER, "user", "decode"),
         (LOADER, "kernel", "[cut: the stack is not known]"),
     ]
+
+
+def test_states_stay_in_order_across_an_exec(session):
+    subprocess.run([BUILD / "tests/unit/trace_reader", session.output, "execs"], check=True)
+    assert session.trace().value("select count(*) from thread_state where state = 'R'") == 6

@@ -217,10 +217,30 @@ static void what_is_no_trace_is_refused(void **state)
 	assert_int_equal(read_bytes("\n\x02P\x01", 4, &reading).count, 0);
 }
 
+/* Several threads' intervals end at one time, and then each calls exec and goes on. */
+static void emit_execs(const struct sink *sink)
+{
+	for (uint64_t round = 0; round < 2; round++) {
+		for (int tid = 1; tid < 4; tid++) {
+			struct thread_info thread = { tid, tid, "sh", "sh" };
+			struct off_cpu away = { tid, tid, tid, 1000, .ran_ns = 4000 * round };
+			uint64_t start_ns = first_ns + 5000 * round;
+			sink_emit(sink,
+				  (struct event){ EVENT_THREAD, start_ns, .thread = &thread });
+			sink_emit(sink,
+				  (struct event){ EVENT_OFF_CPU, start_ns, .off_cpu = &away });
+			sink_emit(sink, (struct event){ EVENT_THREAD_END, start_ns + 2000,
+							.thread = &thread });
+		}
+	}
+}
+
 int main(int count, char **arguments)
 {
 	if (count > 1) {
-		free(write_trace(arguments[1], COMPRESSION_ZSTD, 0, emit_every_kind).text.items);
+		free(write_trace(arguments[1], COMPRESSION_ZSTD, 0,
+				 count > 2 ? emit_execs : emit_every_kind)
+			     .text.items);
 		return 0;
 	}
 	const struct CMUnitTest tests[] = {
