@@ -14,4 +14,22 @@ static void kernels_that_can_deadlock_get_no_stacks(void **state)
 	assert_true(host_stacks_are_safe_on("6.4-rc1", "#1"));
 }
 
-RUN_TESTS(cmocka_unit_test(kernels_that_can_deadlock_get_no_stacks))
+static void only_branches_in_user_space_are_kept(void **state)
+{
+	const struct perf_branch_entry entries[] = {
+		{ 0xffffffff81000000, 0x401000 },
+		{ 0x401010, 0x402000, .mispred = 1, .cycles = 65535 },
+		{ 0 },
+		{ 0x402020, 0x401015, .predicted = 1 },
+	};
+	__u64 words[ARRAY_SIZE(entries) * BRANCH_WORDS];
+	memcpy(words, entries, sizeof(words));
+	struct branch found[ARRAY_SIZE(entries)];
+	assert_int_equal(host_decode_branches(words, ARRAY_SIZE(entries), found), 2);
+	assert_true(found[0].from == 0x401010 && found[0].to == 0x402000);
+	assert_true(found[0].cycles == 65535 && found[0].is_mispredicted && !found[0].is_predicted);
+	assert_true(found[1].to == 0x401015 && !found[1].is_mispredicted && found[1].is_predicted);
+}
+
+RUN_TESTS(cmocka_unit_test(kernels_that_can_deadlock_get_no_stacks),
+	  cmocka_unit_test(only_branches_in_user_space_are_kept))

@@ -1,16 +1,15 @@
 /* Makes events of the followed threads' absences and samples, and reads their totals. */
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <linux/perf_event.h>
 
 #include "base/clock.h"
 #include "capture/correlator_state.h"
+#include "capture/host_support.h"
 #include "process/procfs.h"
 
 _Static_assert((int)AWAY_REASONS == OFF_CPU_REASONS && (int)AWAY_GIL == OFF_CPU_GIL &&
 		       (int)TAKEN_BY_GPUOBS == TAKER_GPUOBS,
 	       "BPF's numbers are the event model's");
-_Static_assert(sizeof(struct perf_branch_entry) == BRANCH_WORDS * 8UL, "BPF counts in words");
 
 enum {
 	THREADS_PER_READ = 128,
@@ -124,15 +123,7 @@ static void report_sample(const struct correlator *correlator,
 				     NS_PER_S / correlator->proven->programs->sample_hz,
 				     record->is_in_kernel,
 				     .branches = branches };
-	for (size_t i = 0; i < record->branch_count; i++) {
-		struct perf_branch_entry entry;
-		memcpy(&entry, &record->words[i * BRANCH_WORDS], sizeof(entry));
-		/* A return to user space would give a kernel address away. */
-		if ((int64_t)entry.from > 0 && (int64_t)entry.to > 0)
-			branches[sample.branch_count++] =
-				(struct branch){ entry.from, entry.to, entry.cycles, entry.mispred,
-						 entry.predicted };
-	}
+	sample.branch_count = host_decode_branches(record->words, record->branch_count, branches);
 	naming_queue_add_host(
 		correlator->queue,
 		(struct event){ EVENT_CPU_SAMPLE, record->header.time_ns, .cpu_sample = &sample },

@@ -19,7 +19,8 @@ struct error *host_hooks_prepare(struct host_hooks *hooks, const struct host_opt
 	if (!host->sample_hz)
 		return NULL;
 
-	struct error *err = host_find_timer(host->sample_hz, &hooks->sampling);
+	struct error *err = host_find_timer(host->sample_hz, &hooks->timer);
+	hooks->sampling = hooks->timer;
 	if (err || !host->takes_branches)
 		return err;
 	struct error *lack = host_find_branches(host->sample_hz, &hooks->sampling);
@@ -47,7 +48,8 @@ struct error *host_hooks_attach(struct host_hooks *hooks)
 	if (!err && programs->switch_fd >= 0)
 		err = attach_to_scheduler(programs->switch_fd, &hooks->fds);
 	if (!err && programs->sample_fd >= 0)
-		err = host_start_sampling(&hooks->sampling, programs->sample_fd, &hooks->fds);
+		err = host_start_sampling(&hooks->sampling, &hooks->timer, programs->sample_fd,
+					  &hooks->fds);
 	if (err)
 		host_hooks_detach(hooks);
 	return err;

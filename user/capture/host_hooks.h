@@ -15,7 +15,7 @@ struct host_options {
 /* A zeroed one attaches nothing. */
 struct host_hooks {
 	const struct programs *programs;
-	struct perf_event_attr sampling;
+	struct perf_event_attr sampling, timer; /* The first may have branches. */
 	int_vector fds;
 };
 

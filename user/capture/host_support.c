@@ -168,11 +168,30 @@ struct error *host_find_branches(unsigned int hz, struct perf_event_attr *attr_o
 	return NULL;
 }
 
-struct error *host_start_sampling(const struct perf_event_attr *attr, int program_fd,
+size_t host_decode_branches(const __u64 *words, size_t count, struct branch *branches_out)
+{
+	_Static_assert(sizeof(struct perf_branch_entry) == BRANCH_WORDS * 8UL,
+		       "BPF counts in words");
+	size_t kept = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct perf_branch_entry entry;
+		memcpy(&entry, &words[i * BRANCH_WORDS], sizeof(entry));
+		/* A return to user space would give a kernel address away. */
+		if ((int64_t)entry.from > 0 && (int64_t)entry.to > 0)
+			branches_out[kept++] = (struct branch){ entry.from, entry.to, entry.cycles,
+								entry.mispred, entry.predicted };
+	}
+	return kept;
+}
+
+struct error *host_start_sampling(const struct perf_event_attr *best,
+				  const struct perf_event_attr *timer, int program_fd,
 				  int_vector *fds)
 {
 	for (int cpu = 0, cpus = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < cpus; cpu++) {
-		int fd = open_event(attr, -1, cpu);
+		int fd = open_event(best, -1, cpu);
+		if (fd < 0)
+			fd = open_event(timer, -1, cpu);
 		if (fd < 0 && errno == ENODEV)
 			continue; /* The CPU is offline. */
 		if (fd >= 0)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "bpf/host.h"
+#include "event/host.h"
 
 /* What blocking in each system call means. */
 void host_list_system_calls(volatile __u8 kinds_out[SYSTEM_CALLS]);
@@ -20,6 +21,13 @@ bool host_stacks_are_safe_on(const char *release, const char *version);
 struct error *host_find_timer(unsigned int hz, struct perf_event_attr *attr_out);
 /* The same with the processor's last branches. The error says plainly why there are none. */
 struct error *host_find_branches(unsigned int hz, struct perf_event_attr *attr_out);
-/* Starts it on each CPU, and appends the descriptors, also after a failure. */
-struct error *host_start_sampling(const struct perf_event_attr *attr, int program_fd,
+/* Returns how many of BPF's entries lie in user space. */
+size_t host_decode_branches(const __u64 *words, size_t count, struct branch *branches_out);
+
+/*
+ * Starts `best` on each CPU that has it, and the timer on the others. It appends the descriptors,
+ * also after a failure.
+ */
+struct error *host_start_sampling(const struct perf_event_attr *best,
+				  const struct perf_event_attr *timer, int program_fd,
 				  int_vector *fds);

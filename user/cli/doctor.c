@@ -117,7 +117,7 @@ static void describe_host_side(const struct programs *programs)
 					 : host_hooks_attach(&hooks),
 		 "time off the CPU", "the scheduler's tracepoints can be used");
 	host_hooks_detach(&hooks);
-	describe(host_find_timer(SAMPLE_HZ, &hooks.sampling), "--cpu-sample",
+	describe(host_find_timer(SAMPLE_HZ, &hooks.timer), "--cpu-sample",
 		 "the CPUs can be sampled");
 	describe(host_find_branches(SAMPLE_HZ, &hooks.sampling), "--lbr",
 		 "the processor gives its last branches");
