@@ -81,3 +81,14 @@ def test_other_apis_are_left_out(session):
     stuck_once_hung(job.pid)
     session.gpuobs("--pid", str(job.pid), "--apis", "opencl", "-d", "300ms").finish()
     assert session.trace().calls() == []
+
+
+def test_a_sample_of_a_hung_job_shows_its_call(session):
+    job = session.start_ready(HUNG_THREADS, "sleep", "stream")
+    stuck_once_hung(job.pid)
+    folder = session.folder / "samples"
+    off = session.folder / "off"
+    gpuobs("sample", "--pid", job.pid, "--dir", folder, "--off-file", off, "-d", "1.5s")
+    (path,) = folder.glob("*.pftrace")
+    (call,) = session.trace(path).calls()
+    assert call.name == "cuStreamSynchronize" and call.args["under_way"] == 1

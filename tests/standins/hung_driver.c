@@ -1,20 +1,24 @@
 /* A stand-in for libcuda.so.1 whose waits last until standin_release, or for good. */
 #include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
 static _Atomic(const char *) manner;
+static sem_t released;
 
 /* "spin", "yield", "poll" or "sleep": the ways in which real drivers wait. */
 void standin_hang(const char *how)
 {
+	sem_init(&released, 0, 0);
 	manner = strdup(how);
 }
 
 void standin_release(void)
 {
 	manner = NULL;
+	sem_post(&released);
 }
 
 static __attribute__((noinline)) int wait_for_device(void)
@@ -22,8 +26,10 @@ static __attribute__((noinline)) int wait_for_device(void)
 	for (const char *how; (how = manner);) {
 		if (*how == 'y')
 			sched_yield();
-		else if (how[1] != 'p')
-			usleep(*how == 'p' ? 100 : 300000);
+		else if (*how == 'p')
+			usleep(100);
+		else if (how[1] == 'l' && !sem_wait(&released))
+			sem_post(&released);
 	}
 	return 0;
 }

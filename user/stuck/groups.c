@@ -226,10 +226,13 @@ static int compare_threads(const void *left, const void *right)
 				  ?: place_compare_members(a->members.items, b->members.items);
 }
 
-/* Whether a spinning thread has a CPU just now is chance. */
+/* Whether a thread that spins or polls in a call has a CPU just now is chance. */
 static uint64_t key_of_thread(const struct stuck_thread *thread, uint64_t finding)
 {
-	uint64_t parts[] = { place_of_stack(thread), MIN(thread->state, STUCK_SPINNING), finding };
+	bool may_poll = stuck_is_in_call(thread) && thread->state == STUCK_SLEEPING;
+	uint64_t parts[] = { place_of_stack(thread),
+			     may_poll ? STUCK_SPINNING : MIN(thread->state, STUCK_SPINNING),
+			     finding };
 	return hash_bytes(parts, sizeof(parts), 0);
 }
 
