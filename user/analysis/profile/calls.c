@@ -2,12 +2,7 @@
 #include "analysis/profile/profiling.h"
 #include "event/graph.h"
 
-enum { MAX_ROUTES = 1 << 17, MAX_NESTING = 1024, SMALL_GRID_THREADS = 1 << 14 };
-
-struct route {
-	struct site *site;
-	struct profile_row *row;
-};
+enum { MAX_NESTING = 1024, SMALL_GRID_THREADS = 1 << 14 };
 
 static struct profile_row *row_of(struct profile *profile, struct profiled_process *process,
 				  const struct call *call, bool launches_kernel)
@@ -29,17 +24,19 @@ static const struct route *route_of(struct profile *profile, struct profiled_pro
 				   (uint64_t)call->pid << 8 | call->category << 1 |
 					   launches_kernel };
 	uint64_t key = hash_bytes(parts, sizeof(parts), 0);
-	struct hashmap *routes = &profile->state->routes;
-	struct route *route = hashmap_get(routes, key);
-	if (route)
-		return route;
-	if (routes->count >= MAX_ROUTES)
-		hashmap_free_all(routes);
-	route = NEW(struct route);
-	route->site = profile_site(profile, process, call->stack, call->function, call->category);
-	route->row = row_of(profile, process, call, launches_kernel);
-	process->uses_opencl |= call->api && !strcmp(call->api, "opencl");
-	hashmap_put(routes, key, route);
+	struct route *pair = profile->state->routes[key % ROUTE_PAIRS];
+	struct route *route = &pair[pair[0].key != key];
+	if (route->key != key || !route->site) {
+		pair[1] = pair[0];
+		route = &pair[0];
+		*route = (struct route){ key,
+					 profile_site(profile, process, call->stack, call->function,
+						      call->category),
+					 row_of(profile, process, call, launches_kernel) };
+		process->uses_opencl |= call->api && !strcmp(call->api, "opencl");
+	}
+	__builtin_prefetch(&route->site->habits[HABIT_TINY_LAUNCH].span);
+	__builtin_prefetch(&route->row->durations.histogram);
 	return route;
 }
 
@@ -150,8 +147,10 @@ static void count_own_time(struct profile *profile, struct profiled_thread *thre
 static void count_size(struct profiled_process *process, const struct running_call *call,
 		       const uint64_t *duration_ns)
 {
-	call->row->sized += call->has_bytes;
-	call->row->bytes += call->has_bytes ? call->bytes : 0;
+	if (call->has_bytes) {
+		call->row->sized++;
+		call->row->bytes += call->bytes;
+	}
 	if (call->site->category != CATEGORY_COPY)
 		return;
 	int size_class = call->has_bytes ? 0 : UNKNOWN_SIZE;

@@ -12,8 +12,8 @@
 struct durations {
 	uint64_t count, total_ns, longest_ns;
 	VECTOR(uint32_t) values;
-	VECTOR(uint64_t) long_values;
 	uint64_t *histogram; /* Or NULL. With one, the set keeps no values. */
+	VECTOR(uint64_t) long_values;
 };
 
 typedef VECTOR(const struct durations *) durations_vector;

@@ -5,7 +5,7 @@
 
 enum {
 	MIN_BATCH_LAUNCHES = 4,
-	MAX_KEPT_PARTS = 64,
+	MAX_UNMERGED_PARTS = 256,
 	/* Slow for PCIe. What a copy takes beyond that was spent waiting for kernels. */
 	COPY_BYTES_PER_NS = 4,
 	/* A free that takes longer waits for kernels too. */
@@ -38,22 +38,25 @@ static void close_batch(struct batch *batch, uint64_t end_ns, bool has_waited)
 		vector_for_each(part, &batch->parts)
 			habit_tally_add(&part->site->habits[HABIT_TINY_LAUNCH], &part->tally);
 	}
-	if (batch->index_after.capacity > MAX_KEPT_PARTS)
-		hashmap_deinit(&batch->index_after);
-	for (size_t i = 0; batch->index_after.count && i < batch->parts.count; i++)
-		hashmap_remove(&batch->index_after, (uintptr_t)batch->parts.items[i].site);
-	batch->parts.count = batch->launches = batch->small_launches = batch->launching_ns = 0;
+	batch->parts.count = batch->merged_parts = 0;
+	batch->launches = batch->small_launches = batch->launching_ns = 0;
 }
 
-static struct habit_tally *tally_in_batch(struct batch *batch, struct site *site)
+static void merge_parts(struct batch *batch)
 {
-	size_t after = hashmap_get_number(&batch->index_after, (uintptr_t)site);
-	if (!after) {
-		vector_push(&batch->parts, (struct batch_part){ site });
-		after = batch->parts.count;
-		hashmap_put_number(&batch->index_after, (uintptr_t)site, after);
+	struct hashmap firsts = { 0 };
+	size_t count = 0;
+	vector_for_each(part, &batch->parts) {
+		struct habit_tally *first = hashmap_get(&firsts, (uintptr_t)part->site);
+		if (first) {
+			habit_tally_add(first, &part->tally);
+			continue;
+		}
+		batch->parts.items[count] = *part;
+		hashmap_put(&firsts, (uintptr_t)part->site, &batch->parts.items[count++].tally);
 	}
-	return &batch->parts.items[after - 1].tally;
+	batch->parts.count = batch->merged_parts = count;
+	hashmap_deinit(&firsts);
 }
 
 static void add_launch(struct profiled_thread *thread, const struct running_call *call,
@@ -76,8 +79,11 @@ static void add_launch(struct profiled_thread *thread, const struct running_call
 		batch->start_ns = call->start_ns;
 	batch->small_launches += call->is_small;
 	batch->launching_ns += launching_ns;
-	habit_tally_add(tally_in_batch(batch, call->site),
-			&(struct habit_tally){ 1, 0, launching_ns, 1, { call->start_ns, end_ns } });
+	if (batch->parts.count >= MAX_UNMERGED_PARTS + 2 * batch->merged_parts)
+		merge_parts(batch);
+	vector_push(&batch->parts,
+		    (struct batch_part){ call->site,
+					 { 1, 0, launching_ns, 1, { call->start_ns, end_ns } } });
 }
 
 static void note_drained(struct profiled_thread *thread, uint64_t end_ns)

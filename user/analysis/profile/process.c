@@ -142,14 +142,3 @@ char *site_describe_failure(const struct site *site)
 		return must_format("%s (%lld)", site->failure_name, result);
 	return result ? must_format("result %lld", result) : must_strdup("no result");
 }
-
-void habit_tally_add(struct habit_tally *sum, const struct habit_tally *added)
-{
-	if (!sum->span.end_ns || (added->span.end_ns && added->span.start_ns < sum->span.start_ns))
-		sum->span.start_ns = added->span.start_ns;
-	sum->span.end_ns = MAX(sum->span.end_ns, added->span.end_ns);
-	sum->count += added->count;
-	sum->bytes += added->bytes;
-	sum->lost_ns += added->lost_ns;
-	sum->probed_calls += added->probed_calls;
-}

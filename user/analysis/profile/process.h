@@ -8,8 +8,8 @@
 
 /* Ways of using a GPU that cost time when they are repeated. */
 enum habit {
+	HABIT_TINY_LAUNCH, /* The most frequent, so it lies next to a site's counts. */
 	HABIT_WAIT_AFTER_LAUNCH,
-	HABIT_TINY_LAUNCH,
 	HABIT_TINY_COPY,
 	HABIT_BLOCKING_COPY,
 	HABIT_REALLOCATION,
@@ -44,8 +44,8 @@ struct site {
 	enum category category;
 	bool is_asynchronous, only_records;
 
-	struct habit_tally habits[HABITS];
 	uint64_t calls, total_ns;
+	struct habit_tally habits[HABITS];
 	uint64_t waits_for_launches;
 	uint64_t failure_result; /* The first one's. */
 	const char *failure_name;
@@ -66,8 +66,9 @@ struct profile_row {
 	enum category category;
 	struct kernel *kernel; /* NULL if it has none, or an unknown one. */
 	bool has_kernel;
-	uint64_t count, replayed_runs;
+	uint64_t replayed_runs;
 	uint64_t bytes, sized; /* How many had a size. */
+	uint64_t count;
 	struct durations durations;
 };
 
@@ -160,7 +161,17 @@ char *profiled_process_title(const struct profiled_process *process);
 
 /* Such as "CL_INVALID_VALUE (-30)". To be freed. */
 char *site_describe_failure(const struct site *site);
-void habit_tally_add(struct habit_tally *sum, const struct habit_tally *added);
+
+static inline void habit_tally_add(struct habit_tally *sum, const struct habit_tally *added)
+{
+	if (!sum->span.end_ns || (added->span.end_ns && added->span.start_ns < sum->span.start_ns))
+		sum->span.start_ns = added->span.start_ns;
+	sum->span.end_ns = MAX(sum->span.end_ns, added->span.end_ns);
+	sum->count += added->count;
+	sum->bytes += added->bytes;
+	sum->lost_ns += added->lost_ns;
+	sum->probed_calls += added->probed_calls;
+}
 
 #define process_for_each_site(name, process)                                                       \
 	hashmap_for_each(name##_entry, &(process)->sites)                                          \

@@ -10,9 +10,10 @@ struct profile *profile_create(const struct profile_options *options)
 	struct profile *profile = NEW(struct profile);
 	profile->places.own = options->own;
 	profile->state = NEW(struct profiling);
-	*profile->state =
-		(struct profiling){ *options, .site_room = MAX_SITES, .row_room = MAX_ROWS,
-				    .allocation_room = MAX_ALLOCATIONS };
+	profile->state->options = *options;
+	profile->state->site_room = MAX_SITES;
+	profile->state->row_room = MAX_ROWS;
+	profile->state->allocation_room = MAX_ALLOCATIONS;
 	return profile;
 }
 
@@ -22,7 +23,6 @@ static void destroy_state(struct profile *profile)
 	threads_destroy_all(profile);
 	hashmap_deinit(&state->processes);
 	hashmap_deinit(&state->pools);
-	hashmap_free_all(&state->routes);
 	hashmap_free_all(&state->open_gaps);
 	unseen_deinit(&state->unseen);
 	for (int subject = 0; subject < GAP_SUBJECTS; subject++)

@@ -23,16 +23,17 @@ struct stretch {
 
 typedef VECTOR(struct stretch) stretch_vector;
 
+struct batch_part {
+	struct site *site;
+	struct habit_tally tally;
+};
+
 /* The launches since a thread last waited. */
 struct batch {
 	uint64_t launches, small_launches;
 	uint64_t start_ns, launching_ns;
-	VECTOR(struct batch_part {
-		struct site *site;
-		struct habit_tally tally;
-	})
-	parts;
-	struct hashmap index_after; /* By a site. */
+	VECTOR(struct batch_part) parts; /* One for each launch, until there are many. */
+	size_t merged_parts;
 };
 
 struct profiled_thread {
@@ -74,11 +75,19 @@ struct open_gap {
 	uint64_t start_ns;
 };
 
+/* A cache entry: where a kind of call is counted. */
+struct route {
+	uint64_t key;
+	struct site *site;
+	struct profile_row *row;
+};
+
+enum { ROUTE_PAIRS = 1 << 12 };
+
 struct profiling {
 	struct profile_options options;
 	struct hashmap processes, threads; /* By pid and by tid. */
 	struct hashmap pools;		   /* By the id of their track. */
-	struct hashmap routes;		   /* From a kind of call to where it is counted. */
 	size_t site_room, row_room, allocation_room;
 	struct unseen unseen;
 
@@ -88,6 +97,8 @@ struct profiling {
 	size_t stretches; /* In all threads. */
 	VECTOR(struct submitted_work) submitted;
 	VECTOR(struct timed_work) work;
+
+	struct route routes[ROUTE_PAIRS][2];
 };
 
 /* profile.c */

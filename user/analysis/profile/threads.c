@@ -16,7 +16,6 @@ static void destroy_thread(struct profiled_thread *thread)
 	vector_deinit(&thread->off_cpu);
 	vector_deinit(&thread->samples);
 	vector_deinit(&thread->batch.parts);
-	hashmap_deinit(&thread->batch.index_after);
 	free(thread);
 }
 
