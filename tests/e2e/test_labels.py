@@ -230,7 +230,7 @@ def start_with_hung_folder(session, *steps, name="root", prefix=()):
 def test_a_hung_file_system_in_the_root_costs_only_its_own_labels(session):
     hung = start_with_hung_folder(session, *LAUNCH)
     healthy = start_in(session, make_root(session, "other"), "RANK=2", IN_POD)
-    gpuobs = session.attach(hung, "--pid", str(healthy.pid))
+    gpuobs = session.attach(hung, "--pid", str(healthy.pid), "--off-cpu", "none")
     healthy.go()
     healthy.finish()
     # It ends while its reader still waits.
@@ -245,7 +245,8 @@ def test_many_hung_roots_leave_readers_for_the_rest(session, cgroups):
         )
         for name in "abcd"
     ]
-    gpuobs = session.gpuobs("--cgroup", cgroups.make("node").folder, "--compress", "none")
+    options = ["--compress", "none", "--off-cpu", "none"]
+    gpuobs = session.gpuobs("--cgroup", cgroups.make("node").folder, *options)
     gpuobs.wait_for_message("^recording")
     healthy = session.start_ready("env", "RANK=2", *cgroups.make("node/e").enter, STEPS, *LAUNCH)
     session.wait_probed(healthy.pid)

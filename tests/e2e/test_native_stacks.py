@@ -92,7 +92,7 @@ def test_known_places_need_no_copy_and_others_say_when_there_is_no_room(session,
         *BY_RULES,
         *BY_COPY,
     )
-    gpuobs = session.attach(workload, "--ring-size", "4M")
+    gpuobs = session.attach(workload, "--ring-size", "4M", "--off-cpu", "none")
     workload.go()
     workload.read_until_ready()
     with gpuobs.stopped():

@@ -310,7 +310,7 @@ def test_helpers_are_confined_and_end_with_gpuobs(session):
 def test_symbols_that_never_come_cost_no_call(session):
     bursts = ["runtime=250", "sleep=20"] * 100
     workload = session.start_ready(STEPS, "ready", "launch=1", "sleep=500", "ready", *bursts)
-    gpuobs = attach_with_helpers(session, workload, "--ring-size", "4M")
+    gpuobs = attach_with_helpers(session, workload, "--ring-size", "4M", "--off-cpu", "none")
     for pid in helpers_of(gpuobs):
         os.kill(pid, signal.SIGSTOP)
     workload.go()
@@ -325,7 +325,7 @@ def test_symbols_that_never_come_cost_no_call(session):
 def test_a_helper_that_dies_is_replaced(session, host):
     one, two, three = (build_plugin(session.folder / f"{n}.so", "-g") for n in range(3))
     workload = session.start_ready(host, "ready", one, *["rest"] * 5, "ready", two, "rest", three)
-    gpuobs = attach_with_helpers(session, workload)
+    gpuobs = attach_with_helpers(session, workload, "--off-cpu", "none")
     for pid in helpers_of(gpuobs):
         os.kill(pid, signal.SIGKILL)
     workload.go()

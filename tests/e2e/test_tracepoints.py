@@ -318,7 +318,8 @@ def test_any_tracepoint_with_its_fields_and_without_a_mount(machine, session):
 
 
 def test_a_flood_of_events_is_counted_and_costs_no_call(session):
-    gpuobs = record_backlog(session, "--ring-size", "256K", "--stacks", "none", calls_first=False)
+    options = ["--ring-size", "256K", "--stacks", "none", "--off-cpu", "none"]
+    gpuobs = record_backlog(session, *options, calls_first=False)
     lost = gpuobs.number(r"^lost: ([\d,]+) kernel events")
     trace = session.trace(may_have_losses=True)
     assert trace.problems() == [("traced_buf_trace_writer_packet_loss", 2, lost)]
