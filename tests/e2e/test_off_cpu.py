@@ -109,14 +109,17 @@ def test_thread_states_agree_with_the_slices(stalls):
 def test_a_cgroup_s_quota_is_told_from_preemption(session, cgroups):  # noqa: F811
     controllers = next((name for name in cgroups.own if "cpu" in name.split(",")), "")
     group = cgroups.make("limited", controllers)
-    job = start_stalls(session, "ready", "compute=0.1", prefix=group.enter)
+    job = start_stalls(session, "ready", "compute=0.04", "ready", prefix=group.enter)
     if controllers:
-        (group.folder / "cpu.cfs_quota_us").write_text("10000")
+        (group.folder / "cpu.cfs_quota_us").write_text("3000")
     else:
         (group.folder.parent / "cgroup.subtree_control").write_text("+cpu")
-        (group.folder / "cpu.max").write_text("10000 100000")
-    session.record_rest(job)
-    assert_stalled(absences(session.trace()), "compute", "quota", 300e6)
+        (group.folder / "cpu.max").write_text("3000 100000")
+    gpuobs = session.attach(job)
+    job.go()
+    job.wait_ready()
+    gpuobs.stop()
+    assert_stalled(absences(session.trace()), "compute", "quota", 200e6)
 
 
 def test_the_gil_is_told_from_other_locks_in_every_python(session):
