@@ -223,8 +223,11 @@ static void look_for_calls_under_way(struct recorder *recorder)
 
 void recorder_start(struct recorder *recorder)
 {
+	/* The wait is no part of the recording, but the devices' events are. */
+	struct monitor *monitor = device_capture_monitor(recorder->devices);
+	uint64_t left_ns = monitor_wait_for_reports(monitor, DEVICES_TIMEOUT_NS);
 	emit_start(recorder);
-	monitor_wait_for_devices(device_capture_monitor(recorder->devices), DEVICES_TIMEOUT_NS);
+	monitor_wait_for_devices(monitor, left_ns);
 	/* Before the probes, so that each launch in the trace has its work. */
 	mailbox_collect(&recorder->change_mail, &recorder->changes);
 	if (recorder->timing)

@@ -242,9 +242,21 @@ void monitor_drain_if_due(struct monitor *monitor)
 	end_rest_gap_if_sampling(monitor);
 }
 
-static void wait_for_report(const struct slot *slot)
+static bool wait_for_report(const struct slot *slot)
 {
-	poll(&(struct pollfd){ slot->sampler.fd, POLLIN }, 1, 1);
+	return poll(&(struct pollfd){ slot->sampler.fd, POLLIN }, 1, 1) > 0;
+}
+
+uint64_t monitor_wait_for_reports(struct monitor *monitor, uint64_t timeout_ns)
+{
+	uint64_t deadline_ns = clock_now_ns() + timeout_ns;
+	for_each_slot(slot, monitor) {
+		while (is_running(slot) && !slot->has_opened && !wait_for_report(slot) &&
+		       clock_now_ns() < deadline_ns) {
+		}
+	}
+	uint64_t now_ns = clock_now_ns();
+	return deadline_ns - MIN(now_ns, deadline_ns);
 }
 
 void monitor_wait_for_devices(struct monitor *monitor, uint64_t timeout_ns)

@@ -25,6 +25,8 @@ struct monitor_options {
 struct monitor *monitor_create(const struct monitor_options *options);
 void monitor_destroy(struct monitor *monitor);
 
+/* Until each back end has something to say. It passes nothing on, and returns the time left. */
+uint64_t monitor_wait_for_reports(struct monitor *monitor, uint64_t timeout_ns);
 /* Waits at most that long for the back ends, so that their devices are numbered in their order. */
 void monitor_wait_for_devices(struct monitor *monitor, uint64_t timeout_ns);
 /* The next drain passes them on. The first starts the sampling. */

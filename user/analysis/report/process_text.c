@@ -214,10 +214,23 @@ static const char *off_cpu_words(enum off_cpu_reason reason)
 	return words[reason];
 }
 
+/* Unlike the lines, these include the intervals that were too short to list. */
+static void show_off_cpu_totals(const struct profiled_process *process, struct document *document)
+{
+	document_add_table(document, "lr", "calling threads off the CPU|in all");
+	for (int reason = 0; reason < OFF_CPU_REASONS; reason++) {
+		if (!process->calling_off_cpu_ns[reason])
+			continue;
+		document_add_cell(document, "%s", off_cpu_words(reason));
+		add_time(document, true, process->calling_off_cpu_ns[reason]);
+	}
+}
+
 static void show_host_side(const struct profiled_process *process, struct document *document)
 {
+	show_off_cpu_totals(process, document);
 	share_vector shares = shares_of(process, SHARES_OF_OFF_CPU);
-	document_add_table(document, "lrl", "calling threads off the CPU|time|at");
+	document_add_table(document, "lrl", "their longer absences|time|at");
 	for (size_t i = 0; i < MIN(shares.count, SHOWN_SITES); i++) {
 		document_add_cell(document, "%s", off_cpu_words(shares.items[i].cause));
 		add_time(document, true, shares.items[i].amount);
