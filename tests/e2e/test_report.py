@@ -232,9 +232,17 @@ def test_a_baseline_shows_what_changed(session):
     assert re.search(r"gone +sync-after-launch", text) and re.search(r"clFinish +152 -> 2 ", text)
     assert report_of(slow, "--baseline", slow)["baseline"]["new_findings"] == []
 
-    again = shutil.copy(slow, session.folder / "again.pftrace")
-    [merged] = report_of(slow, fast, again)["findings"]
+    same_process = shutil.copy(slow, session.folder / "same.pftrace")
+    earlier = slow.rename(session.folder / "earlier.pftrace")
+    inputs = [same_process, earlier, record_fault(session, "sync-after-launch")]
+    [merged] = report_of(*inputs)["findings"]
     assert merged["processes"] == 2
+
+    untimed = record_fault(session, "sync-after-launch", args=["--entry-only"])
+    report = report_of(untimed, "--baseline", same_process)
+    assert not any("change_ns" in each for each in report["baseline"]["calls"])
+    assert not {"rest_ns", "failures"} & report["processes"][0].keys()
+    assert not re.search(r"\b0 ns", run_report(untimed, "--baseline", same_process).stdout)
 
 
 def test_it_needs_no_root(timed, folder):

@@ -72,6 +72,13 @@ static void wait_for(uint64_t takes_us)
 	make_call(takes_us, (struct call){ .category = CATEGORY_SYNC, .function = "wait" });
 }
 
+static void copy(uint64_t takes_us, uint64_t bytes, const char *function)
+{
+	struct call call = { .category = CATEGORY_COPY, .function = function };
+	args_set(&call.args, NUMBER_BYTES, bytes);
+	make_call(takes_us, call);
+}
+
 static void run_on_device(uint64_t id, uint64_t from_us, uint64_t takes_us)
 {
 	struct device_work work = { id, PID, .duration_ns = takes_us * US, .is_kernel = true };
@@ -136,17 +143,93 @@ static void test_launches_that_wait_for_a_full_queue_are_not_tiny(void **state)
 
 static void test_findings_rank_by_time(void **state)
 {
-	struct call copy = { .category = CATEGORY_COPY, .function = "copy" };
-	args_set(&copy.args, NUMBER_BYTES, 4);
 	for (int i = 0; i < 300; i++)
 		launch(10, 0);
 	wait_for(10);
 	for (int i = 0; i < 300; i++)
-		make_call(20, copy);
+		copy(20, 4, "copy");
 	finish();
 	assert_int_equal(findings.count, 2);
 	assert_string_equal(findings.items[0].id, "tiny-copies");
 	assert_string_equal(findings.items[1].id, "tiny-launches");
+}
+
+static void test_hidden_kernels_are_no_copy_time(void **state)
+{
+	struct gap pause = { 1, PID, "paused", .paused_categories = 1 << CATEGORY_LAUNCH };
+	emit(now_us, (struct event){ EVENT_GAP_BEGIN, .gap = &pause });
+	for (int i = 0; i < 400; i++)
+		copy(30000, i % 2 ? 4 : 1 << 20, "copy");
+	finish();
+	assert_int_equal(findings.count, 0);
+}
+
+static void test_a_copy_that_is_waited_for_at_once_blocks(void **state)
+{
+	for (int i = 0; i < 50; i++) {
+		copy(5, 1 << 20, "copyAsync");
+		wait_for(95);
+	}
+	finish();
+	assert_string_equal(findings.items[0].id, "blocking-copies");
+	assert_int_equal(findings.items[0].lost_ns, 50 * 100 * US);
+}
+
+static void test_two_steps_in_flight_are_no_fault(void **state)
+{
+	for (uint64_t i = 0; i < 400; i++) {
+		bool has_streams = i >= 200;
+		struct call kernel = { .category = CATEGORY_LAUNCH,
+				       .function = "launch",
+				       .has_kernel = true };
+		struct call wait = { .category = CATEGORY_SYNC,
+				     .function = has_streams ? "waitForStream" : "waitForEvent" };
+		if (has_streams) {
+			args_set(&kernel.args, NUMBER_STREAM, 16 + i % 2);
+			args_set(&wait.args, NUMBER_STREAM, 17 - i % 2);
+		}
+		make_call(5, kernel);
+		if (i)
+			make_call(200, wait);
+	}
+	finish();
+	assert_int_equal(findings.count, 0);
+}
+
+static void test_short_runs_of_tiny_launches(void **state)
+{
+	for (int i = 0; i < 300; i++) {
+		launch(8, 0);
+		launch(8, 0);
+		wait_for(10);
+	}
+	finish();
+	assert_string_equal(findings.items[0].id, "tiny-launches");
+}
+
+static void test_a_cost_that_was_not_seen_is_unknown(void **state)
+{
+	for (int i = 0; i < 100; i++) {
+		make_call(1, (struct call){ .category = CATEGORY_ALLOC, .function = "alloc" });
+		make_call(1, (struct call){ .category = CATEGORY_FREE, .function = "free" });
+		now_us += 5000;
+	}
+	finish();
+	assert_string_equal(findings.items[0].id, "alloc-in-loop");
+	assert_int_equal(findings.items[0].basis, TIME_UNKNOWN);
+}
+
+static void test_a_hang_shows_in_every_period(void **state)
+{
+	begin(now_us, (struct call){ .category = CATEGORY_SYNC, .function = "wait" });
+	for (int period = 0; period < 2; period++) {
+		struct profile *next = profile_create_next(profile, (now_us += 10000000) * US);
+		profile_destroy(profile);
+		profile = next;
+	}
+	now_us += 10000000;
+	finish();
+	assert_string_equal(findings.items[0].id, "stalled-call");
 }
 
 static void test_a_busy_device_loses_nothing(void **state)
@@ -249,7 +332,14 @@ RUN_TESTS(ON_A_PROFILE(test_the_overhead_is_taken_off),
 	  ON_A_PROFILE(test_what_only_the_probes_cost_is_no_finding),
 	  ON_A_PROFILE(test_a_kernels_own_time_is_not_lost),
 	  ON_A_PROFILE(test_launches_that_wait_for_a_full_queue_are_not_tiny),
-	  ON_A_PROFILE(test_findings_rank_by_time), ON_A_PROFILE(test_a_busy_device_loses_nothing),
+	  ON_A_PROFILE(test_findings_rank_by_time),
+	  ON_A_PROFILE(test_hidden_kernels_are_no_copy_time),
+	  ON_A_PROFILE(test_a_copy_that_is_waited_for_at_once_blocks),
+	  ON_A_PROFILE(test_two_steps_in_flight_are_no_fault),
+	  ON_A_PROFILE(test_short_runs_of_tiny_launches),
+	  ON_A_PROFILE(test_a_cost_that_was_not_seen_is_unknown),
+	  ON_A_PROFILE(test_a_hang_shows_in_every_period),
+	  ON_A_PROFILE(test_a_busy_device_loses_nothing),
 	  ON_A_PROFILE(test_a_parent_may_come_after_its_children),
 	  ON_A_PROFILE(test_every_gap_of_a_long_run_is_charged),
 	  ON_A_PROFILE(test_missing_times_are_not_idle), cmocka_unit_test(test_leaks_and_pools))

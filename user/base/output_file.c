@@ -89,11 +89,11 @@ static struct error *open_file(struct output_file *file)
 	if (S_ISREG(status.st_mode))
 		return open_draft(file);
 	if (!S_ISCHR(status.st_mode)) {
-		return error_create(
-			"%s is %s; remove it, or choose another name with -o", file->path,
-			S_ISLNK(status.st_mode)	  ? "a symbolic link, which is never followed"
-			: S_ISDIR(status.st_mode) ? "a folder"
-						  : "not a regular file");
+		return error_create("%s is %s; remove it, or choose another name", file->path,
+				    S_ISLNK(status.st_mode)
+					    ? "a symbolic link, which is never followed"
+				    : S_ISDIR(status.st_mode) ? "a folder"
+							      : "not a regular file");
 	}
 	/* /dev/null must be written to, not replaced. */
 	file->fd = open(file_path_of(existing).text, O_WRONLY | O_NOCTTY | O_CLOEXEC);

@@ -285,6 +285,10 @@ int report_main(char **argv)
 	if (options_parse(&spec, argv, &settings, &operands, &status)) {
 		for (char **word = operands.after_dashes; word && *word; word++)
 			vector_push(&operands.words, *word);
+		vector_for_each(word, &operands.words) {
+			if (!strcmp(*word, "-"))
+				*word = "/dev/stdin";
+		}
 		status = run(&settings, &operands);
 		vector_deinit(&operands.words);
 	}

@@ -98,7 +98,9 @@ static int compare_findings(const void *left, const void *right)
 		return a->is_fatal ? -1 : 1;
 	if (a->lost_ns != b->lost_ns)
 		return COMPARE(b->lost_ns, a->lost_ns);
-	return a->count != b->count ? COMPARE(b->count, a->count) : strcmp(a->id, b->id);
+	int order = strcmp(a->id, b->id);
+	/* Of one process's files, the last shows how far its memory has grown. */
+	return order ? order : COMPARE(b->profile->epoch_ns, a->profile->epoch_ns);
 }
 
 void findings_rank(finding_vector *findings)
@@ -108,14 +110,18 @@ void findings_rank(finding_vector *findings)
 
 void findings_merge(finding_vector *findings)
 {
-	struct hashmap firsts = { 0 };
+	struct hashmap firsts = { 0 }, counted = { 0 };
 	size_t kept = 0;
 	vector_for_each(finding, findings) {
 		bool may_merge = finding->places[0] && finding->device == NO_DEVICE;
 		struct finding *first =
 			may_merge ? hashmap_get(&firsts, finding_key(finding)) : NULL;
-		if (first && first->process != finding->process) {
-			first->alike++;
+		uint64_t where = profile_process_key(finding->profile, finding->process) ^
+				 finding_key(finding);
+		bool is_another_process = !hashmap_get_number(&counted, where);
+		hashmap_put_number(&counted, where, 1);
+		if (first) {
+			first->alike += is_another_process;
 			free(finding->title);
 			free(finding->evidence);
 			continue;
@@ -127,6 +133,7 @@ void findings_merge(finding_vector *findings)
 	}
 	findings->count = kept;
 	hashmap_deinit(&firsts);
+	hashmap_deinit(&counted);
 }
 
 const char *time_basis_name(enum time_basis basis)

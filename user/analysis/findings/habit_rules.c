@@ -6,8 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* A habit must cost this much of the time in which it shows, and of the whole. */
-#define MIN_SHARE_OF_ITS_TIME 0.03
+/* A habit must cost this much of the process's time. */
 #define MIN_SHARE_OF_ALL 0.001
 #define MIN_LOST_NS 250e3
 /* A driver may put the cost of an allocation off until its first use, so a high rate is enough. */
@@ -23,7 +22,8 @@ struct habit_rule {
 	const char *id, *title, *advice;
 	enum category category;
 	uint16_t min_count;
-	bool idles_device; /* It costs nothing while the device has work. */
+	uint8_t min_percent; /* Of the time in which it shows. */
+	bool idles_device;   /* It costs nothing while the device has work. */
 	void (*describe)(const struct habit_case *found, byte_vector *out);
 };
 
@@ -40,6 +40,9 @@ static void describe_waits(const struct habit_case *found, byte_vector *out)
 		units_count(found->tally.count).text,
 		units_count(found->process->kernel_launches).text, found->site->function,
 		mean_of(found->site->total_ns, found->site->calls).text);
+	if (found->site->waits_for_events && !found->process->work_count)
+		text_append_format(out, " If the event is an earlier launch's, there is no fault: "
+					"--device-timing tells.");
 }
 
 static void describe_launches(const struct habit_case *found, byte_vector *out)
@@ -70,9 +73,8 @@ static void describe_allocations(const struct habit_case *found, byte_vector *ou
 			   units_count(found->tally.count).text,
 			   units_size(found->tally.bytes).text);
 	if (found->process->untimed_frees)
-		text_append_format(out,
-				   " The time leaves out the frees, which cannot be timed, and "
-				   "what the driver does at a buffer's first use.");
+		text_append_format(out, " The frees cannot be timed, and nor can what the driver "
+					"does at a buffer's first use.");
 }
 
 static void describe_late_work(const struct habit_case *found, byte_vector *out)
@@ -81,6 +83,9 @@ static void describe_late_work(const struct habit_case *found, byte_vector *out)
 			   "The device had no work for %s while the launching thread was outside "
 			   "GPU calls for a millisecond or more at a time.",
 			   units_duration(found->tally.lost_ns).text);
+	if (found->site->function && !found->process->samples)
+		text_append_format(out,
+				   " With --cpu-sample, this would name the busy line itself.");
 }
 
 static const struct habit_rule rules[HABITS] = {
@@ -89,29 +94,28 @@ static const struct habit_rule rules[HABITS] = {
 				      "needed. If a library does the waiting, look for a debug "
 				      "switch "
 				      "such as CUDA_LAUNCH_BLOCKING.",
-				      CATEGORY_SYNC, 20, true, describe_waits },
+				      CATEGORY_SYNC, 20, 3, true, describe_waits },
 	[HABIT_TINY_LAUNCH] = { "tiny-launches", "Many tiny launches",
 				"Give each launch more work: batch the data, fuse the kernels, or "
 				"capture the loop in a graph.",
-				CATEGORY_LAUNCH, 200, true, describe_launches },
+				CATEGORY_LAUNCH, 200, 3, true, describe_launches },
 	[HABIT_TINY_COPY] = { "tiny-copies", "Many tiny copies",
 			      "Pack the values into one buffer and copy that, or leave them on the "
 			      "device. In PyTorch, each .item() is such a copy.",
-			      CATEGORY_COPY, 100, false, describe_copies },
+			      CATEGORY_COPY, 100, 3, false, describe_copies },
 	[HABIT_BLOCKING_COPY] = { "blocking-copies", "Many blocking copies",
 				  "Copy asynchronously from pinned memory, on a stream or queue of "
 				  "its own, and wait only where the data is needed.",
-				  CATEGORY_COPY, 20, false, describe_copies },
+				  CATEGORY_COPY, 20, 10, false, describe_copies },
 	[HABIT_REALLOCATION] = { "alloc-in-loop", "Allocation inside a loop",
 				 "Allocate once before the loop and reuse the memory, or take it "
 				 "from a pool.",
-				 CATEGORY_ALLOC, 20, false, describe_allocations },
+				 CATEGORY_ALLOC, 20, 3, false, describe_allocations },
 	[HABIT_LATE_WORK] = { "idle-device", "The device waits for host code",
 			      "Prepare the next step while the device works on this one, in "
 			      "another "
-			      "thread or process. Record with --cpu-sample to see inside the host "
-			      "code.",
-			      CATEGORY_OTHER, 5, true, describe_late_work },
+			      "thread or process.",
+			      CATEGORY_OTHER, 5, 25, true, describe_late_work },
 };
 
 static bool has_habit(const struct site *site, enum habit habit)
@@ -162,17 +166,21 @@ static double idle_ns_of(const struct profile *profile, const struct profiled_pr
 	return is_covered ? (double)(process->idle_ns - probes_ns) : NAN;
 }
 
-static bool matters(const struct habit_case *found, enum habit habit, double lost_ns, double scale)
+static bool is_frequent(const struct habit_case *found, double scale)
 {
-	const double idle_share = 0.25;
 	const struct interval *all = &found->process->span, *own = &found->tally.span;
-	double all_ns = (double)(all->end_ns - all->start_ns);
 	double own_ns = (double)time_between(own->start_ns, own->end_ns);
-	if (habit == HABIT_REALLOCATION && own_ns >= MIN_SHARE_OF_ALL * all_ns &&
-	    (double)found->tally.count * scale * NS_PER_S >= MIN_REALLOCATIONS_PER_S * own_ns)
-		return true;
-	return lost_ns >= MIN_LOST_NS && lost_ns >= MIN_SHARE_OF_ALL * all_ns &&
-	       lost_ns >= (habit == HABIT_LATE_WORK ? idle_share : MIN_SHARE_OF_ITS_TIME) * own_ns;
+	return own_ns >= MIN_SHARE_OF_ALL * (double)(all->end_ns - all->start_ns) &&
+	       (double)found->tally.count * scale * NS_PER_S >= MIN_REALLOCATIONS_PER_S * own_ns;
+}
+
+static bool is_costly(const struct habit_case *found, const struct habit_rule *rule, double lost_ns)
+{
+	const struct interval *all = &found->process->span, *own = &found->tally.span;
+	return lost_ns >= MIN_LOST_NS &&
+	       lost_ns >= MIN_SHARE_OF_ALL * (double)(all->end_ns - all->start_ns) &&
+	       100 * lost_ns >=
+		       rule->min_percent * (double)time_between(own->start_ns, own->end_ns);
 }
 
 static void apply(finding_vector *findings, const struct profile *profile,
@@ -182,22 +190,25 @@ static void apply(finding_vector *findings, const struct profile *profile,
 	struct habit_case found = { process, sum_up(process, habit) };
 	if (found.tally.count < rule->min_count)
 		return;
-	const struct category_total *total = &process->categories[rule->category];
-	double scale = habit == HABIT_LATE_WORK ? 1 : 1 + total->unseen / (double)total->calls;
+	double scale =
+		habit == HABIT_LATE_WORK ? 1 : profiled_process_scale(process, rule->category);
 	double overhead_ns =
 		(double)found.tally.probed_calls * profiled_process_call_overhead_ns(process);
 	double lost_ns = fmax(0, (double)found.tally.lost_ns - overhead_ns) * scale;
 	double idle_ns = rule->idles_device ? idle_ns_of(profile, process) : NAN;
 	bool is_idle_time = habit == HABIT_LATE_WORK || idle_ns < lost_ns;
 	lost_ns = fmin(lost_ns, idle_ns);
-	if (!matters(&found, habit, lost_ns, scale))
+	bool has_cost = is_costly(&found, rule, lost_ns);
+	if (!has_cost && !(habit == HABIT_REALLOCATION && is_frequent(&found, scale)))
 		return;
 
 	struct finding *finding = findings_push(
 		findings, profile, process,
 		(struct finding){ rule->id, rule->advice, must_strdup(rule->title),
 				  .count = found.tally.count, .is_estimate = scale > 1 });
-	finding_set_loss(finding, is_idle_time ? TIME_OF_IDLE_DEVICE : TIME_ON_HOST, lost_ns);
+	if (has_cost)
+		finding_set_loss(finding, is_idle_time ? TIME_OF_IDLE_DEVICE : TIME_ON_HOST,
+				 lost_ns);
 	found.site = finding_blame(finding, process, weigh, habit);
 	if (habit == HABIT_LATE_WORK && found.site->function)
 		finding->place_label = "before";
@@ -216,8 +227,9 @@ void habit_rules_apply(finding_vector *findings, const struct profile *profile,
 	for (int habit = 0; habit < HABITS; habit++) {
 		/* Without the waits between them, any launches look like a quick run. */
 		bool is_hidden = habit == HABIT_TINY_LAUNCH &&
-				 (process->paused_categories >> CATEGORY_SYNC & 1 ||
-				  !process->categories[CATEGORY_LAUNCH].timed);
+				 profiled_process_was_paused(process, CATEGORY_SYNC);
+		bool needs_times = habit != HABIT_REALLOCATION && habit != HABIT_LATE_WORK;
+		is_hidden |= needs_times && !profiled_process_has_times(process);
 		if (rules[habit].id && !is_hidden)
 			apply(findings, profile, process, habit);
 	}

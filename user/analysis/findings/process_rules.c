@@ -25,17 +25,17 @@ static void check_memory(finding_vector *findings, const struct profile *profile
 	if (!growth_is_steady(counts_launches ? &process->growth_by_launch
 					      : &process->growth_by_call,
 			      &rate) ||
-	    rate.bytes < MIN_GROWTH_BYTES || process->has_doubtful_frees || profile->losses.calls)
+	    rate.bytes < MIN_GROWTH_BYTES || !profile_knows_memory(profile, process))
 		return;
 	uint64_t unfreed_bytes = 0;
 	process_for_each_site(site, process)
 		unfreed_bytes += site->unfreed_bytes;
 	/* Without a loop of launches, memory that is given back in the end was only being set up.
 	 */
-	if (!counts_launches && (process->growth_by_launch.steps || unfreed_bytes < rate.bytes))
+	bool ends_in_work = process->calls_at_last_launch > process->growth_by_call.steps / 4;
+	if (!counts_launches && (ends_in_work || unfreed_bytes < rate.bytes))
 		return;
 
-	double bytes_per_s = (double)rate.bytes * NS_PER_S / (double)MAX(rate.duration_ns, 1);
 	struct finding *finding = findings_push(
 		findings, profile, process,
 		(struct finding){
@@ -44,13 +44,11 @@ static void check_memory(finding_vector *findings, const struct profile *profile
 			"pool "
 			"that is still warming up looks the same: record for longer to tell.",
 			must_strdup("Memory keeps growing"),
-			must_format(
-				"Live memory rose to the end without levelling off: by %s a %s, "
-				"or %s a second, to a peak of %s.",
-				units_size(rate.bytes / rate.steps).text,
-				counts_launches ? "launch" : "call",
-				units_size((uint64_t)bytes_per_s).text,
-				units_size(process->peak_live_bytes).text) });
+			must_format("Live memory rose to the end without levelling off: by %s in "
+				    "%s, to a peak of %s.",
+				    units_size(rate.bytes).text,
+				    units_duration(rate.duration_ns).text,
+				    units_size(process->peak_live_bytes).text) });
 	const struct site *site =
 		finding_blame(finding, process, weigh_held, process->growth_by_launch.steps / 2);
 	finding->count = site ? site->most_held_count : 0;

@@ -77,6 +77,11 @@ static void count_replay(struct profile *profile, struct profiled_process *proce
 	}
 }
 
+static uint64_t number_or_zero(const struct call_args *args, enum number number)
+{
+	return args_have(args, number) ? args->numbers[number] : 0;
+}
+
 static struct running_call count_begin(struct profile *profile, struct profiled_thread *thread,
 				       const struct call *call)
 {
@@ -87,7 +92,7 @@ static struct running_call count_begin(struct profile *profile, struct profiled_
 	const struct route *route = route_of(profile, process, call, launches_kernel);
 	struct running_call running = {
 		call->start_ns,
-		args->numbers[NUMBER_BYTES],
+		number_or_zero(args, NUMBER_BYTES),
 		route->site,
 		route->row,
 		args->direction,
@@ -97,6 +102,8 @@ static struct running_call count_begin(struct profile *profile, struct profiled_
 		args_have(args, NUMBER_IS_UNDER_WAY) || args_have(args, NUMBER_BEGAN_AT),
 		launches_kernel,
 		launches_kernel && has_small_grid(args),
+		number_or_zero(args, NUMBER_STREAM),
+		number_or_zero(args, NUMBER_WORK),
 	};
 	struct category_total *total = &process->categories[call->category];
 	total->calls++;
@@ -158,7 +165,7 @@ static void count_size(struct profiled_process *process, const struct running_ca
 		size_class++;
 	struct copy_total *total = &process->copies[call->direction][size_class];
 	total->count++;
-	total->bytes += call->has_bytes ? call->bytes : 0;
+	total->bytes += call->bytes;
 	total->timed += duration_ns != NULL;
 	total->total_ns += duration_ns ? *duration_ns : 0;
 }
@@ -170,8 +177,7 @@ static void count_failure(struct profiled_process *process, const struct running
 	if (!site->habits[HABIT_FAILURE].count) {
 		bool has_name = args->known_texts >> TEXT_RESULT_NAME & 1;
 		site->failure_name = has_name ? args->texts[TEXT_RESULT_NAME] : NULL;
-		site->failure_result =
-			args_have(args, NUMBER_RESULT) ? args->numbers[NUMBER_RESULT] : 0;
+		site->failure_result = number_or_zero(args, NUMBER_RESULT);
 	}
 	process->failures++;
 	habit_tally_add(&site->habits[HABIT_FAILURE],
@@ -208,7 +214,9 @@ static void count_end(struct profile *profile, struct profiled_thread *thread,
 	}
 	if (call->site->category != CATEGORY_FREE)
 		memory_add_call(profile, process, call, args);
-	/* Its end is a guess. */
+	call->work = call->work ? call->work : number_or_zero(args, NUMBER_WORK);
+	call->awaited_work = number_or_zero(args, NUMBER_AWAITED_WORK);
+	/* An incomplete one's end is a guess. */
 	habits_add_call(thread, call, args->incomplete ? call->start_ns : until_ns);
 }
 

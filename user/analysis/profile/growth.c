@@ -44,10 +44,9 @@ bool growth_is_steady(const struct growth *growth, struct growth_rate *rate_out)
 	}
 	/* The first stretch holds the program's setup. */
 	uint64_t first = parts / STRETCHES, last = (STRETCHES - 1) * parts / STRETCHES;
-	*rate_out = (struct growth_rate){
-		floors[STRETCHES - 1] - floors[1], (last - first) << growth->part_bits,
-		time_between(growth->parts[first].start_ns, growth->parts[last].start_ns)
-	};
+	*rate_out = (struct growth_rate){ floors[STRETCHES - 1] - floors[1],
+					  time_between(growth->parts[first].start_ns,
+						       growth->parts[last].start_ns) };
 	uint64_t last_rise = floors[STRETCHES - 1] - floors[STRETCHES - 2];
 	return last_rise >= rate_out->bytes / (STRETCHES - 2) * 2 / 3;
 }

@@ -19,7 +19,7 @@ struct growth {
 };
 
 struct growth_rate {
-	uint64_t bytes, steps, duration_ns;
+	uint64_t bytes, duration_ns;
 };
 
 void growth_step(struct growth *growth, uint64_t time_ns, uint64_t live_bytes);

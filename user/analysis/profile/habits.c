@@ -4,7 +4,9 @@
 #include "analysis/profile/profiling.h"
 
 enum {
-	MIN_BATCH_LAUNCHES = 4,
+	MIN_BATCH_LAUNCHES = 2,
+	/* CUDA's and HIP's default streams, whose waits may cover others. */
+	LAST_DEFAULT_STREAM = 2,
 	MAX_UNMERGED_PARTS = 256,
 	/* Slow for PCIe. What a copy takes beyond that was spent waiting for kernels. */
 	COPY_BYTES_PER_NS = 4,
@@ -69,6 +71,10 @@ static void add_launch(struct profiled_thread *thread, const struct running_call
 	thread->launches_since_wait++;
 	thread->was_last_launch_direct = call->launches_kernel;
 	thread->last_launch_end_ns = end_ns;
+	thread->was_last_launch_a_repeat = thread->last_launch_site == call->site;
+	thread->last_launch_site = call->site;
+	thread->last_launch_stream = call->stream;
+	thread->last_launch_work = call->work;
 	if (!call->launches_kernel)
 		return;
 
@@ -94,6 +100,33 @@ static void note_drained(struct profiled_thread *thread, uint64_t end_ns)
 	thread->last_wait_end_ns = end_ns;
 }
 
+/* Without the time that it may have waited for kernels, seen or not. */
+static uint64_t copy_cost_ns(const struct profiled_thread *thread, const struct running_call *copy,
+			     uint64_t end_ns)
+{
+	bool may_have_waited = thread->launches_since_wait || copy->bytes <= TINY_COPY_BYTES ||
+			       profiled_process_was_paused(thread->process, CATEGORY_LAUNCH);
+	uint64_t most_ns =
+		may_have_waited ? ROUND_TRIP_NS + copy->bytes / COPY_BYTES_PER_NS : UINT64_MAX;
+	return MIN(time_between(copy->start_ns, end_ns), most_ns);
+}
+
+/* A program that keeps two steps in flight waits for the other queue, or for the earlier event. */
+static bool waits_for_last_launch(const struct profiled_thread *thread,
+				  const struct running_call *call)
+{
+	struct site *site = call->site;
+	if (call->stream > LAST_DEFAULT_STREAM && thread->last_launch_stream)
+		return call->stream == thread->last_launch_stream;
+	if (call->awaited_work && thread->last_launch_work)
+		return call->awaited_work >= thread->last_launch_work;
+	/* Without device times, only the start of such a loop shows it: its launch runs twice. */
+	if (site->waits_for_events && site->calls == 1)
+		site->waits_for_earlier_launch =
+			thread->launches_since_wait == 2 && thread->was_last_launch_a_repeat;
+	return !site->waits_for_earlier_launch;
+}
+
 /*
  * The kernel's own time is not lost. Without the wait, the host code since the previous one would
  * have run beside a kernel, and the round trip would have been saved.
@@ -101,7 +134,17 @@ static void note_drained(struct profiled_thread *thread, uint64_t end_ns)
 static void add_wait(struct profiled_thread *thread, const struct running_call *call,
 		     uint64_t end_ns)
 {
+	const struct running_call *copy = &thread->lone_copy;
+	if (copy->site && !thread->launches_since_wait)
+		count_habit(copy, HABIT_BLOCKING_COPY, end_ns,
+			    (struct habit_tally){ 1, copy->bytes,
+						  copy_cost_ns(thread, copy, end_ns), 2 });
 	call->site->waits_for_launches += thread->launches_since_wait > 0;
+	if (thread->launches_since_wait && !waits_for_last_launch(thread, call)) {
+		close_batch(&thread->batch, end_ns, false);
+		thread->launches_since_wait = thread->calls_since_wait = 0;
+		return;
+	}
 	if (thread->launches_since_wait == 1 && thread->was_last_launch_direct) {
 		uint64_t host_ns =
 			thread->last_wait_end_ns
@@ -119,10 +162,8 @@ static void add_wait(struct profiled_thread *thread, const struct running_call *
 static bool add_copy(struct profiled_thread *thread, const struct running_call *call,
 		     uint64_t end_ns)
 {
-	uint64_t lost_ns = end_ns - call->start_ns, bytes = call->has_bytes ? call->bytes : 0;
+	uint64_t lost_ns = copy_cost_ns(thread, call, end_ns), bytes = call->bytes;
 	bool is_tiny = call->has_bytes && bytes <= TINY_COPY_BYTES;
-	if (thread->launches_since_wait)
-		lost_ns = MIN(lost_ns, ROUND_TRIP_NS + bytes / COPY_BYTES_PER_NS);
 	if (is_tiny && thread->was_last_tiny_copy)
 		lost_ns += MIN(time_between(thread->last_end_ns, call->start_ns), ROUND_TRIP_NS);
 	if (is_tiny || call->is_blocking)
@@ -130,6 +171,9 @@ static bool add_copy(struct profiled_thread *thread, const struct running_call *
 			    (struct habit_tally){ 1, bytes, lost_ns, 1 });
 	if (call->is_blocking)
 		note_drained(thread, end_ns);
+	else if (!is_tiny && thread->calls_since_wait == 1 &&
+		 call->direction < DIRECTION_DEVICE_TO_DEVICE)
+		thread->lone_copy = *call;
 	return is_tiny;
 }
 
@@ -150,8 +194,7 @@ static void add_memory_call(struct profiled_thread *thread, const struct running
 	}
 	if (site->calls > 1 && *frees != site->frees_before)
 		count_habit(call, HABIT_REALLOCATION, end_ns,
-			    (struct habit_tally){ 1, call->has_bytes ? call->bytes : 0, duration_ns,
-						  1 });
+			    (struct habit_tally){ 1, call->bytes, duration_ns, 1 });
 	site->frees_before = *frees;
 }
 
@@ -179,6 +222,7 @@ void habits_add_call(struct profiled_thread *thread, const struct running_call *
 		add_wait(thread, call, end_ns);
 	else if (category == CATEGORY_ALLOC || category == CATEGORY_FREE)
 		add_memory_call(thread, call, end_ns);
+	thread->lone_copy.site = NULL;
 	if (category != CATEGORY_SYNC)
 		thread->was_last_tiny_copy =
 			category == CATEGORY_COPY && add_copy(thread, call, end_ns);

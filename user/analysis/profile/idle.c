@@ -53,7 +53,9 @@ static void charge(struct site *site, enum idle_cause cause, struct interval spa
 	/* Starvation is a finding of its own. */
 	if (is_long && cause > (enum idle_cause)OFF_CPU_QUOTA && cause != IDLE_IN_PROBES)
 		habit_tally_add(&site->habits[HABIT_LATE_WORK],
-				&(struct habit_tally){ 1, 0, idle_ns, 0, span });
+				&(struct habit_tally){ site->habits[HABIT_LATE_WORK].span.end_ns !=
+							       span.end_ns,
+						       0, idle_ns, 0, span });
 }
 
 static uint64_t without_probes(const struct charging *charging, uint64_t idle_ns)

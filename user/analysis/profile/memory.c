@@ -59,7 +59,7 @@ static void hold(struct profile *profile, struct profiled_process *process,
 	profile->state->allocation_room--;
 	struct site *site = call->site;
 	struct allocation *allocation = NEW(struct allocation);
-	*allocation = (struct allocation){ site, call->has_bytes ? call->bytes : 0 };
+	*allocation = (struct allocation){ site, call->bytes };
 	hashmap_put(&process->allocations, address, allocation);
 	site->held_bytes += allocation->bytes;
 	site->held_count++;
@@ -75,8 +75,10 @@ void memory_add_call(struct profile *profile, struct profiled_process *process,
 	enum category category = call->site->category;
 	if (call->is_captured)
 		return;
-	if (category == CATEGORY_LAUNCH)
+	if (category == CATEGORY_LAUNCH) {
 		growth_step(&process->growth_by_launch, call->start_ns, process->live_bytes);
+		process->calls_at_last_launch = process->growth_by_call.steps;
+	}
 	if (category != CATEGORY_FREE)
 		growth_step(&process->growth_by_call, call->start_ns, process->live_bytes);
 	if ((category != CATEGORY_ALLOC && category != CATEGORY_FREE) ||

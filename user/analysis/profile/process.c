@@ -49,6 +49,7 @@ static bool starts_with(const char *text, const char *start)
 static void read_function_name(struct site *site)
 {
 	const char *function = site->function;
+	site->waits_for_events = site->category == CATEGORY_SYNC && strstr(function, "Event");
 	site->only_records = starts_with(function, "vkCmd");
 	site->is_asynchronous = site->only_records || starts_with(function, "zeCommandList") ||
 				strstr(function, "Async") || strstr(function, "Memset") ||
@@ -104,6 +105,21 @@ double profiled_process_call_overhead_ns(const struct profiled_process *process)
 	return process->charged_calls
 		       ? (double)process->call_overhead_ns / (double)process->charged_calls
 		       : 0;
+}
+
+bool profiled_process_has_times(const struct profiled_process *process)
+{
+	for (int category = 0; category < API_CATEGORY_COUNT; category++) {
+		if (process->categories[category].timed)
+			return true;
+	}
+	return process->open_calls.count;
+}
+
+double profiled_process_scale(const struct profiled_process *process, enum category category)
+{
+	const struct category_total *total = &process->categories[category];
+	return total->calls ? 1 + total->unseen / (double)total->calls : 1;
 }
 
 uint64_t profiled_process_calls(const struct profiled_process *process)

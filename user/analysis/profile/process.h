@@ -42,7 +42,7 @@ struct site {
 	const struct code_place *place; /* Or NULL. */
 	const char *function;		/* NULL for a place where no call is made. */
 	enum category category;
-	bool is_asynchronous, only_records;
+	bool is_asynchronous, only_records, waits_for_events, waits_for_earlier_launch;
 
 	uint64_t calls, total_ns;
 	struct habit_tally habits[HABITS];
@@ -136,6 +136,7 @@ struct profiled_process {
 	uint64_t live_bytes, peak_live_bytes, driver_peak_bytes, frees;
 	struct hashmap allocations;
 	struct growth growth_by_launch, growth_by_call;
+	uint64_t calls_at_last_launch;
 
 	uint64_t work_count, work_ns, idle_ns;
 };
@@ -152,6 +153,15 @@ struct profile_row *profiled_process_row(struct profiled_process *process,
 
 /* What gpuobs has added to each call; 0 if that is unknown. */
 double profiled_process_call_overhead_ns(const struct profiled_process *process);
+/* False with --entry-only. */
+bool profiled_process_has_times(const struct profiled_process *process);
+static inline bool profiled_process_was_paused(const struct profiled_process *process,
+					       enum category category)
+{
+	return process->paused_categories >> category & 1;
+}
+/* What the overhead budget's pauses multiply a category's figures by. */
+double profiled_process_scale(const struct profiled_process *process, enum category category);
 uint64_t profiled_process_calls(const struct profiled_process *process);
 void profiled_process_note_device(struct profiled_process *process, uint64_t device);
 /* Also true if none of its devices is known. */

@@ -182,6 +182,24 @@ void profile_add(struct profile *profile, const struct event *event)
 	threads_limit_memory(profile);
 }
 
+static void carry_open_calls(const struct profiled_thread *thread, struct profile *next,
+			     uint64_t start_ns)
+{
+	vector_for_each(open, &thread->open) {
+		const struct site *site = open->site;
+		const struct frame *frame = site && site->place ? &site->place->frame : NULL;
+		AUTO_FREE struct stack *stack = stack_create(&frame, frame != NULL, NULL);
+		struct call call = { thread->process->pid,
+				     thread->tid,
+				     start_ns,
+				     site ? site->category : CATEGORY_RANGE,
+				     site ? site->function : NULL,
+				     .stack = stack };
+		args_set(&call.args, NUMBER_IS_UNDER_WAY, 1);
+		calls_begin(next, &call, false);
+	}
+}
+
 static void carry_processes(const struct profile *old, struct profile *next, uint64_t start_ns)
 {
 	hashmap_for_each(entry, &old->state->threads) {
@@ -189,9 +207,10 @@ static void carry_processes(const struct profile *old, struct profile *next, uin
 		const struct profiled_process *process = thread->process;
 		struct thread_info info = { process->pid, thread->tid, "", process->name,
 					    .labels = process->labels };
-		if (!thread->has_ended)
-			profile_add(next,
-				    &(struct event){ EVENT_THREAD, start_ns, .thread = &info });
+		if (thread->has_ended)
+			continue;
+		profile_add(next, &(struct event){ EVENT_THREAD, start_ns, .thread = &info });
+		carry_open_calls(thread, next, start_ns);
 	}
 	hashmap_for_each(entry, &old->state->pools) {
 		const struct memory_pool *pool = entry->value;
@@ -246,6 +265,18 @@ void profile_finish(struct profile *profile, uint64_t end_ns)
 	vector_sort(&profile->processes, compare_processes);
 	profile->has_merged_rows |= !state->site_room || !state->row_room;
 	destroy_state(profile);
+}
+
+uint64_t profile_process_key(const struct profile *profile, const struct profiled_process *process)
+{
+	uint64_t seed = process ? process->pid + labels_hash(process->labels) : 0;
+	return profile->host ? hash_string(profile->host, seed) : seed ^ (uintptr_t)profile << 16;
+}
+
+bool profile_knows_memory(const struct profile *profile, const struct profiled_process *process)
+{
+	return !process->has_doubtful_frees && !profile->losses.calls &&
+	       !profiled_process_was_paused(process, CATEGORY_ALLOC);
 }
 
 double profiled_device_busy_share(const struct profiled_device *device)

@@ -71,6 +71,10 @@ struct profile *profile_create_next(const struct profile *profile, uint64_t star
 /* Add no event afterwards. */
 void profile_finish(struct profile *profile, uint64_t end_ns);
 
+/* Equal for one process in several traces of its host. `process` may be NULL. */
+uint64_t profile_process_key(const struct profile *profile, const struct profiled_process *process);
+/* False if allocations or frees may have been missed. */
+bool profile_knows_memory(const struct profile *profile, const struct profiled_process *process);
 /* The share of its time with work, by device times; NAN without them. */
 double profiled_device_busy_share(const struct profiled_device *device);
 /* NULL unless the counter had a value. */

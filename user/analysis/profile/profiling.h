@@ -11,7 +11,8 @@ struct running_call {
 	struct profile_row *row;
 	enum direction direction;
 	bool has_bytes, is_blocking, is_captured, is_under_way;
-	bool launches_kernel, is_small; /* One, directly, and on a small grid. */
+	bool launches_kernel, is_small;	     /* One, directly, and on a small grid. */
+	uint64_t stream, work, awaited_work; /* 0 if unknown. */
 };
 
 /* Something that a thread did. */
@@ -50,7 +51,10 @@ struct profiled_thread {
 	uint64_t launches_since_wait; /* Unlike the batch's, they span the thread's pauses. */
 	uint64_t last_wait_end_ns, last_launch_end_ns, last_end_ns;
 	uint64_t calls_since_wait;
-	bool was_last_tiny_copy, was_last_launch_direct;
+	bool was_last_tiny_copy, was_last_launch_direct, was_last_launch_a_repeat;
+	const struct site *last_launch_site;
+	uint64_t last_launch_stream, last_launch_work;
+	struct running_call lone_copy; /* The only call since the last wait, if it has a site. */
 
 	/* The first holds what came after its latest call, which may be the program's end. */
 	struct starvation pending_starvation, starvation;

@@ -7,11 +7,14 @@
 #include "base/json_writer.h"
 #include "base/units.h"
 
+#define UNKNOWN UINT64_MAX
+
 enum { BEFORE, NOW, SIDES };
 enum { SHOWN_CHANGES = 8, LISTED_CHANGES = 200 };
 
 struct side {
-	uint64_t recorded_ns, rest_ns;
+	uint64_t recorded_ns, thread_ns;
+	bool has_times;
 	struct category_total categories[API_CATEGORY_COUNT];
 	line_vector lines[BY_KERNEL + 1];
 };
@@ -20,10 +23,16 @@ struct change {
 	const struct line *lines[SIDES]; /* NULL on a side that lacks it. */
 	const struct line *any;
 	bool is_on_device;
+	uint64_t counts[SIDES], times_ns[SIDES]; /* A time may be UNKNOWN. */
 	int64_t more_ns;
 };
 
 typedef VECTOR(struct change) change_vector;
+
+static bool is_comparable(uint64_t before_ns, uint64_t now_ns)
+{
+	return before_ns != UNKNOWN && now_ns != UNKNOWN;
+}
 
 static struct side side_of(const struct report *report)
 {
@@ -31,10 +40,13 @@ static struct side side_of(const struct report *report)
 	vector_for_each(input, &report->inputs) {
 		side.recorded_ns += input->profile->span.end_ns - input->profile->span.start_ns;
 		vector_for_each(process, &input->profile->processes) {
-			side.rest_ns += process_rest_ns(*process);
+			side.thread_ns += (*process)->thread_ns;
+			side.has_times |= profiled_process_has_times(*process);
 			for (int category = 0; category < API_CATEGORY_COUNT; category++) {
 				side.categories[category].calls +=
 					(*process)->categories[category].calls;
+				side.categories[category].unseen +=
+					(*process)->categories[category].unseen;
 				side.categories[category].own_ns +=
 					(*process)->categories[category].own_ns;
 			}
@@ -53,16 +65,51 @@ static void sides_deinit(struct side sides[SIDES])
 	}
 }
 
-static uint64_t time_of(const struct change *change, int side)
+/* With what the overhead budget has hidden, so that both sides stand for all their calls. */
+static uint64_t scaled(const struct side *side, enum category category, uint64_t seen)
 {
-	const struct line *line = change->lines[side];
-	return !line ? 0 : change->is_on_device ? line->device_ns : line->host_ns;
+	const struct category_total *total = &side->categories[category];
+	return total->calls ? seen + (uint64_t)((double)seen * total->unseen / (double)total->calls)
+			    : seen;
 }
 
-static uint64_t count_of(const struct change *change, int side)
+static bool is_estimate(const struct side *side)
 {
-	return change->lines[side] ? change->lines[side]->count + change->lines[side]->replayed_runs
-				   : 0;
+	double unseen = 0;
+	for (int category = 0; category < API_CATEGORY_COUNT; category++)
+		unseen += side->categories[category].unseen;
+	return unseen > 0;
+}
+
+static uint64_t time_in(const struct side *side, enum category category)
+{
+	const struct category_total *total = &side->categories[category];
+	return total->calls && !total->own_ns ? UNKNOWN : scaled(side, category, total->own_ns);
+}
+
+static uint64_t rest_of(const struct side *side)
+{
+	uint64_t calls_ns = 0;
+	for (int category = 0; category < API_CATEGORY_COUNT; category++)
+		calls_ns += scaled(side, category, side->categories[category].own_ns);
+	return side->has_times ? time_between(calls_ns, side->thread_ns) : UNKNOWN;
+}
+
+static void measure(struct change *change, const struct side sides[SIDES])
+{
+	for (int side = 0; side < SIDES; side++) {
+		const struct line *line = change->lines[side];
+		if (!line)
+			continue;
+		change->counts[side] =
+			scaled(&sides[side], line->category, line->count + line->replayed_runs);
+		uint64_t time_ns = change->is_on_device
+					   ? line->device_ns
+					   : scaled(&sides[side], line->category, line->host_ns);
+		change->times_ns[side] = time_ns ? time_ns : UNKNOWN;
+	}
+	if (is_comparable(change->times_ns[BEFORE], change->times_ns[NOW]))
+		change->more_ns = (int64_t)(change->times_ns[NOW] - change->times_ns[BEFORE]);
 }
 
 static struct spread spread_of(const struct change *change, int side)
@@ -101,7 +148,7 @@ static change_vector changes_of(const struct side sides[SIDES], enum grouping gr
 	}
 	vector_for_each(change, &changes) {
 		change->is_on_device = has_device_times[BEFORE] && has_device_times[NOW];
-		change->more_ns = (int64_t)(time_of(change, NOW) - time_of(change, BEFORE));
+		measure(change, sides);
 	}
 	vector_sort(&changes, compare_changes);
 	hashmap_deinit(&index_after);
@@ -129,9 +176,12 @@ static void add_count_cell(struct document *document, uint64_t before, uint64_t 
 
 static void add_time_cells(struct document *document, uint64_t before_ns, uint64_t now_ns)
 {
-	document_add_cell(document, "%s -> %s", units_duration(before_ns).text,
-			  units_duration(now_ns).text);
-	if (before_ns && now_ns)
+	document_add_cell(document, "%s -> %s",
+			  before_ns == UNKNOWN ? "-" : units_duration(before_ns).text,
+			  now_ns == UNKNOWN ? "-" : units_duration(now_ns).text);
+	if (!is_comparable(before_ns, now_ns))
+		document_add_cell(document, "%s", "");
+	else if (before_ns && now_ns)
 		document_add_cell(document, "%+.0f%%",
 				  100 * ((double)now_ns / (double)before_ns - 1));
 	else
@@ -147,12 +197,14 @@ static void show_totals(const struct side sides[SIDES], struct document *documen
 		if (!before->calls && !now->calls)
 			continue;
 		document_add_cell(document, "%s", category_name(category));
-		add_count_cell(document, before->calls, now->calls);
-		add_time_cells(document, before->own_ns, now->own_ns);
+		add_count_cell(document, scaled(&sides[BEFORE], category, before->calls),
+			       scaled(&sides[NOW], category, now->calls));
+		add_time_cells(document, time_in(&sides[BEFORE], category),
+			       time_in(&sides[NOW], category));
 	}
 	document_add_cell(document, "no GPU call");
 	document_add_cell(document, "%s", "");
-	add_time_cells(document, sides[BEFORE].rest_ns, sides[NOW].rest_ns);
+	add_time_cells(document, rest_of(&sides[BEFORE]), rest_of(&sides[NOW]));
 	document_add_cell(document, "the recording");
 	document_add_cell(document, "%s", "");
 	add_time_cells(document, sides[BEFORE].recorded_ns, sides[NOW].recorded_ns);
@@ -171,8 +223,8 @@ static void show_lines(const struct side sides[SIDES], enum grouping grouping,
 		struct spread before = spread_of(change, BEFORE), now = spread_of(change, NOW);
 		document_add_cell(document, "%s",
 				  change->any->name ? change->any->name : "[unknown]");
-		add_count_cell(document, count_of(change, BEFORE), count_of(change, NOW));
-		add_time_cells(document, before.total_ns, now.total_ns);
+		add_count_cell(document, change->counts[BEFORE], change->counts[NOW]);
+		add_time_cells(document, change->times_ns[BEFORE], change->times_ns[NOW]);
 		document_add_cell(document, "%s -> %s",
 				  before.count ? units_duration(before.p50_ns).text : "-",
 				  now.count ? units_duration(now.p50_ns).text : "-");
@@ -218,6 +270,10 @@ void changes_to_document(const struct report *now, const struct report *before,
 	document_add(document, BLOCK_HEADING, "Changes since %s", before->inputs.items[0].path);
 	vector_for_each(notice, &before->notices)
 		document_add(document, BLOCK_NOTICE, "In the baseline: %s", *notice);
+	if (is_estimate(&sides[BEFORE]) || is_estimate(&sides[NOW]))
+		document_add(document, BLOCK_NOTICE,
+			     "These counts and totals are estimates, scaled for the overhead "
+			     "budget's pauses.");
 	document_add_table(document, "lll", "finding|id|at");
 	show_findings_only_in(now, before, "new", document);
 	show_findings_only_in(before, now, "gone", document);
@@ -249,11 +305,12 @@ static void list_lines(const struct side sides[SIDES], enum grouping grouping, b
 		json_open_object(json, NULL);
 		json_add_text(json, "name", change->any->name);
 		json_add_text(json, "time_basis", change->is_on_device ? "device" : "host");
-		json_add_signed(json, "change_ns", change->more_ns);
+		if (is_comparable(change->times_ns[BEFORE], change->times_ns[NOW]))
+			json_add_signed(json, "change_ns", change->more_ns);
 		for (int side = 0; side < SIDES; side++) {
 			struct spread spread = spread_of(change, side);
 			json_open_object(json, side_names[side]);
-			json_add_integer(json, "count", count_of(change, side));
+			json_add_integer(json, "count", change->counts[side]);
 			spread_to_json(&spread, json);
 			json_close_object(json);
 		}
@@ -277,11 +334,15 @@ static void list_findings_only_in(const struct report *report, const struct repo
 static void list_side(const struct report *report, const struct side *side, byte_vector *json)
 {
 	json_add_integer(json, "duration_ns", side->recorded_ns);
-	json_add_integer(json, "rest_ns", side->rest_ns);
+	json_add_bool(json, "is_estimate", is_estimate(side));
+	if (side->has_times)
+		json_add_integer(json, "rest_ns", rest_of(side));
 	for (int category = 0; category < API_CATEGORY_COUNT; category++) {
 		json_open_object(json, category_name(category));
-		json_add_integer(json, "count", side->categories[category].calls);
-		json_add_integer(json, "own_ns", side->categories[category].own_ns);
+		json_add_integer(json, "count",
+				 scaled(side, category, side->categories[category].calls));
+		if (time_in(side, category) != UNKNOWN)
+			json_add_integer(json, "own_ns", time_in(side, category));
 		json_close_object(json);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(compared_counters); i++)

@@ -26,7 +26,8 @@ static void list_time(const struct profiled_process *process, byte_vector *json)
 	json_close_object(json);
 	json_add_integer(json, "threads", process->calling_threads);
 	json_add_integer(json, "thread_ns", process->thread_ns);
-	json_add_integer(json, "rest_ns", process_rest_ns(process));
+	if (profiled_process_has_times(process))
+		json_add_integer(json, "rest_ns", process_rest_ns(process));
 	if (process->has_costs)
 		json_add_integer(json, "overhead_ns", process->overhead_ns);
 }
@@ -148,9 +149,13 @@ static void list_shares(const char *name, const struct profiled_process *process
 	vector_deinit(&shares);
 }
 
-static void list_memory(const struct profiled_process *process, byte_vector *json)
+static void list_memory(const struct profile *profile, const struct profiled_process *process,
+			byte_vector *json)
 {
 	json_open_object(json, "memory");
+	json_add_bool(json, "is_complete",
+		      profiled_process_has_times(process) &&
+			      profile_knows_memory(profile, process));
 	if (process->pools.count)
 		json_add_integer(json, "peak_bytes", process->peak_live_bytes);
 	if (process->driver_peak_bytes)
@@ -223,8 +228,9 @@ void process_to_json(const struct profile *profile, const struct profiled_proces
 	list_lines(process, BY_FUNCTION, json);
 	list_shares("lines", process, SHARES_OF_CALL_TIME, json);
 	list_copies(process, json);
-	list_memory(process, json);
-	json_add_integer(json, "failures", process->failures);
+	list_memory(profile, process, json);
+	if (profiled_process_has_times(process) || process->failures)
+		json_add_integer(json, "failures", process->failures);
 	list_shares("errors", process, SHARES_OF_FAILURES, json);
 	list_open_calls(process, json);
 	list_host_side(profile, process, json);

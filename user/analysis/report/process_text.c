@@ -156,8 +156,11 @@ static void show_memory(const struct profiled_process *process, struct document 
 {
 	if (process->pools.count)
 		document_add(document, BLOCK_PARAGRAPH,
-			     "Memory allocated since the attach peaked at %s.",
-			     units_size(process->peak_live_bytes).text);
+			     "Memory allocated since the attach peaked at %s%s.",
+			     units_size(process->peak_live_bytes).text,
+			     profiled_process_was_paused(process, CATEGORY_ALLOC)
+				     ? ", until the overhead budget stopped following it"
+				     : "");
 	if (process->driver_peak_bytes)
 		document_add(document, BLOCK_PARAGRAPH,
 			     "By the driver's count, it held up to %s on one device.",

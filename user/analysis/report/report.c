@@ -41,7 +41,7 @@ static void add_late_rank(struct report *report, const struct late_rank *late)
 
 struct facts {
 	uint64_t calls, launches, timed, stacks;
-	bool has_costs, has_pauses;
+	bool has_costs, has_pauses, lacks_memory;
 };
 
 static struct facts facts_of(const struct profile *profile)
@@ -50,11 +50,11 @@ static struct facts facts_of(const struct profile *profile)
 	vector_for_each(each, &profile->processes) {
 		const struct profiled_process *process = *each;
 		facts.calls += profiled_process_calls(process);
-		for (int category = 0; category < API_CATEGORY_COUNT; category++)
-			facts.timed += process->categories[category].timed;
-		facts.timed += process->open_calls.count;
+		facts.timed += profiled_process_has_times(process);
 		facts.stacks += process->stacks;
 		facts.launches += process->kernel_launches;
+		facts.lacks_memory |=
+			process->pools.count && !profile_knows_memory(profile, process);
 		facts.has_costs |= process->has_costs;
 		facts.has_pauses |= process->paused_categories != 0;
 	}
@@ -85,6 +85,9 @@ static void add_notices(struct report *report, const struct report_input *input)
 		report, input, facts.has_pauses,
 		"The overhead budget paused some probes. Tables hold the calls that were seen, and "
 		"a finding's time with ~ is scaled for the rest.");
+	add_notice(report, input, facts.lacks_memory,
+		   "Allocations or frees may have been missed, so the memory's figures are "
+		   "uncertain, and its growth is not judged.");
 	add_notice(
 		report, input, facts.launches && !facts.timed,
 		"No call has a duration, as with --entry-only, so most findings cannot be made.");

@@ -10,22 +10,27 @@ enum { SHOWN_PROCESSES = 8, SHOWN_FINDINGS = 20, SHOWN_REASONS = 5 };
 
 static void show_scope(const struct report *report, struct document *document)
 {
-	uint64_t calls = 0, longest_ns = 0, processes = 0, timed_processes = 0;
+	uint64_t calls = 0, longest_ns = 0, timed_processes = 0;
+	struct hashmap callers = { 0 };
 	vector_for_each(input, &report->inputs) {
 		const struct profile *profile = input->profile;
 		longest_ns = MAX(longest_ns, profile->span.end_ns - profile->span.start_ns);
 		vector_for_each(process, &profile->processes) {
 			calls += profiled_process_calls(*process);
-			processes += profiled_process_calls(*process) > 0;
+			if (profiled_process_calls(*process))
+				hashmap_put_number(&callers, profile_process_key(profile, *process),
+						   1);
 			timed_processes += (*process)->work_count > 0;
 		}
 	}
+	uint64_t processes = callers.count;
+	hashmap_deinit(&callers);
 	AUTO_FREE char *what = report->inputs.count == 1
 				       ? must_strdup(report->inputs.items[0].path)
 				       : must_format("%zu traces", report->inputs.count);
 	document_add(document, BLOCK_PARAGRAPH, "%s: %s call%s of %s process%s in %s%s.%s", what,
 		     units_count(calls).text, plural(calls), units_count(processes).text,
-		     processes == 1 ? "" : "es", report->inputs.count > 1 ? "up to " : "",
+		     processes == 1 ? "" : "es", report->inputs.count > 1 ? "traces of up to " : "",
 		     units_duration(longest_ns).text,
 		     timed_processes || !calls
 			     ? ""
