@@ -28,6 +28,7 @@ const volatile __u8 system_call_kinds[SYSTEM_CALLS];
 const volatile __u8 hook_takes_stacks[HOST_HOOKS];
 /* Once it has used up its credit, a thread spends one part in this many on each hook's stacks. */
 const volatile __u32 stack_time_divisors[HOST_HOOKS];
+/* A quarter of the ring. Records without a stack are few and small, and may fill three. */
 const volatile __u64 drop_host_stacks_above_bytes;
 
 __u8 followed_pids[PID_LIMIT / 8];
@@ -132,7 +133,7 @@ static __always_inline __u8 system_call_kind(const struct pt_regs *regs)
 static __always_inline bool send_host_record(void *record, __u64 size, bool is_urgent)
 {
 	__u64 backlog_bytes = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
-	if (backlog_bytes > drop_extras_above_bytes)
+	if (backlog_bytes > 3 * drop_host_stacks_above_bytes)
 		return false;
 	if (!wake_sent && backlog_bytes > wake_above_bytes) {
 		wake_sent = 1;
