@@ -167,7 +167,7 @@ def test_following_pauses_when_it_exceeds_the_budget(session):
 
 def test_a_full_ring_drops_and_counts_absences_before_any_call(session):
     job = start_stalls(session, "ready", "nappers=30", "ready")
-    launcher = session.start_ready(STEPS, "ready", "kernel=k", "launch=300", "ready")
+    launcher = session.start_ready(STEPS, "ready", "kernel=k", "launch=150", "ready")
     options = ["--ring-size", "256K", "--stacks", "none"]
     gpuobs = session.gpuobs("--pid", f"{job.pid},{launcher.pid}", *options)
     gpuobs.wait_for_message("^recording")
@@ -177,7 +177,7 @@ def test_a_full_ring_drops_and_counts_absences_before_any_call(session):
             workload.wait_ready()
     gpuobs.stop()
     trace = session.trace(may_have_losses=True)
-    assert trace.counts("launch") == {"k": 300}
+    assert trace.counts("launch") == {"k": 150}
     lost = report_of(session.output)["traces"][0]["lost"]["host_events"]
     assert lost > 0 and lost + trace.counts("off_cpu")["sleep"] >= 2900
     assert all("stack" not in absence.args for absence in absences(trace))

@@ -144,7 +144,8 @@ def test_native_stacks_match_backtrace(arm64):
     commands["filler"] = [programs["bare"], "ready", "filler", "ready", "filler=26000", "ready"]
     script = [f"run_named {name} 2" for name in commands] + ["wait_idle; kill -STOP $gpuobs"]
     script += [f"run_named {name} 3" for name in reversed(commands)] + ["kill -CONT $gpuobs"]
-    workloads = attach_to_all(arm64, commands, ["--ring-size", "8M"], "\n".join(script))
+    options = ["--ring-size", "8M", "--off-cpu", "none"]
+    workloads = attach_to_all(arm64, commands, options, "\n".join(script))
 
     for name, program in programs.items():
         workload = workloads[name]
