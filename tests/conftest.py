@@ -25,6 +25,9 @@ def pytest_configure(config):
     # Under nohup, children would inherit an ignored SIGHUP. They do not inherit a handler.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)
+    # The same goes for SIGINT in a shell's background job.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     # The tests expect PoCL, also where a GPU's driver is installed.
     os.environ["OCL_ICD_VENDORS"] = "pocl.icd"
     # Some pass made-up handles to the real CUDA and HIP libraries, which must find no device.

@@ -1,7 +1,8 @@
-"""With `-n 2 --dist loadgroup`, the tests in QEMU run beside those on this kernel.
+"""With `-n 2 --dist loadgroup`, the tests run in two lanes, each of them serial.
 
-Each lane stays serial. Tests on one kernel would meet in its locks, in wedged processes and in the
-files that they probe, and those in QEMU share their guests.
+The second has the tests in QEMU, which share their guests, and then some that mostly wait. A wedged
+process holds up every gpuobs on its kernel, so the first lane does those tests while the second is
+in QEMU.
 """
 import fcntl
 from pathlib import Path
@@ -11,10 +12,21 @@ import pytest
 from tools.session import BUILD
 
 VM_TESTS = Path(__file__).resolve().parents[1] / "vm"
+WAITING = """ascend ascend_calls collectives config failing_devices graphs level_zero nvml
+    probe_tables programs ranges result_names sysfs_devices trace_host vendor_libraries""".split()
+WEDGING = "labels late_names no_harm sample stuck visible_devices".split()
 
 
 def is_in_a_lane(config):
     return hasattr(config, "workerinput")
+
+
+def is_among(item, topics):
+    return item.path.stem.removeprefix("test_") in topics
+
+
+def is_in_qemu(item):
+    return item.path.resolve().is_relative_to(VM_TESTS)
 
 
 def runs_alone(item):
@@ -28,11 +40,13 @@ def pytest_collection_modifyitems(config, items):
         yield
         return
     for item in items:
-        is_in_qemu = item.path.resolve().is_relative_to(VM_TESTS)
-        item.add_marker(pytest.mark.xdist_group("qemu" if is_in_qemu else "host"))
+        is_second = is_in_qemu(item) or is_among(item, WAITING)
+        item.add_marker(pytest.mark.xdist_group("second" if is_second else "first"))
     yield
-    # By then, the other lane may have finished.
-    items.sort(key=runs_alone)
+    # One that runs alone comes last, when the other lane may have finished.
+    items.sort(
+        key=lambda item: (runs_alone(item), not (is_in_qemu(item) or is_among(item, WEDGING)))
+    )
 
 
 @pytest.hookimpl(hookwrapper=True)
