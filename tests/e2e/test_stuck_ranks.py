@@ -177,3 +177,9 @@ def test_the_docs_have_every_field(job):
 
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/stuck.md").read_text()))
     assert names(job[0]) - {"container", "slurm_job", "pod", "pod_uid", "namespace"} <= documented
+
+
+def test_answers_may_come_through_a_pipe(hosts, tmp_path):
+    paths = save(tmp_path, hosts)
+    piped = gpuobs("report", "--json", "/dev/stdin", *paths[1:], input=paths[0].read_bytes())
+    assert piped.stdout == gpuobs("report", "--json", *paths).stdout

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <math.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -28,14 +30,35 @@ static const char *after_mark(const char *text)
 	return text + (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0 : 3);
 }
 
-bool stuck_file_is_json(const char *path)
+/* It leaves the bytes in the pipe. */
+static bool peek(int pipe_fd, char *head)
+{
+	int copy[2];
+	if (pipe2(copy, O_CLOEXEC))
+		return false;
+	bool has_head =
+		tee(pipe_fd, copy[1], HEAD_BYTES, 0) > 0 && read(copy[0], head, HEAD_BYTES) > 0;
+	close(copy[0]);
+	close(copy[1]);
+	return has_head;
+}
+
+/* A named pipe is left alone: its writer would take the close for the end. */
+static bool read_head(const char *path, char *head)
 {
 	struct stat status;
-	if (stat(path, &status) || !S_ISREG(status.st_mode))
+	struct statfs system;
+	bool is_pipe = !statfs(path, &system) && system.f_type == PIPEFS_MAGIC;
+	if (!is_pipe && (stat(path, &status) || !S_ISREG(status.st_mode)))
 		return false;
-	char head[HEAD_BYTES + 1] = { 0 };
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || read(fd, head, HEAD_BYTES) <= 0)
+	return fd >= 0 && (is_pipe ? peek(fd, head) : read(fd, head, HEAD_BYTES) > 0);
+}
+
+bool stuck_file_is_json(const char *path)
+{
+	char head[HEAD_BYTES + 1] = { 0 };
+	if (!read_head(path, head))
 		return false;
 	/* A trace starts with a newline and a length, which may be a brace's code. */
 	const char *at = after_mark(head) + strspn(after_mark(head), WHITE_SPACE);
