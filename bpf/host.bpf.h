@@ -10,6 +10,7 @@
 
 enum {
 	TASK_IS_UNINTERRUPTIBLE = 0x2,
+	TASK_IS_STOPPED = 0x4,
 	TASK_IS_TRACED = 0x8,
 	TASK_IS_KERNELS = 0x200000,
 	/* An idle CPU takes a while to wake up. That is no wait for a CPU. */
@@ -35,7 +36,7 @@ static __always_inline __u8 blocked_reason(const struct task_struct *task,
 	if (task->__state & TASK_IS_UNINTERRUPTIBLE &&
 	    (kind == SYSTEM_CALL_FILE || BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait)))
 		return AWAY_DISK;
-	if (task->__state & TASK_IS_TRACED)
+	if (task->__state & (TASK_IS_STOPPED | TASK_IS_TRACED))
 		return AWAY_OTHER;
 	if (kind == SYSTEM_CALL_FUTEX)
 		return is_gil(pid, first_argument(regs)) ? AWAY_GIL : AWAY_LOCK;

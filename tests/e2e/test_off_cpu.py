@@ -9,6 +9,7 @@ import pytest
 from e2e.test_python_stacks import VERSIONS, python_of
 from tools.container_fixtures import cgroups  # noqa: F401
 from tools.host_side import STALL_NS, STALLS, absences, assert_stalled, place_of, time_by_reason
+from tools.host_side import scheduler_links
 from tools.reports import report_of
 from tools.session import BUILD, DRIVER, GPUOBS, IN_NAMESPACE, STEPS, Session, wait_until
 from tools.summaries import start_unattended
@@ -18,16 +19,6 @@ CPU = min(os.sched_getaffinity(0))
 
 def start_stalls(session, *steps, python=sys.executable, prefix=()):
     return session.start_ready(*prefix, python, "-S", STALLS, *steps)
-
-
-def scheduler_links(pid):
-    infos = []
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        try:
-            infos.append(path.read_text())
-        except FileNotFoundError:
-            pass
-    return sum("sched_switch" in info for info in infos)
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +95,17 @@ def test_thread_states_agree_with_the_slices(stalls):
         wanted_ns = sum(absence.dur for absence in stalls.main if absence.name in reasons)
         assert states[state] == pytest.approx(wanted_ns, abs=1e4)
     assert states["S"] > 2e9 and states["Running"] >= STALL_NS / 2
+
+
+def test_a_thread_that_is_stopped_in_a_sleep_is_not_sleeping(session):
+    job = start_stalls(session, "ready", "sleep=3600")
+    job.go()
+    place = Path(f"/proc/{job.pid}/wchan")
+    wait_until(lambda: "nanosleep" in place.read_text(), "its sleep")
+    with job.stopped():
+        wait_until(lambda: ") T" in Path(f"/proc/{job.pid}/stat").read_text(), "its stop")
+        session.gpuobs("--pid", str(job.pid), "-d", "200ms").finish()
+    assert {absence.name for absence in absences(session.trace(), job.pid)} == {"other"}
 
 
 def test_a_cgroup_s_quota_is_told_from_preemption(session, cgroups):  # noqa: F811

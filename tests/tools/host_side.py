@@ -2,6 +2,7 @@
 import dataclasses
 import re
 from collections import Counter
+from pathlib import Path
 
 from tools.session import ROOT, WORKLOADS
 
@@ -67,3 +68,13 @@ def samples(trace):
             " join thread using (utid) join process using (upid)"
         )
     ]
+
+
+def scheduler_links(pid):
+    infos = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        try:
+            infos.append(path.read_text())
+        except FileNotFoundError:
+            pass
+    return sum("sched_switch" in info for info in infos)
