@@ -1,9 +1,12 @@
 """Calls that began before the attach, and calls that are still open at the end."""
 import json
+import os
 
+from tools.host_side import scheduler_links
 from tools.hung import HUNG_JOB, HUNG_SOURCE, HUNG_THREADS, PYTHON
 from tools.hung import gpuobs, marked, stuck_once_hung
 from tools.session import wait_until
+from tools.unattended import Folder
 
 
 def attach_to_hung(session, job, calls):
@@ -81,6 +84,31 @@ def test_other_apis_are_left_out(session):
     stuck_once_hung(job.pid)
     session.gpuobs("--pid", str(job.pid), "--apis", "opencl", "-d", "300ms").finish()
     assert session.trace().calls() == []
+
+
+def test_a_stop_during_a_slow_look_leaves_no_thread_behind(session):
+    job = session.start_ready(HUNG_THREADS, "sleep", *["stream"] * 1500)
+    out = Folder(session)
+    sidecar = out.start_recording("sidecar", job=job)
+    out.off.touch()
+    out.wait_for("off")
+    wait_until(lambda: len(os.listdir(f"/proc/{sidecar.pid}/task")) == 1, "its threads' end")
+    out.off.unlink()
+    sidecar.wait_for_message("(?s)switched off.*^recording")
+    sidecar.stop()
+
+
+def test_a_sidecar_does_not_take_a_hung_job_for_idle(session):
+    job = session.start_ready(HUNG_THREADS, "sleep", "stream")
+    stuck_once_hung(job.pid)
+    out = Folder(session)
+    sidecar = out.start_recording("sidecar", job=job)
+    wait_until(lambda: scheduler_links(sidecar.pid), "its threads to be followed")
+    sidecar.stop()
+    trace = out.trace(*out.files())
+    assert [call.args["under_way"] for call in trace.calls()] == [1]
+    # The first checkpoint comes after 0.5 s, and each doze would add a second.
+    assert trace.value("select max(dur) from slice where category = 'host_gap'") < 1.9e9
 
 
 def test_a_sample_of_a_hung_job_shows_its_call(session):

@@ -17,7 +17,7 @@ int cuStreamSynchronize(void *stream);
 int cuCtxSynchronize(void);
 int cuInit(unsigned int flags);
 
-enum { MAX_THREADS = 16, LATER_WAITS = 3 };
+enum { MAX_THREADS = 2000, LATER_WAITS = 3 };
 
 static pthread_barrier_t end;
 

@@ -286,8 +286,11 @@ bool recorder_settle(struct recorder *recorder)
 bool recorder_doze(struct recorder *recorder)
 {
 	const struct programs *programs = recorder->proven.programs;
+	/* One turn longer, in which the caller learns of the calls that were found. */
+	bool was_looking = recorder->is_looking;
+	recorder->is_looking = under_way_is_pending(recorder->under_way);
 	if (!naming_queue_is_empty(&recorder->queue) || recorder->changes.count ||
-	    !governor_is_idle(&recorder->governor) ||
+	    !governor_is_idle(&recorder->governor) || was_looking || recorder->is_looking ||
 	    (recorder->timing && !timing_is_idle(recorder->timing)))
 		return false;
 	watcher_allow_batches(recorder->watcher);

@@ -35,6 +35,7 @@ struct recorder {
 	struct correlator *correlator;
 	struct device_capture *devices;
 	struct timing *timing;	     /* Or NULL. */
+	bool is_looking;	     /* For calls under way, as of the last doze. */
 	struct under_way *under_way; /* Or NULL. */
 	struct host_side host;
 	struct gaps gaps;

@@ -3,12 +3,11 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "base/worker.h"
+#include "stuck/look_worker.h"
 #include "stuck/observer.h"
 
 /* After this long without a request, the observer gives up its files and helpers. */
 #define IDLE_NS (15 * NS_PER_S)
-#define STOP_TIMEOUT_NS (3 * NS_PER_S)
 
 struct looker {
 	struct worker *worker;
@@ -17,6 +16,7 @@ struct looker {
 	/* Each result is the worker's while it is asked for and not done. */
 	struct look_result *results[LOOK_KINDS];
 	atomic_bool is_asked[LOOK_KINDS];
+	atomic_bool must_stop;
 };
 
 struct looker *looker_create(void)
@@ -34,15 +34,21 @@ void look_result_destroy(struct look_result *result)
 	free(result);
 }
 
-void looker_destroy(struct looker *looker)
+static void release(void *context)
 {
-	if (!looker || !worker_stop(looker->worker, STOP_TIMEOUT_NS))
-		return;
-	worker_destroy(looker->worker);
+	struct looker *looker = context;
 	stuck_observer_destroy(looker->observer);
 	for (int kind = 0; kind < LOOK_KINDS; kind++)
 		look_result_destroy(looker->results[kind]);
 	free(looker);
+}
+
+void looker_destroy(struct looker *looker)
+{
+	if (!looker)
+		return;
+	looker->must_stop = true;
+	look_worker_end(looker->worker, release, looker);
 }
 
 static void look(struct looker *looker, enum look_kind kind)
@@ -52,7 +58,8 @@ static void look(struct looker *looker, enum look_kind kind)
 		looker->observer = stuck_observer_create();
 	struct stuck_request request = { result->pids.items, result->pids.count,
 					 .is_quick = kind == LOOK_FOR_CALLS,
-					 .omits_stacks = kind == LOOK_FOR_CALLS };
+					 .omits_stacks = kind == LOOK_FOR_CALLS,
+					 .stop = &looker->must_stop };
 	result->failure = stuck_observer_look(looker->observer, &request, &result->snapshot);
 	result->end_ns = looker->used_ns = clock_now_ns();
 	looker->is_asked[kind] = false;

@@ -143,7 +143,7 @@ static bool advance(struct python_reader *python, struct thread_capture *thread,
 }
 
 struct error *capture_threads(struct task_lister *lister, int pid, struct python_reader *python,
-			      capture_vector *threads)
+			      const atomic_bool *stop, capture_vector *threads)
 {
 	task_vector tasks = { 0 };
 	struct error *err = NULL;
@@ -153,7 +153,7 @@ struct error *capture_threads(struct task_lister *lister, int pid, struct python
 			vector_push(threads, (struct thread_capture){ tasks.items[i] });
 		goes_on = false;
 		vector_for_each(thread, threads) {
-			if (!thread->is_exact && !thread->has_ended)
+			if (!thread->is_exact && !thread->has_ended && !*stop)
 				goes_on |=
 					advance(python, thread,
 						tasks_find(&tasks, pid, thread->task.tid), round);

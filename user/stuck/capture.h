@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "stuck/python_reader.h"
 #include "stuck/tasks.h"
 #include "unwind/stack_image.h"
@@ -22,7 +24,7 @@ struct thread_capture {
 
 typedef VECTOR(struct thread_capture) capture_vector;
 
-/* Fills an empty vector. */
+/* Fills an empty vector. Once `stop` is set, the remaining threads get no copy. */
 struct error *capture_threads(struct task_lister *lister, int pid, struct python_reader *python,
-			      capture_vector *threads);
+			      const atomic_bool *stop, capture_vector *threads);
 void capture_vector_deinit(capture_vector *threads);

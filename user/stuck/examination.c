@@ -1,6 +1,5 @@
 #include "stuck/examination.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -13,9 +12,11 @@
 /* A thread that sleeps all through this time is taken to be blocked. */
 #define BLOCKED_NS (400 * NS_PER_MS)
 #define LONGEST_NS (20 * NS_PER_S)
+#define STOP_CHECK_NS (20 * NS_PER_MS)
 
 struct run {
 	struct examination *examination;
+	const atomic_bool *stop; /* Only for the thread that waits. */
 	atomic_int tid;
 	atomic_bool is_over; /* Whoever finds it set is the last, and cleans up. */
 	sem_t done;
@@ -72,9 +73,11 @@ static struct error *examine_threads(struct examination *examination, struct cal
 		python_reader_start(&python, interpreter);
 	forget_threads(examination);
 	struct error *err = capture_threads(examination->lister, examination->pid, &python,
-					    &examination->captures);
+					    &examination->is_stopped, &examination->captures);
 	python_reader_deinit(&python);
 	vector_for_each(capture, &examination->captures) {
+		if (examination->is_stopped)
+			break;
 		struct examined_thread thread = { .kernel_function =
 							  sleep_kernel_function(&capture->task),
 						  .file = sleep_file(&capture->task) };
@@ -102,7 +105,7 @@ static struct error *examine_view(struct examination *examination, struct proces
 	if (!err && found && (!guessed || found->module != guessed->module))
 		err = examine_threads(examination, &finder, found);
 	opencl_tables_deinit(&finder.opencl);
-	if (examination->omits_description)
+	if (examination->omits_description || examination->is_stopped)
 		return err;
 
 	description_read_cgroup(&examination->description, examination->pid);
@@ -142,12 +145,14 @@ static bool is_runnable(int tid)
 
 static bool is_done_within(struct run *run, uint64_t timeout_ns)
 {
-	struct timespec deadline = clock_deadline(timeout_ns);
-	while (sem_clockwait(&run->done, CLOCK_MONOTONIC, &deadline)) {
-		if (errno != EINTR)
-			return false;
+	for (uint64_t end_ns = clock_now_ns() + timeout_ns; clock_now_ns() < end_ns;) {
+		if (run->stop && *run->stop)
+			run->examination->is_stopped = true;
+		struct timespec deadline = clock_deadline(STOP_CHECK_NS);
+		if (!sem_clockwait(&run->done, CLOCK_MONOTONIC, &deadline))
+			return true;
 	}
-	return true;
+	return false;
 }
 
 /* A slow disk or a busy machine is no reason to give up. */
@@ -167,10 +172,11 @@ static bool wait_while_it_works(struct run *run, pthread_t thread)
 	return false;
 }
 
-bool examination_run(struct examination *examination)
+bool examination_run(struct examination *examination, const atomic_bool *stop)
 {
 	struct run *run = NEW(struct run);
 	run->examination = examination;
+	run->stop = stop;
 	sem_init(&run->done, 0, 0);
 	pthread_t thread;
 	int code = pthread_create(&thread, NULL, run_thread, run);

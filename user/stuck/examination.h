@@ -1,6 +1,8 @@
 /* Looks into one process, on a thread of its own, which is left behind if that blocks. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "process/description.h"
 #include "stuck/call_finder.h"
 
@@ -16,7 +18,8 @@ struct examination {
 	struct points *points;	    /* A reference. */
 	int pid, live_tid;
 	bool omits_description;
-	bool needs_runtime; /* Without one, it stops early. */
+	bool needs_runtime;	/* Without one, it stops early. */
+	atomic_bool is_stopped; /* Its own, since it may outlive the one who asks. */
 
 	struct error *failure;
 	bool has_runtime;
@@ -29,8 +32,8 @@ struct examination {
 
 /*
  * Takes an allocated one whose first part is filled. Returns false if it was left behind, and must
- * not be touched again.
+ * not be touched again. Once `stop` is set, it ends early with only a part. That may be NULL.
  */
-bool examination_run(struct examination *examination);
+bool examination_run(struct examination *examination, const atomic_bool *stop);
 /* All but its files. */
 void examination_destroy(struct examination *examination);

@@ -15,7 +15,7 @@
 /* Names come late only behind a dead file system, or from large debug files. */
 #define NAMES_NS (1200 * NS_PER_MS)
 #define LEAST_NAMES_NS (500 * NS_PER_MS)
-#define NAMES_STEP_NS (100 * NS_PER_MS)
+#define NAMES_STEP_NS (50 * NS_PER_MS)
 #define LONGEST_NAMES_NS (10 * NS_PER_S)
 /* A process that has blocked one look is left alone for this long. */
 #define SHUN_NS (600 * NS_PER_S)
@@ -65,6 +65,11 @@ void stuck_observer_destroy(struct stuck_observer *observer)
 	free(observer->files);
 	hashmap_deinit(&observer->shunned_until_ns);
 	free(observer);
+}
+
+static bool must_stop(const struct look *look)
+{
+	return look->request->stop && *look->request->stop;
 }
 
 static const char *keep_and_free(const struct look *look, char *text)
@@ -175,7 +180,7 @@ static void add_examined(struct look *look, const struct stuck_target *target,
 {
 	struct stuck_process *process = add_process(look, target, &examination->description);
 	process->has_runtime = examination->has_runtime;
-	for (size_t i = 0; i < examination->threads.count; i++) {
+	for (size_t i = 0; i < examination->threads.count && !must_stop(look); i++) {
 		if (!examination->captures.items[i].has_ended)
 			add_thread(look, process, examination, i);
 	}
@@ -228,7 +233,7 @@ static void examine(struct look *look, const struct stuck_target *target)
 		.needs_runtime = !look->request->pid_count &&
 				 !hashmap_get_number(&look->taken, target->threads[0].parent_pid),
 	};
-	if (!examination_run(examination)) {
+	if (!examination_run(examination, look->request->stop)) {
 		observer->files = NEW(struct gpu_files);
 		hashmap_put_number(&observer->shunned_until_ns, target->pid,
 				   look->start_ns + SHUN_NS);
@@ -278,7 +283,7 @@ static size_t count_unnamed(const struct look *look)
 static void wait_for_names(struct look *look)
 {
 	uint64_t deadline_ns = MAX(look->start_ns + NAMES_NS, clock_now_ns() + LEAST_NAMES_NS);
-	for (size_t unnamed = count_unnamed(look); unnamed;) {
+	for (size_t unnamed = count_unnamed(look); unnamed && !must_stop(look);) {
 		symbolizer_sync(look->observer->symbolizer, NAMES_STEP_NS);
 		size_t before = unnamed;
 		unnamed = count_unnamed(look);
@@ -317,11 +322,11 @@ static struct error *take(struct look *look)
 	if (!err)
 		err = stuck_targets_find(observer->lister, look->request, &look->tasks, &targets);
 	vector_for_each(target, &targets) {
-		if (!err)
+		if (!err && !must_stop(look))
 			examine(look, target);
 	}
 	vector_deinit(&targets);
-	return err || look->request->is_quick ? err : judge_states(look);
+	return err || look->request->is_quick || must_stop(look) ? err : judge_states(look);
 }
 
 struct error *stuck_observer_look(struct stuck_observer *observer,
@@ -341,5 +346,5 @@ struct error *stuck_observer_look(struct stuck_observer *observer,
 	vector_deinit(&look.tasks);
 	hashmap_deinit(&look.taken);
 	gpu_files_sweep(observer->files);
-	return err;
+	return !err && must_stop(&look) ? error_errno(ECANCELED, "the look was stopped") : err;
 }

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 #include "process/cgroup_target.h"
 #include "stuck/snapshot.h"
@@ -21,7 +23,8 @@ struct stuck_request {
 	 * states are those of the moment.
 	 */
 	bool is_quick;
-	bool omits_stacks; /* And labels. Calls and their ids are still there. */
+	bool omits_stacks;	 /* And labels. Calls and their ids are still there. */
+	const atomic_bool *stop; /* Or NULL. Once it is set, the look soon fails with ECANCELED. */
 };
 
 struct stuck_observer;

@@ -4,17 +4,16 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/worker.h"
 #include "runtimes/catalog.h"
+#include "stuck/look_worker.h"
 #include "stuck/observer.h"
 
 /* Between looks lies a tenth of the time since the start, within these bounds. */
 #define SHORTEST_PERIOD_NS (250 * NS_PER_MS)
 #define LONGEST_PERIOD_NS (10 * NS_PER_S)
 #define IDLE_PERIOD_NS (3600 * NS_PER_S)
-#define FIRST_LOOK_TIMEOUT_NS NS_PER_S
+#define FIRST_LOOK_TIMEOUT_NS (200 * NS_PER_MS)
 #define NAMES_TIMEOUT_NS (250 * NS_PER_MS)
-#define STOP_TIMEOUT_NS (100 * NS_PER_MS)
 
 #define ENDS_AT_NEXT_CALL "its end was not seen; it ends at the thread's next call"
 #define ENDS_AT_LOOK "its end was not seen; it ends where the thread was found elsewhere"
@@ -35,6 +34,7 @@ struct under_way {
 	struct under_way_options options;
 	struct sink sink;
 	struct worker *worker;
+	atomic_bool must_stop;
 
 	/* The worker's. */
 	int_vector pids;
@@ -64,7 +64,8 @@ static struct error *look(struct under_way *under_way, bool with_stacks,
 			  struct stuck_snapshot *snapshot)
 {
 	struct stuck_request request = { under_way->pids.items, under_way->pids.count,
-					 .is_quick = true, .omits_stacks = !with_stacks };
+					 .is_quick = true, .omits_stacks = !with_stacks,
+					 .stop = &under_way->must_stop };
 	struct error *err = stuck_observer_look(under_way->observer, &request, snapshot);
 	under_way->pids.count = 0;
 	vector_for_each(process, &snapshot->processes) {
@@ -93,6 +94,10 @@ static void look_first(struct under_way *under_way)
 	if (!err && under_way->pids.count && under_way->options.takes_stacks) {
 		stuck_snapshot_deinit(snapshot);
 		err = look(under_way, true, snapshot);
+	}
+	if (under_way->must_stop) {
+		error_destroy(err);
+		return;
 	}
 	log_warn_of(err ? error_wrap(err, "calls that are under way are not shown") : NULL);
 	vector_for_each(process, &snapshot->processes) {
@@ -332,11 +337,9 @@ struct under_way *under_way_create(const struct under_way_options *options, int_
 	return under_way;
 }
 
-void under_way_destroy(struct under_way *under_way)
+static void release(void *context)
 {
-	if (!under_way || (under_way->worker && !worker_stop(under_way->worker, STOP_TIMEOUT_NS)))
-		return;
-	worker_destroy(under_way->worker);
+	struct under_way *under_way = context;
 	stuck_observer_destroy(under_way->observer);
 	stuck_snapshot_deinit(&under_way->snapshot);
 	vector_deinit(&under_way->pids);
@@ -345,6 +348,14 @@ void under_way_destroy(struct under_way *under_way)
 	hashmap_deinit(&under_way->by_tid);
 	hashmap_deinit(&under_way->threads);
 	free(under_way);
+}
+
+void under_way_destroy(struct under_way *under_way)
+{
+	if (!under_way)
+		return;
+	under_way->must_stop = true;
+	look_worker_end(under_way->worker, release, under_way);
 }
 
 const struct sink *under_way_sink(const struct under_way *under_way)
@@ -378,9 +389,33 @@ void under_way_settle(struct under_way *under_way, uint64_t time_ns)
 		hashmap_deinit(&under_way->threads);
 }
 
+bool under_way_is_pending(const struct under_way *under_way)
+{
+	if (!under_way || under_way->is_done)
+		return false;
+	if (!under_way->is_ready)
+		return true;
+	vector_for_each(found, &under_way->calls) {
+		if (!found->has_begun && !found->is_over)
+			return true;
+	}
+	return false;
+}
+
+static bool wait_for_first_look(struct under_way *under_way)
+{
+	if (wait_until_ready(under_way, FIRST_LOOK_TIMEOUT_NS))
+		return true;
+	under_way->must_stop = true;
+	if (under_way->has_glimpsed && under_way->glimpses_ns.count)
+		log_warning("calls that were under way at the attach are not shown, because the "
+			    "recording ended before their stacks were read");
+	return false;
+}
+
 size_t under_way_finish(struct under_way *under_way, uint64_t end_ns)
 {
-	if (!under_way || under_way->is_done || !wait_until_ready(under_way, FIRST_LOOK_TIMEOUT_NS))
+	if (!under_way || under_way->is_done || !wait_for_first_look(under_way))
 		return 0;
 	under_way_settle(under_way, end_ns);
 	size_t open = 0;

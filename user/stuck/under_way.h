@@ -34,5 +34,7 @@ bool under_way_sink_is_done(void *state);
 
 /* Every call that began before that time has passed. */
 void under_way_settle(struct under_way *under_way, uint64_t time_ns);
+/* Whether the first look has yet to end, or a call that it has found to begin. */
+bool under_way_is_pending(const struct under_way *under_way);
 /* After the last call. Returns how many of its slices stay open. */
 size_t under_way_finish(struct under_way *under_way, uint64_t end_ns);
