@@ -114,11 +114,19 @@ def test_an_early_sigusr1_kills_nothing_and_the_command_can_get_its_own(session)
     assert list(remarks(session.trace(dump))) == ["SIGUSR1 asked for a dump"]
 
 
-def test_not_ready_a_strangers_death_and_a_normal_exit_save_nothing(session):
-    steps = "calls=3 result=600 stranger-dies=9"
+def test_not_ready_deaths_of_strangers_or_idle_workers_and_a_normal_exit_save_nothing(session):
+    steps = "calls=3 result=600 stranger-dies=9 child-dies=15 child-dies=1"
     run = session.record(*JOB, *steps.split(), args=["--flight-recorder", "60s"])
     assert "4 calls" in run.stderr and "no dump was saved" in run.stderr
     assert not list(session.folder.glob("*.pftrace"))
+
+
+def test_sigterm_is_a_trigger_for_a_worker_that_has_made_a_call(session):
+    job = session.start_ready(*JOB, "caller-dies=15")
+    pid = int(open(f"/proc/{job.pid}/task/{job.pid}/children").read())
+    run = session.record_rest(job, "--flight-recorder", "5s")
+    assert re.search(rf"pid {pid} .* was killed by SIGTERM", run.stderr)
+    assert len(dumps(session, "death")) == 1
 
 
 def test_ctrl_c_is_no_death(session):
@@ -174,7 +182,8 @@ def test_a_command_without_a_runtime_dies_and_keeps_its_status(session):
 
 def test_an_xid_error_saves_a_dump_with_the_device(nvidia, session):
     gpuobs = nvidia.attach(nvidia.start_job(), "--flight-recorder", "300ms")
-    time.sleep(0.8)
+    nvidia.values.wait_read("0/reasons")
+    time.sleep(0.3)  # So that the first sample lies before the stretch.
     nvidia.values.write({"xid": "1 0 79"})
     trace = next_dump(session, gpuobs, 1)
     [(ts, tag, _)] = device_trace.errors(trace)

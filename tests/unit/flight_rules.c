@@ -1,4 +1,6 @@
 /* The rate limit and the search for stalls, on simulated time. */
+#include <signal.h>
+
 #include "base/clock.h"
 #include "flight/allowance.h"
 #include "flight/stalls.h"
@@ -29,6 +31,19 @@ static void a_day_of_failures_leaves_the_other_allowances_whole(void **state)
 	}
 	struct trigger later = { TRIGGER_FAILURE, SECONDS(DAY_S + 3700), .name = "cuMemAlloc" };
 	assert_true(allowance_grant(&allowance, &later, false));
+	allowance_deinit(&allowance);
+}
+
+static void terminations_cannot_cost_a_crash_its_dump(void **state)
+{
+	struct allowance allowance = { 0 };
+	const int signals[] = {
+		SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGTERM, SIGINT, SIGSEGV, SIGKILL
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		struct trigger death = { TRIGGER_DEATH, SECONDS(1), .number = signals[i] };
+		assert_int_equal(allowance_grant(&allowance, &death, false), i != 5);
+	}
 	allowance_deinit(&allowance);
 }
 
@@ -125,6 +140,7 @@ static void a_stall_that_is_refused_is_offered_again(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(a_day_of_failures_leaves_the_other_allowances_whole),
+	  cmocka_unit_test(terminations_cannot_cost_a_crash_its_dump),
 	  cmocka_unit_test(a_loop_that_every_window_misses_is_no_stall),
 	  cmocka_unit_test(a_hang_in_a_pause_is_found_once),
 	  cmocka_unit_test(a_stall_that_is_refused_is_offered_again))

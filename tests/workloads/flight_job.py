@@ -40,6 +40,15 @@ def child_dies(signal: int) -> None:
     print("child", os.wait()[0], flush=True)
 
 
+def caller_dies(signal: int) -> None:
+    """A forked copy that makes a call first."""
+    if os.fork() == 0:
+        ready(0)
+        wait()
+        die(signal)
+    os.wait()
+
+
 def stranger_dies(signal: int) -> None:
     """A descendant without a runtime."""
     assert os.spawnlp(os.P_WAIT, "sh", "sh", "-c", f"kill -{signal} $$") == -signal
@@ -59,6 +68,7 @@ STEPS: dict[str, Callable[[int], None]] = {
     "spinning-loop": lambda ms: wait(spin_ms=ms, seconds=FOREVER),
     "die": die,
     "child-dies": child_dies,
+    "caller-dies": caller_dies,
     "stranger-dies": stranger_dies,
 }
 

@@ -40,10 +40,11 @@ static struct cause *note_cause(struct allowance *allowance, uint64_t key, uint6
 static bool pay(struct allowance *allowance, const struct trigger *trigger)
 {
 	uint64_t cost_ns = trigger->kind == TRIGGER_REQUEST ? REQUEST_COST_NS : USUAL_COST_NS;
-	uint64_t repaid_ns = MAX(allowance->repaid_ns[trigger->kind], trigger->time_ns) + cost_ns;
+	int limit = trigger_limit(trigger);
+	uint64_t repaid_ns = MAX(allowance->repaid_ns[limit], trigger->time_ns) + cost_ns;
 	if (repaid_ns - trigger->time_ns > DUMPS_AT_ONCE * cost_ns)
 		return false;
-	allowance->repaid_ns[trigger->kind] = repaid_ns;
+	allowance->repaid_ns[limit] = repaid_ns;
 	return true;
 }
 

@@ -9,7 +9,7 @@
 
 /* A zeroed one has its whole allowance. */
 struct allowance {
-	uint64_t repaid_ns[TRIGGER_KINDS]; /* When all that was spent will have come back. */
+	uint64_t repaid_ns[TRIGGER_LIMITS]; /* When all that was spent will have come back. */
 	struct hashmap causes;
 };
 

@@ -7,6 +7,7 @@
 #include "base/hashmap.h"
 #include "base/log.h"
 #include "capture/programs.h"
+#include "flight/trigger.h"
 
 #ifdef __clang_analyzer__
 /* As in capture/programs.c. */
@@ -15,7 +16,8 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #endif
 #include "deaths.skel.h"
 
-enum { IS_WATCHED = 1, WAS_REPORTED = 2, WAS_GONE = 4, HAS_RUNTIME = 8 };
+/* A state has these, and the reasons for the watch. */
+enum { IS_COPY_OF_USER = 8, WAS_REPORTED = 16, WAS_GONE = 32 };
 
 struct deaths {
 	struct deaths_bpf *skeleton;
@@ -60,12 +62,23 @@ void deaths_destroy(struct deaths *deaths)
 	free(deaths);
 }
 
-void deaths_watch(struct deaths *deaths, int pid, bool has_runtime)
+void deaths_watch(struct deaths *deaths, int pid, enum watch_reason reason)
 {
 	if (deaths)
 		hashmap_put_number(&deaths->states, pid,
-				   hashmap_get_number(&deaths->states, pid) | IS_WATCHED |
-					   (has_runtime ? HAS_RUNTIME : 0));
+				   hashmap_get_number(&deaths->states, pid) | reason);
+}
+
+/* What is known of the process, or 0 if its death is no trigger so far. */
+static uint64_t state_at(const struct deaths *deaths, const struct death *death)
+{
+	uint64_t state = hashmap_get_number(&deaths->states, death->pid);
+	/* That is how a pool ends its workers. */
+	if (death->copy_of && trigger_signal_is_ordinary((int)death->signal))
+		return state & (WATCH_NAMED | WATCH_HAS_CALLED) ? state : 0;
+	/* A worker has its parent's runtime, and may die before it is probed. */
+	uint64_t parents = hashmap_get_number(&deaths->states, death->copy_of);
+	return state ?: parents & (WATCH_HAS_RUNTIME | WATCH_HAS_CALLED) ? IS_COPY_OF_USER : 0;
 }
 
 void deaths_take(struct deaths *deaths, uint64_t settled_ns, death_vector *taken)
@@ -75,10 +88,7 @@ void deaths_take(struct deaths *deaths, uint64_t settled_ns, death_vector *taken
 	ring_buffer__consume(deaths->ring);
 	size_t kept = 0;
 	vector_for_each(death, &deaths->waiting) {
-		uint64_t state = hashmap_get_number(&deaths->states, death->pid);
-		/* A worker has its parent's runtime, and may die before it is probed. */
-		if (!state && hashmap_get_number(&deaths->states, death->copy_of) & HAS_RUNTIME)
-			state = IS_WATCHED;
+		uint64_t state = state_at(deaths, death);
 		if (!state && death->time_ns >= settled_ns)
 			deaths->waiting.items[kept++] = *death;
 		if (!state || state & WAS_REPORTED)

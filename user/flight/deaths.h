@@ -10,6 +10,9 @@
 #include "base/vector.h"
 #include "bpf/flight/deaths.h"
 
+/* Why a process is watched. */
+enum watch_reason { WATCH_NAMED = 1, WATCH_HAS_RUNTIME = 2, WATCH_HAS_CALLED = 4 };
+
 struct deaths;
 typedef VECTOR(struct death) death_vector;
 
@@ -17,7 +20,7 @@ struct error *deaths_create(struct deaths **deaths_out);
 
 /* All of these accept NULL. */
 void deaths_destroy(struct deaths *deaths);
-void deaths_watch(struct deaths *deaths, int pid, bool has_runtime);
+void deaths_watch(struct deaths *deaths, int pid, enum watch_reason reason);
 /* Appends each death once. Those of strangers from before `settled_ns` are dropped. */
 void deaths_take(struct deaths *deaths, uint64_t settled_ns, death_vector *taken);
 /* Now and then: stops watching what has ended in another way. */

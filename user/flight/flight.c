@@ -62,7 +62,7 @@ void flight_watch_deaths(struct flight *flight)
 		return;
 	log_warn_of(deaths_create(&flight->deaths));
 	vector_for_each(pid, flight->options.named_pids)
-		deaths_watch(flight->deaths, *pid, false);
+		deaths_watch(flight->deaths, *pid, WATCH_NAMED);
 }
 
 static void offer_failure(struct flight *flight, const struct event *event, const struct call *call)
@@ -83,7 +83,8 @@ static void look_for_trigger(struct flight *flight, const struct event *event,
 {
 	bool is_call = event->kind == EVENT_CALL_BEGIN || event->kind == EVENT_CALL_INSTANT;
 	if (is_call && event->call->pid != flight->last_caller_pid)
-		deaths_watch(flight->deaths, flight->last_caller_pid = event->call->pid, true);
+		deaths_watch(flight->deaths, flight->last_caller_pid = event->call->pid,
+			     WATCH_HAS_CALLED);
 	if (ended && event->call_end->args.has_failed && ended->category < API_CATEGORY_COUNT)
 		offer_failure(flight, event, ended);
 	if (event->kind == EVENT_DEVICE_ERROR)
@@ -140,7 +141,7 @@ void flight_request_dump(struct flight *flight)
 static void offer_deaths(struct flight *flight, int ignored_signal)
 {
 	vector_for_each(pid, &flight->probed_pids)
-		deaths_watch(flight->deaths, *pid, true);
+		deaths_watch(flight->deaths, *pid, WATCH_HAS_RUNTIME);
 	death_vector deaths = { 0 };
 	deaths_take(flight->deaths, flight->progress.settled_ns, &deaths);
 	vector_for_each(death, &deaths) {

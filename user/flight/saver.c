@@ -56,9 +56,10 @@ static void suppress(struct saver *saver, const struct trigger *trigger)
 	saver->suppressed++;
 	saver->newly_suppressed++;
 	saver->last_suppressed = *trigger;
-	if (saver->told_kinds >> trigger->kind & 1 && trigger->kind != TRIGGER_REQUEST)
+	int limit = trigger_limit(trigger);
+	if (saver->told_limits >> limit & 1 && trigger->kind != TRIGGER_REQUEST)
 		return;
-	saver->told_kinds |= 1U << trigger->kind;
+	saver->told_limits |= 1U << limit;
 	AUTO_FREE char *text = trigger_describe(trigger);
 	log_status("suppressed by the rate limit: %s", text);
 }
@@ -285,7 +286,7 @@ static void begin_dump(struct saver *saver, const struct progress *progress)
 	}
 	saver->answer = (byte_vector){ 0 };
 	saver->triggers.count = saver->unlisted_triggers = saver->attempts = 0;
-	saver->newly_suppressed = saver->told_kinds = 0;
+	saver->newly_suppressed = saver->told_limits = 0;
 	if (saver->history || dump->answer.count)
 		attempt(saver);
 }

@@ -29,7 +29,7 @@ struct saver {
 	struct allowance allowance;
 	uint64_t saved, failed, suppressed;
 	uint64_t newly_suppressed; /* Since the last dump. */
-	unsigned int told_kinds;   /* A bit for each that was said to be suppressed, since then. */
+	unsigned int told_limits;  /* A bit for each that was said to be suppressed, since then. */
 	struct trigger last_suppressed;
 
 	/* For the next dump. */

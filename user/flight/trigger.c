@@ -1,6 +1,7 @@
 #include "flight/trigger.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/hashmap.h"
 #include "base/text.h"
@@ -11,6 +12,18 @@ const char *trigger_kind_name(enum trigger_kind kind)
 	static const char *const names[TRIGGER_KINDS] = { "death", "stall", "xid", "failure",
 							  "sigusr1" };
 	return names[kind];
+}
+
+bool trigger_signal_is_ordinary(int signal)
+{
+	return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGPIPE;
+}
+
+int trigger_limit(const struct trigger *trigger)
+{
+	return trigger->kind == TRIGGER_DEATH && trigger_signal_is_ordinary((int)trigger->number)
+		       ? LIMIT_OF_TERMINATIONS
+		       : (int)trigger->kind;
 }
 
 /* Without the process, since every rank fails alike. */

@@ -14,6 +14,9 @@ enum trigger_kind {
 	TRIGGER_KINDS,
 };
 
+/* Each kind has a rate limit of its own, and so have the deaths that were asked for. */
+enum { LIMIT_OF_TERMINATIONS = TRIGGER_KINDS, TRIGGER_LIMITS };
+
 /* It points only to constants, so that it can be kept. */
 struct trigger {
 	enum trigger_kind kind;
@@ -28,6 +31,10 @@ struct trigger {
 
 /* Fit for a file's name. */
 const char *trigger_kind_name(enum trigger_kind kind);
+/* Whether it is a signal that ends processes in the ordinary course of things. */
+bool trigger_signal_is_ordinary(int signal);
+/* Which rate limit it counts against. */
+int trigger_limit(const struct trigger *trigger);
 /* Equal for the repeats of a failure or an Xid error; 0 for the other kinds. */
 uint64_t trigger_cause(const struct trigger *trigger);
 /* Valid UTF-8, to be freed. */
