@@ -11,6 +11,10 @@ static void kernels_that_can_deadlock_get_no_stacks(void **state)
 	assert_true(host_stacks_are_safe_on("6.1.0-28-amd64", "#1 SMP Debian 6.1.119-1 (2024)"));
 	assert_true(host_stacks_are_safe_on("6.1.112-124.amzn2023", "#1 SMP"));
 	assert_false(host_stacks_are_safe_on("6.2.0-39-generic", "#40~22.04.1-Ubuntu SMP"));
+	assert_false(host_stacks_are_safe_on("6.1.35", "#1"));
+	assert_true(host_stacks_are_safe_on("6.1.36", "#1"));
+	assert_false(host_stacks_are_safe_on("6.3.9", "#1"));
+	assert_true(host_stacks_are_safe_on("6.3.10", "#1"));
 	assert_true(host_stacks_are_safe_on("6.4-rc1", "#1"));
 }
 

@@ -91,13 +91,13 @@ static unsigned long parse_version(const char *text)
 	return version;
 }
 
-/* From Linux 5.19 until the fix of copy_from_user_nofault, a hardened copy takes a spin lock. */
+/* From commit 0aef499f3172 until d319f344561d, a hardened copy takes the lock of vmalloc areas. */
 bool host_stacks_are_safe_on(const char *release, const char *version)
 {
 	/* Debian's release always ends in 0. */
 	const char *debians = strstr(version, "Debian ");
 	unsigned long number = parse_version(debians ? debians + strlen("Debian ") : release);
-	return number < 5019000 || number >= 6004000 || (number >= 6001039 && number < 6002000);
+	return number < 5019000 || number >= 6003010 || (number >= 6001036 && number < 6002000);
 }
 
 struct error *host_check_stacks(void)
@@ -107,7 +107,7 @@ struct error *host_check_stacks(void)
 	if (host_stacks_are_safe_on(system.release, system.version))
 		return NULL;
 	return error_create("samples and time off the CPU have no stacks, because Linux %s can "
-			    "deadlock on reading them; 6.1.39 and 6.4 cure that",
+			    "deadlock on reading them; 6.1.36 and 6.3.10 cure that",
 			    system.release);
 }
 
