@@ -14,8 +14,10 @@ static void on_change(void *context, const struct change *change)
 	if (change->kind == CHANGE_START || change->kind == CHANGE_EXIT)
 		recorder->proven.programs->target_slots[change->pid % TARGET_SLOTS] +=
 			change->kind == CHANGE_START ? 1 : -1;
-	prober_post(recorder->prober, change);
+	/* First, or what BPF sends only once of a followed process could be dropped as a
+	 * stranger's. */
 	change_post_copy(&recorder->change_mail, change);
+	prober_post(recorder->prober, change);
 }
 
 static void on_round_end(void *context)
