@@ -78,6 +78,7 @@ def test_started_ranges_may_overlap_and_change_threads(session):
         trace.value(
             "select count(*) from slice s join process_track t on t.id = s.track_id"
             f" join process p using (upid) where p.pid = {launch.pid}"
+            " and s.category != 'off_cpu'"
         )
         == 2
     )
