@@ -27,6 +27,13 @@ void free_indirect(void *pointer);
 /* Closes *fd unless it is negative, and sets it to -1. */
 void close_indirect(int *fd);
 
+/* Without the empty statement, GCC drops the calls of a function that does nothing else. */
+static inline void prefetch(const void *address)
+{
+	__builtin_prefetch(address);
+	__asm__ volatile("");
+}
+
 /* Takes a descriptor out of an AUTO_CLOSE variable. */
 static inline int take_fd(int *fd)
 {

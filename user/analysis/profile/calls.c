@@ -35,8 +35,11 @@ static const struct route *route_of(struct profile *profile, struct profiled_pro
 					 row_of(profile, process, call, launches_kernel) };
 		process->uses_opencl |= call->api && !strcmp(call->api, "opencl");
 	}
-	__builtin_prefetch(&route->site->habits[HABIT_TINY_LAUNCH].span);
-	__builtin_prefetch(&route->row->durations.histogram);
+	/* For the call's end. */
+	prefetch(&route->site->category);
+	prefetch(&route->row->count);
+	prefetch(&route->site->habits[HABIT_TINY_LAUNCH].span);
+	prefetch(&route->row->durations.histogram);
 	return route;
 }
 
@@ -57,8 +60,6 @@ static bool has_small_grid(const struct call_args *args)
 
 static bool is_blocking_copy(const struct site *site, const struct call_args *args)
 {
-	if (site->category != CATEGORY_COPY)
-		return false;
 	if (args_have(args, NUMBER_BLOCKING))
 		return args->numbers[NUMBER_BLOCKING];
 	/* CUDA and HIP return at once from a copy that stays on the devices. */
@@ -97,7 +98,7 @@ static struct running_call count_begin(struct profile *profile, struct profiled_
 		route->row,
 		args->direction,
 		args_have(args, NUMBER_BYTES),
-		is_blocking_copy(route->site, args),
+		call->category == CATEGORY_COPY && is_blocking_copy(route->site, args),
 		is_captured,
 		args_have(args, NUMBER_IS_UNDER_WAY) || args_have(args, NUMBER_BEGAN_AT),
 		launches_kernel,
@@ -107,8 +108,6 @@ static struct running_call count_begin(struct profile *profile, struct profiled_
 	};
 	struct category_total *total = &process->categories[call->category];
 	total->calls++;
-	route->row->count++;
-	route->site->calls++;
 	process->kernel_launches += launches_kernel;
 	process->small_launches += running.is_small;
 	process->stacks += call->stack != NULL;
@@ -151,9 +150,11 @@ static void count_own_time(struct profile *profile, struct profiled_thread *thre
 			(struct stretch){ call->start_ns, end_ns, call->site, IDLE_IN_CALL });
 }
 
-static void count_size(struct profiled_process *process, const struct running_call *call,
+static void count_call(struct profiled_process *process, const struct running_call *call,
 		       const uint64_t *duration_ns)
 {
+	call->row->count++;
+	call->site->calls++;
 	if (call->has_bytes) {
 		call->row->sized++;
 		call->row->bytes += call->bytes;
@@ -197,7 +198,7 @@ static void count_end(struct profile *profile, struct profiled_thread *thread,
 		call->has_bytes = true;
 		call->bytes = args->numbers[NUMBER_BYTES];
 	}
-	count_size(process, call, end_ns ? &duration_ns : NULL);
+	count_call(process, call, end_ns ? &duration_ns : NULL);
 	if (end_ns) {
 		struct category_total *total = &process->categories[call->site->category];
 		total->timed++;
@@ -270,7 +271,7 @@ void calls_leave_open(struct profile *profile, struct profiled_thread *thread, u
 		if (!call->site)
 			continue;
 		uint64_t open_ns = time_between(call->start_ns, time_ns);
-		count_size(thread->process, call, NULL);
+		count_call(thread->process, call, NULL);
 		count_own_time(profile, thread, call, call->start_ns + open_ns);
 		vector_push(&thread->process->open_calls,
 			    (struct open_at_end){ thread->tid, call->site, open_ns,

@@ -21,6 +21,7 @@ struct interned {
 		struct frame *frame;
 		struct stack *stack;
 	};
+	uint64_t full_name_id; /* That an event's name last came with; or 0. */
 	struct kernel *kernel; /* That has this text as its full name; or NULL. */
 	const char *constant;  /* NULL until it is asked for. */
 	uint64_t *shape;       /* NULL if it is none. */
@@ -52,8 +53,10 @@ bool interned_tables_add(struct interned_tables *tables, struct proto_span data,
 /* For one that is needed soon: those of stacks and kernels are too many to stay in the cache. */
 static inline void interned_prefetch(const struct interned_tables *tables, uint64_t id)
 {
-	if (id - 1 < tables->by_id.count)
-		__builtin_prefetch(&tables->by_id.items[id - 1]);
+	if (id - 1 < tables->by_id.count) {
+		prefetch(&tables->by_id.items[id - 1].table);
+		prefetch(&tables->by_id.items[id - 1].constant);
+	}
 }
 
 /* NULL if it has not been defined. */

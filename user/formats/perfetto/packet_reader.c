@@ -16,8 +16,7 @@ enum {
 
 struct reader {
 	const char *path;
-	struct error *(*visit)(void *context, const struct packet *packet);
-	void *context;
+	struct packet_visitor visitor;
 	uint64_t position; /* In the file, of the packet at hand. */
 	struct unpacker *unpacker;
 };
@@ -86,14 +85,24 @@ static struct error *visit_batch(const struct reader *reader, const struct packe
 	if (!unpacker_unpack(reader->unpacker, batch, has_next ? &next : NULL, &rest))
 		return damage(reader, "a batch is corrupt, or holds more than 64 MiB");
 
+	const struct packet_visitor *visitor = &reader->visitor;
+	struct packet ahead[FORESEEN_PACKETS];
 	struct error *err = NULL;
-	while (!err && rest.size) {
-		struct packet packet;
-		if (!packet_take(&rest, &packet) || is_batch(packet.payload_field))
-			return damage(reader, "a batch holds something other than whole packets");
-		err = reader->visit(reader->context, &packet);
+	bool is_whole = true;
+	for (size_t taken = 0, visited = 0; !err && (visited < taken || (is_whole && rest.size));) {
+		if (taken - visited == FORESEEN_PACKETS || !is_whole || !rest.size) {
+			err = visitor->visit(visitor->context,
+					     &ahead[visited++ % FORESEEN_PACKETS]);
+			continue;
+		}
+		struct packet *packet = &ahead[taken % FORESEEN_PACKETS];
+		is_whole = packet_take(&rest, packet) && !is_batch(packet->payload_field);
+		taken += is_whole;
+		if (is_whole && visitor->foresee)
+			visitor->foresee(visitor->context, packet);
 	}
-	return err;
+	return err || is_whole ? err
+			       : damage(reader, "a batch holds something other than whole packets");
 }
 
 /* Visits the whole packets at the start of `rest`, and moves it past them. */
@@ -118,9 +127,10 @@ static struct error *visit_packets(struct reader *reader, struct proto_span *res
 				       : NULL;
 		if (!parse(field.content, &packet))
 			return damage(reader, "a packet is malformed");
-		struct error *err = is_batch(packet.payload_field)
-					    ? visit_batch(reader, &packet, *rest)
-					    : reader->visit(reader->context, &packet);
+		struct error *err =
+			is_batch(packet.payload_field)
+				? visit_batch(reader, &packet, *rest)
+				: reader->visitor.visit(reader->visitor.context, &packet);
 		if (err)
 			return err;
 		reader->position += size_before - rest->size;
@@ -128,16 +138,14 @@ static struct error *visit_packets(struct reader *reader, struct proto_span *res
 	return NULL;
 }
 
-struct error *packet_reader_visit(const char *path,
-				  struct error *(*visit)(void *context,
-							 const struct packet *packet),
-				  void *context, uint64_t *cut_bytes_out)
+struct error *packet_reader_visit(const char *path, const struct packet_visitor *visitor,
+				  uint64_t *cut_bytes_out)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return error_errno(errno, "cannot read %s", path);
 
-	struct reader reader = { path, visit, context, 0, unpacker_create() };
+	struct reader reader = { path, *visitor, 0, unpacker_create() };
 	byte_vector buffer = { 0 };
 	struct error *err = NULL;
 	while (!err) {

@@ -17,14 +17,21 @@ struct packet {
 	struct proto_span payload;
 };
 
+enum { FORESEEN_PACKETS = 16 };
+
+struct packet_visitor {
+	struct error *(*visit)(void *context, const struct packet *packet);
+	void *context;
+	/* Or NULL. It sees a batch's packets up to FORESEEN_PACKETS before their visit. */
+	void (*foresee)(void *context, const struct packet *packet);
+};
+
 /*
  * A trace that is cut short is read as far as it goes: `cut_bytes_out` is the size of the piece
  * after its last whole packet. An error from `visit` ends the reading, and is returned as it is.
  */
-struct error *packet_reader_visit(const char *path,
-				  struct error *(*visit)(void *context,
-							 const struct packet *packet),
-				  void *context, uint64_t *cut_bytes_out);
+struct error *packet_reader_visit(const char *path, const struct packet_visitor *visitor,
+				  uint64_t *cut_bytes_out);
 /* Takes the first of some unpacked packets. Returns false if there is no whole, valid one. */
 bool packet_take(struct proto_span *rest, struct packet *packet_out);
 /* What a ClockSnapshot says of that clock, or 0. */

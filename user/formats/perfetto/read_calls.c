@@ -49,7 +49,6 @@ static inline bool read_annotation(const struct interned_tables *tables, struct 
 	if (kind >= ANNOTATE_CALL) {
 		parts->present |= 1U << (kind - ANNOTATE_CALL);
 		parts->of[kind - ANNOTATE_CALL] = value;
-		interned_prefetch(tables, value);
 		return true;
 	}
 	struct interned *string = interned_find(tables, INTERNED_ANNOTATION_STRINGS, value);
@@ -84,7 +83,6 @@ static bool read_parts(const struct interned_tables *tables, struct proto_span e
 	parts->tables = tables;
 	proto_take(&event, TRACK_EVENT_CATEGORY_IID, WIRE_VARINT, &parts->category_id);
 	proto_take(&event, TRACK_EVENT_NAME_IID, WIRE_VARINT, &parts->name_id);
-	interned_prefetch(tables, parts->name_id);
 	while (event.size) {
 		struct proto_field field;
 		if (proto_take_message(&event, TRACK_EVENT_ANNOTATION, &field.content)) {
@@ -94,7 +92,6 @@ static bool read_parts(const struct interned_tables *tables, struct proto_span e
 			return false;
 		} else if (field.number == TRACK_EVENT_CALLSTACK_IID) {
 			parts->stack_id = field.value;
-			interned_prefetch(tables, field.value);
 		} else if (field.number == TRACK_EVENT_GPU_CORRELATION) {
 			read_arrows(field.content, args);
 		}
@@ -191,7 +188,7 @@ static void name_call(struct trace_reader *reader, const struct parts *parts, st
 			wanted);
 	}
 	call->kernel = full_name->kernel;
-	__builtin_prefetch(call->kernel);
+	name->full_name_id = number_of(parts, ANNOTATE_KERNEL);
 }
 
 static void find_graphs(struct trace_reader *reader, const struct parts *parts)
@@ -249,7 +246,6 @@ static const char *begin_call(struct trace_reader *reader, struct read_sequence 
 	if (sequence->open.count == MAX_OPEN_SLICES)
 		return "too many of its calls are inside each other";
 
-	__builtin_prefetch(call->stack);
 	call->pid = sequence->pid;
 	call->tid = sequence->tid;
 	call->start_ns = reader->time_ns;

@@ -44,6 +44,16 @@ struct read_device {
 	struct held_counters held;
 };
 
+enum { FORESEEN_CALLS = 4 };
+
+struct foresight {
+	struct foreseen_call {
+		const struct read_sequence *sequence; /* NULL for no call. */
+		uint64_t name_id, stack_id;
+	} calls[FORESEEN_CALLS];
+	size_t count;
+};
+
 struct trace_reader {
 	const struct sink *sink;
 	struct trace_reading *reading;
@@ -62,6 +72,7 @@ struct trace_reader {
 	struct read_device *devices[MAX_DEVICES];
 	int_vector holding_devices;
 	uint64_t last_span;
+	struct foresight foresight;
 	struct call call;
 	struct call_end end;
 	struct device_work work;
@@ -101,6 +112,9 @@ struct read_sequence *reader_sequence(struct trace_reader *reader, uint64_t id);
 /* read_calls.c */
 const char *read_call(struct trace_reader *reader, struct read_sequence *sequence,
 		      struct proto_span event);
+
+/* read_ahead.c */
+void read_ahead(struct trace_reader *reader, const struct packet *packet);
 
 /* read_graphs.c. Both give a reference. */
 struct graph *read_captured_graph(struct trace_reader *reader, uint64_t capture);

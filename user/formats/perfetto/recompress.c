@@ -35,7 +35,8 @@ struct error *recompress_trace(const char *input_path, struct output_file *outpu
 {
 	struct copy copy = { 0 };
 	batch_writer_init(&copy.batches, output, compression, UINT64_MAX);
-	struct error *err = packet_reader_visit(input_path, copy_packet, &copy, cut_bytes_out);
+	struct error *err = packet_reader_visit(
+		input_path, &(struct packet_visitor){ copy_packet, &copy }, cut_bytes_out);
 	if (!err && !copy.packet_count)
 		err = error_create("%s is cut short before its first event", input_path);
 	if (!err)

@@ -42,6 +42,7 @@ struct read_sequence *reader_sequence(struct trace_reader *reader, uint64_t id)
 
 static void destroy_sequence(struct trace_reader *reader, struct read_sequence *sequence)
 {
+	reader->foresight = (struct foresight){ 0 };
 	reader->bytes -= BYTES_PER_ITEM + sequence->tables.bytes +
 			 sequence->open.capacity * sizeof(struct open_call);
 	interned_tables_deinit(&sequence->tables);
@@ -242,6 +243,11 @@ static struct error *read_packet(void *context, const struct packet *packet)
 	return reading->early.count > MAX_EARLY_BYTES ? start(reading, NULL) : NULL;
 }
 
+static void foresee(void *context, const struct packet *packet)
+{
+	read_ahead(&((struct reading *)context)->reader, packet);
+}
+
 /* What is wrong from here on leaves the events before it standing. */
 static void finish(struct reading *reading, struct error *err)
 {
@@ -287,8 +293,9 @@ struct error *trace_reader_read(const char *path, const struct sink *sink,
 		  .work_apis = { read_constant("opencl"), read_constant("cuda") } },
 		path,
 	};
-	struct error *err =
-		packet_reader_visit(path, read_packet, &reading, &reading_out->cut_bytes);
+	struct error *err = packet_reader_visit(
+		path, &(struct packet_visitor){ read_packet, &reading, foresee },
+		&reading_out->cut_bytes);
 	if (reading_out->format == FORMAT_VERSION) {
 		finish(&reading, err);
 		err = NULL;
