@@ -66,6 +66,14 @@ static const char *const generated_globs[] = {
 	"_start",
 };
 
+struct error *own_code_add_glob(struct own_code *own, const char *glob)
+{
+	if (!*glob)
+		return error_create("give a glob, such as '/srv/job/*'");
+	vector_push(&own->globs, glob);
+	return NULL;
+}
+
 static bool matches_any(const char *const *globs, size_t count, const char *text)
 {
 	for (size_t i = 0; text && i < count; i++) {

@@ -51,8 +51,7 @@ static struct error *set_baseline(void *context, const char *value)
 
 static struct error *add_own_code(void *settings, const char *value)
 {
-	vector_push(&((struct report_settings *)settings)->own.globs, value);
-	return *value ? NULL : error_create("give a glob, such as '/srv/job/*'");
+	return own_code_add_glob(&((struct report_settings *)settings)->own, value);
 }
 
 static struct error *set_clock_error(void *settings, const char *value)

@@ -35,10 +35,7 @@ static struct error *set_json(void *settings, const char *value)
 
 static struct error *add_own_code(void *settings, const char *value)
 {
-	if (!*value)
-		return error_create("give a glob, such as '/srv/job/*'");
-	vector_push(&((struct stuck_settings *)settings)->own.globs, value);
-	return NULL;
+	return own_code_add_glob(&((struct stuck_settings *)settings)->own, value);
 }
 
 static struct error *set_sysfs(void *settings, const char *value)

@@ -140,6 +140,10 @@ enum shape {
 	SHAPE_KINDS,
 };
 
+/* The reasons for `incomplete` of a call that outlasts its file. */
+#define GOES_ON "it goes on in the next file"
+#define STILL_OPEN "it was still running when the dump was saved"
+
 /* A number, shape or text means something only if its bit is set: unknown is not zero. */
 struct call_args {
 	uint32_t known_numbers;

@@ -6,7 +6,6 @@
 #include "base/units.h"
 #include "formats/perfetto/trace_writer.h"
 
-#define STILL_OPEN "it was still running when the dump was saved"
 /* Apart from the ids of the recorder's gaps. */
 #define UNDELIVERED_GAP_ID UINT64_MAX
 

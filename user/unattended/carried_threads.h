@@ -3,8 +3,6 @@
 
 #include "unattended/stack_store.h"
 
-#define GOES_ON "it goes on in the next file"
-
 /* A zeroed one is empty. */
 struct carried_threads {
 	struct hashmap processes, tracks;

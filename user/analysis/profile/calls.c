@@ -111,7 +111,6 @@ static struct running_call count_begin(struct profile *profile, struct profiled_
 	process->kernel_launches += launches_kernel;
 	process->small_launches += running.is_small;
 	process->stacks += call->stack != NULL;
-	process->cut_stacks += call->stack && call->stack->cut;
 	if (args_have(args, NUMBER_DEVICE))
 		profiled_process_note_device(process, args->numbers[NUMBER_DEVICE]);
 	if (call->is_sample)
@@ -256,8 +255,7 @@ void calls_end(struct profile *profile, const struct call_end *end, uint64_t tim
 	idle_add_submission(profile, end->tid, call, &end->args);
 	count_end(profile, thread, call, &end->args, &time_ns);
 	const char *why = end->args.incomplete;
-	if (why && (!strcmp(why, "it goes on in the next file") ||
-		    !strcmp(why, "it was still running when the dump was saved")))
+	if (why && (!strcmp(why, GOES_ON) || !strcmp(why, STILL_OPEN)))
 		vector_push(&thread->process->open_calls,
 			    (struct open_at_end){ thread->tid, call->site,
 						  time_between(call->start_ns, time_ns),

@@ -117,7 +117,7 @@ struct profiled_process {
 	struct category_total categories[API_CATEGORY_COUNT];
 	struct copy_total copies[DIRECTIONS][SIZE_CLASSES];
 	uint64_t kernel_launches, small_launches, unknown_replays;
-	uint64_t failures, untimed_frees, cut_stacks, stacks;
+	uint64_t failures, untimed_frees, stacks;
 	uint64_t devices[MAX_DEVICES / 64]; /* A bit for each that it is known to use. */
 	VECTOR(struct open_at_end) open_calls;
 	unsigned int paused_categories;
