@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "event/device.h"
+#include "event/foreign.h"
 #include "event/host.h"
 #include "event/labels.h"
 
@@ -218,6 +219,16 @@ enum event_kind {
 	EVENT_THREAD_COST,
 	EVENT_START, /* Of the recording. */
 	EVENT_END,   /* Of the recording. */
+	/* Comes before the first sample with an address in it. */
+	EVENT_MAPPING,
+	/* See event/foreign.h. Only files bring these. */
+	EVENT_FOREIGN_FACTS,
+	EVENT_FOREIGN_TRACK,
+	EVENT_FOREIGN_BEGIN,
+	EVENT_FOREIGN_END,
+	EVENT_FOREIGN_INSTANT,
+	EVENT_FOREIGN_WORK,
+	EVENT_FOREIGN_COUNTER,
 };
 
 struct call_end {
@@ -310,6 +321,12 @@ struct event {
 		const struct cpu_sample *cpu_sample;
 		const struct thread_cost *thread_cost;
 		const struct recording_start *start;
+		const struct process_mapping *mapped;
+		const struct foreign_facts *foreign_facts;
+		const struct foreign_track *foreign_track;
+		const struct foreign_slice *foreign_slice;
+		const struct foreign_work *foreign_work;
+		const struct foreign_counter *foreign_counter;
 	};
 };
 

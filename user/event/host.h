@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct code_mapping;
 struct stack;
 
 enum off_cpu_reason {
@@ -52,6 +53,12 @@ struct cpu_sample {
 	size_t branch_count;
 };
 
+/* Code in a process's address space. It takes the place of whatever it overlaps. */
+struct process_mapping {
+	int pid, tid;
+	const struct code_mapping *mapping;
+};
+
 /* What a thread has added since its previous such event. */
 struct thread_cost {
 	int pid, tid;
@@ -64,7 +71,7 @@ struct thread_cost {
 
 struct recording_start {
 	const char *host;
-	uint64_t epoch_ns; /* The event's time on CLOCK_REALTIME. */
+	uint64_t epoch_ns; /* The event's time on CLOCK_REALTIME, or 0 if unknown. */
 	bool follows_off_cpu, times_devices;
 	unsigned int cpu_sample_hz; /* Or 0. */
 };

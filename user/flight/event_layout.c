@@ -60,6 +60,14 @@ struct event_layout event_layout_of(enum event_kind kind)
 	case EVENT_CALL_END:
 	case EVENT_CALL_INSTANT:
 	case EVENT_END:
+	case EVENT_MAPPING:
+	case EVENT_FOREIGN_FACTS:
+	case EVENT_FOREIGN_TRACK:
+	case EVENT_FOREIGN_BEGIN:
+	case EVENT_FOREIGN_END:
+	case EVENT_FOREIGN_INSTANT:
+	case EVENT_FOREIGN_WORK:
+	case EVENT_FOREIGN_COUNTER:
 		break;
 	}
 	return (struct event_layout){ 0 };
