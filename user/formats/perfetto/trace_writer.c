@@ -45,36 +45,47 @@ static void put_clock(byte_vector *out, unsigned int id, uint64_t time_ns)
 	proto_end(out, clock);
 }
 
-static void put_clocks(byte_vector *out)
+/* Those of this machine, or else those of `start`. */
+static void put_clocks(const struct event *start, byte_vector *out)
 {
 	size_t packet = proto_begin(out, TRACE_PACKET);
 	proto_number(out, PACKET_SEQUENCE_ID, PLAIN_SEQUENCE_ID);
 	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
 	size_t snapshot = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
-	put_clock(out, CLOCK_ID_BOOTTIME, clock_now_ns());
-	put_clock(out, CLOCK_ID_MONOTONIC, clock_read_ns(CLOCK_MONOTONIC));
-	put_clock(out, CLOCK_ID_MONOTONIC_RAW, clock_read_ns(CLOCK_MONOTONIC_RAW));
-	put_clock(out, CLOCK_ID_REALTIME, clock_read_ns(CLOCK_REALTIME));
+	put_clock(out, CLOCK_ID_BOOTTIME, start ? start->time_ns : clock_now_ns());
+	if (!start) {
+		put_clock(out, CLOCK_ID_MONOTONIC, clock_read_ns(CLOCK_MONOTONIC));
+		put_clock(out, CLOCK_ID_MONOTONIC_RAW, clock_read_ns(CLOCK_MONOTONIC_RAW));
+		put_clock(out, CLOCK_ID_REALTIME, clock_read_ns(CLOCK_REALTIME));
+	} else if (start->start->epoch_ns) {
+		put_clock(out, CLOCK_ID_REALTIME, start->start->epoch_ns);
+	}
 	proto_end(out, snapshot);
 	proto_end(out, packet);
 }
 
-static void put_versions(byte_vector *out)
+static void put_system(byte_vector *out)
 {
 	struct utsname system;
 	uname(&system);
-	struct open_packet open = packet_open(out, PACKET_SYSTEM_INFO);
 	size_t part = proto_begin(out, SYSTEM_UTSNAME);
 	proto_string(out, UTSNAME_SYSNAME, system.sysname);
 	proto_string(out, UTSNAME_VERSION, system.version);
 	proto_string(out, UTSNAME_RELEASE, system.release);
 	proto_string(out, UTSNAME_MACHINE, system.machine);
 	proto_end(out, part);
+}
+
+static void put_versions(bool is_recorded_here, byte_vector *out)
+{
+	struct open_packet open = packet_open(out, PACKET_SYSTEM_INFO);
+	if (is_recorded_here)
+		put_system(out);
 	proto_string(out, SYSTEM_TRACER_VERSION, "gpuobs " GPUOBS_VERSION);
 	packet_close(out, open);
 
 	open = packet_open(out, PACKET_TRACE_ATTRIBUTES);
-	part = proto_begin(out, ATTRIBUTES_ATTRIBUTE);
+	size_t part = proto_begin(out, ATTRIBUTES_ATTRIBUTE);
 	proto_string(out, ATTRIBUTE_KEY, FORMAT_ATTRIBUTE);
 	proto_number(out, ATTRIBUTE_LONG, FORMAT_VERSION);
 	proto_end(out, part);
@@ -157,19 +168,31 @@ void trace_writer_flush(struct trace_writer *writer)
 		writer->is_full ? BATCH_BYTES : MIN(BATCH_BYTES, (room - closing) / 2);
 }
 
-struct error *trace_writer_create(struct output_file *file, enum compression compression,
-				  uint64_t max_bytes, struct trace_writer **writer_out)
+struct trace_writer *trace_writer_create_headless(struct output_file *file,
+						  enum compression compression, uint64_t max_bytes)
 {
 	struct trace_writer *writer = NEW(struct trace_writer);
 	batch_writer_init(&writer->batches, file, compression, max_bytes);
 	writer->last_sequence_id = PLAIN_SEQUENCE_ID;
 	writer->host.last_sequence_id = &writer->last_sequence_id;
-	writer->failure = batch_writer_put_notice(&writer->batches, clock_now_ns());
-	put_clocks(&writer->batches.packets);
-	record_put_head(&writer->batches.packets);
-	put_versions(&writer->batches.packets);
-	trace_writer_flush(writer);
+	return writer;
+}
 
+void trace_writer_put_head(struct trace_writer *writer, const struct event *start)
+{
+	writer->failure =
+		batch_writer_put_notice(&writer->batches, start ? start->time_ns : clock_now_ns());
+	put_clocks(start, &writer->batches.packets);
+	record_put_head(&writer->batches.packets);
+	put_versions(!start, &writer->batches.packets);
+	trace_writer_flush(writer);
+}
+
+struct error *trace_writer_create(struct output_file *file, enum compression compression,
+				  uint64_t max_bytes, struct trace_writer **writer_out)
+{
+	struct trace_writer *writer = trace_writer_create_headless(file, compression, max_bytes);
+	trace_writer_put_head(writer, NULL);
 	struct error *err = writer->failure;
 	writer->failure = NULL;
 	if (err)
@@ -275,8 +298,13 @@ static void put_device_event(struct trace_writer *writer, const struct event *ev
 		counter_tracks_close(&writer->counters, event->time_ns, out);
 		record_put_event(event, out);
 		break;
-	default:
+	case EVENT_FREQUENCY:
+	case EVENT_MEMORY:
+	case EVENT_WORK_PERIOD:
+	case EVENT_KERNEL:
 		ftrace_event_put(event, out);
+		break;
+	default:
 		break;
 	}
 }
@@ -329,6 +357,7 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 	case EVENT_CPU_SAMPLE:
 		host_tracks_put_sample(&writer->host, event->time_ns, event->cpu_sample, out);
 		break;
+	case EVENT_MAPPING:
 	case EVENT_ESTIMATE:
 	case EVENT_THREAD_COST:
 	case EVENT_START:
