@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/vector.h"
 
 struct input;
 
@@ -25,3 +26,10 @@ const char *input_early_end(const struct input *input);
  * with the position. The first few are shown and kept for a report, and the rest are counted.
  */
 PRINTF_LIKE(2) void input_warn(struct input *input, const char *format, ...);
+/* Says how many warnings were not shown. Returns the lines for a report, which the input owns. */
+const text_vector *input_conclude_warnings(struct input *input);
+
+/* The errno value if it was a failed read that ended the bytes early, or 0. */
+int input_read_error(const struct input *input);
+/* Whether it is a regular file, which can be opened and read once more. */
+bool input_can_reopen(const struct input *input);
