@@ -1,5 +1,6 @@
 #include "formats/progress.h"
 
+#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
