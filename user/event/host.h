@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 struct code_mapping;
+struct frame;
 struct stack;
 
 enum off_cpu_reason {
@@ -37,26 +38,55 @@ struct off_cpu {
 	int next_cpu; /* The one that it runs on next, if that is known by now; otherwise `cpu`. */
 };
 
-/* Addresses in the process. */
 struct branch {
-	uint64_t from, to;
-	uint16_t cycles; /* 0 if unknown. */
+	uint64_t from, to; /* Addresses in the process; 0 if the source gave only symbols. */
+	uint16_t cycles;   /* 0 if unknown. */
 	bool is_mispredicted, is_predicted;
+	bool is_in_transaction, is_abort, is_not_taken;
+	/* What perf writes after the cycles, such as "/COND/-"; or NULL. */
+	const char *more_fields;
+	/* The real function at each end, with the innermost line. NULL if nothing is known. */
+	const struct frame *from_frame, *to_frame;
 };
 
+enum {
+	MAX_SAMPLE_BRANCHES = 1024,
+	UNKNOWN_CPU = -1,
+	/* Of samples whose source names no process. Linux gives none such a number. */
+	UNKNOWN_PID = 1 << 22,
+	/* The `end` of a code_mapping that names a file, but not where it was mapped. */
+	UNPLACED_END = 1,
+};
+
+/* It stands alone: its frames have the mappings of all its addresses. */
 struct cpu_sample {
 	int pid, tid, cpu;
-	uint64_t period_ns; /* The CPU time that it stands for. */
+	uint64_t period_ns; /* The CPU time that it stands for; 0 if unknown. */
 	bool is_in_kernel;
-	const struct stack *stack;     /* Of user space; NULL if unknown. */
+	const struct stack *stack;     /* NULL if unknown. Only perf's has the kernel's frames. */
 	const struct branch *branches; /* The latest first. */
 	size_t branch_count;
+	/*
+	 * The stack as the processor had it: a frame for the leaf and for each return address, and
+	 * none for inlined or Python functions. NULL if unknown.
+	 */
+	const struct stack *chain;
+
+	/* The rest is only in samples from perf. */
+	bool is_from_perf;
+	bool lacks_time;	/* The event's time only keeps the order. */
+	bool lacks_callers;	/* No stacks were taken, so it has at most the leaf. */
+	bool is_repeat;		/* The file had the one before it once, with a count. */
+	const char *event_name; /* Such as "cycles:u"; NULL if unknown. */
+	uint64_t event_count;	/* How many of those it stands for; 0 if unknown. */
 };
 
-/* Code in a process's address space. It takes the place of whatever it overlaps. */
+/* A mapping that perf has listed, whether or not a sample is in it. No other event needs it. */
 struct process_mapping {
-	int pid, tid;
+	int pid, tid; /* The kernel's have the pid -1. */
 	const struct code_mapping *mapping;
+	/* As perf writes them: "fe:00 6480725 0", "<BUILD ID>" or ""; and "r-xp" or "x". */
+	const char *file_identity, *protection;
 };
 
 /* What a thread has added since its previous such event. */

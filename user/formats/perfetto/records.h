@@ -16,6 +16,7 @@ enum record_kind {
 	RECORD_OF_COST,
 	RECORD_OF_OFF_CPU, /* Beside the end of its slice. */
 	RECORD_OF_SAMPLE,  /* Beside its PerfSample. */
+	RECORD_OF_MAPPING,
 };
 
 enum {
