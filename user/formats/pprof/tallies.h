@@ -1,0 +1,42 @@
+/* Adds calls, device work and CPU samples up by stack, kernel and process. */
+#pragma once
+
+#include "analysis/unseen.h"
+#include "formats/pprof/tables.h"
+
+enum measure { CALLS, HOST_TIME, DEVICE_TIME, BYTES, SAMPLES, CPU_TIME, UNSEEN_CALLS, MEASURES };
+
+/* A stack and a function in a process. */
+struct site {
+	byte_vector fields; /* Of a Sample: locations and labels. */
+};
+
+struct tally {
+	const struct site *site;
+	struct kernel *kernel; /* Or NULL. */
+	uint64_t values[MEASURES];
+	double unseen_calls;
+};
+
+struct waiting_work {
+	uint64_t id, duration_ns;
+	int pid;
+	struct kernel *kernel;
+};
+
+/* A zeroed one is empty. */
+struct tallies {
+	struct pprof_tables tables;
+	struct hashmap labels_by_pid, sites, threads, by_key;
+	VECTOR(struct tally *) ordered;
+	struct hashmap launches[2]; /* From the id of work to a site. The first are the newer. */
+	VECTOR(struct waiting_work) waiting;
+	struct unseen unseen;
+	char *host;
+	uint64_t start_ns, end_ns, epoch_ns, untimed_calls;
+	struct losses losses;
+	bool has_work, has_pauses;
+};
+
+void tallies_add(struct tallies *all, const struct event *event);
+void tallies_deinit(struct tallies *all);
