@@ -72,7 +72,8 @@ const char *name_source_name(enum name_source source)
 
 void code_mapping_seal(struct code_mapping *mapping)
 {
-	const uint64_t numbers[] = { mapping->start, mapping->end, mapping->file_offset };
+	const uint64_t numbers[] = { mapping->start, mapping->end, mapping->file_offset,
+				     mapping->load_bias };
 	mapping->hash =
 		hash_bytes(mapping->build_id, mapping->build_id_size,
 			   hash_string(mapping->path, hash_bytes(numbers, sizeof(numbers), 0)));
@@ -80,9 +81,13 @@ void code_mapping_seal(struct code_mapping *mapping)
 
 void frame_seal(struct frame *frame)
 {
-	const uint64_t parts[] = { frame->mapping->hash, frame->elf_address, (uint64_t)frame->line,
+	const uint64_t parts[] = { frame->mapping->hash,
+				   frame->elf_address,
+				   (uint64_t)frame->line,
 				   frame->function ? hash_string(frame->function, 0) : 0,
-				   frame->file ? hash_string(frame->file, 0) : 0 };
+				   frame->file ? hash_string(frame->file, 0) : 0,
+				   frame->knows_function_offset +
+					   (uint64_t)frame->function_offset };
 	frame->hash = hash_bytes(parts, sizeof(parts), 0);
 }
 

@@ -71,6 +71,7 @@ struct code_mapping {
 	const char *path;
 	uint8_t build_id[32];
 	size_t build_id_size;
+	uint64_t load_bias; /* Added to an offset in the file, gives the ELF address. */
 };
 
 /* An inlined function has a frame of its own, with the address of the real one's. */
@@ -83,6 +84,9 @@ struct frame {
 	int line;	      /* 0 if unknown. */
 	bool is_python;
 	const struct code_mapping *mapping;
+	/* Only the ends of a branch may know it. */
+	bool knows_function_offset;
+	uint32_t function_offset;
 };
 
 struct stack {
@@ -219,7 +223,6 @@ enum event_kind {
 	EVENT_THREAD_COST,
 	EVENT_START, /* Of the recording. */
 	EVENT_END,   /* Of the recording. */
-	/* Comes before the first sample with an address in it. */
 	EVENT_MAPPING,
 	/* See event/foreign.h. Only files bring these. */
 	EVENT_FOREIGN_FACTS,
