@@ -112,12 +112,14 @@ static struct error *convert(const char *input_path, const struct convert_settin
 	signal(SIGXFSZ, SIG_IGN);
 	struct output_file *output;
 	uint64_t cut_bytes = 0;
+	struct input *input = NULL;
 	struct error *err = output_file_create(settings->output_path, &output);
+	if (!err)
+		err = input_open(input_path, &input);
 	if (!err)
 		err = settings->format == FORMAT_FOLDED
 			      ? fold_trace(input_path, output, &cut_bytes)
-			      : recompress_trace(input_path, output, settings->compression,
-						 &cut_bytes);
+			      : recompress_trace(input, output, settings->compression, &cut_bytes);
 	if (!err)
 		err = output_file_publish(output);
 	if (!err && cut_bytes)
@@ -128,6 +130,7 @@ static struct error *convert(const char *input_path, const struct convert_settin
 	if (!err)
 		log_status("wrote %s (%s)", settings->output_path,
 			   units_size(output_file_size(output)).text);
+	input_close(input);
 	output_file_destroy(output);
 	return err;
 }

@@ -15,6 +15,7 @@
 #include "event/foreign.h"
 #include "event/host.h"
 #include "event/labels.h"
+#include "event/part.h"
 
 enum category {
 	CATEGORY_LAUNCH,
@@ -148,6 +149,7 @@ enum shape {
 /* The reasons for `incomplete` of a call that outlasts its file. */
 #define GOES_ON "it goes on in the next file"
 #define STILL_OPEN "it was still running when the dump was saved"
+#define PAST_RANGE "it goes on after the range"
 
 /* A number, shape or text means something only if its bit is set: unknown is not zero. */
 struct call_args {
@@ -232,6 +234,9 @@ enum event_kind {
 	EVENT_FOREIGN_INSTANT,
 	EVENT_FOREIGN_WORK,
 	EVENT_FOREIGN_COUNTER,
+	/* See event/part.h. Only merged traces bring these. */
+	EVENT_PART_BEGIN,
+	EVENT_PART_END,
 };
 
 struct call_end {
@@ -324,6 +329,7 @@ struct event {
 		const struct cpu_sample *cpu_sample;
 		const struct thread_cost *thread_cost;
 		const struct recording_start *start;
+		const struct part *part;
 		const struct process_mapping *mapped;
 		const struct foreign_facts *foreign_facts;
 		const struct foreign_track *foreign_track;

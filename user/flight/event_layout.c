@@ -68,6 +68,8 @@ struct event_layout event_layout_of(enum event_kind kind)
 	case EVENT_FOREIGN_INSTANT:
 	case EVENT_FOREIGN_WORK:
 	case EVENT_FOREIGN_COUNTER:
+	case EVENT_PART_BEGIN:
+	case EVENT_PART_END:
 		break;
 	}
 	return (struct event_layout){ 0 };

@@ -255,7 +255,7 @@ void calls_end(struct profile *profile, const struct call_end *end, uint64_t tim
 	idle_add_submission(profile, end->tid, call, &end->args);
 	count_end(profile, thread, call, &end->args, &time_ns);
 	const char *why = end->args.incomplete;
-	if (why && (!strcmp(why, GOES_ON) || !strcmp(why, STILL_OPEN)))
+	if (why && (!strcmp(why, GOES_ON) || !strcmp(why, STILL_OPEN) || !strcmp(why, PAST_RANGE)))
 		vector_push(&thread->process->open_calls,
 			    (struct open_at_end){ thread->tid, call->site,
 						  time_between(call->start_ns, time_ns),

@@ -1,9 +1,6 @@
 #include "formats/perfetto/packet_reader.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "formats/perfetto/fields.h"
 #include "formats/perfetto/unpacker.h"
@@ -138,13 +135,10 @@ static struct error *visit_packets(struct reader *reader, struct proto_span *res
 	return NULL;
 }
 
-struct error *packet_reader_visit(const char *path, const struct packet_visitor *visitor,
+struct error *packet_reader_visit(struct input *input, const struct packet_visitor *visitor,
 				  uint64_t *cut_bytes_out)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return error_errno(errno, "cannot read %s", path);
-
+	const char *path = input_name(input);
 	struct reader reader = { path, *visitor, 0, unpacker_create() };
 	byte_vector buffer = { 0 };
 	struct error *err = NULL;
@@ -152,12 +146,12 @@ struct error *packet_reader_visit(const char *path, const struct packet_visitor 
 		size_t wanted =
 			MIN(MAX(reader.position + buffer.count, FIRST_READ_BYTES), READ_BYTES);
 		vector_reserve(&buffer, wanted);
-		ssize_t got = read(fd, buffer.items + buffer.count, wanted);
-		if (got < 0)
-			err = error_errno(errno, "cannot read %s", path);
-		if (got <= 0)
+		size_t got = input_read(input, buffer.items + buffer.count, wanted);
+		if (!got && input_read_error(input))
+			err = error_errno(input_read_error(input), "cannot read %s", path);
+		if (!got)
 			break;
-		buffer.count += (size_t)got;
+		buffer.count += got;
 		struct proto_span rest = { buffer.items, buffer.count };
 		err = visit_packets(&reader, &rest);
 		if (err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "formats/input.h"
 #include "formats/perfetto/proto.h"
 
 /* Also the limit for a batch once it is unpacked. */
@@ -30,7 +31,7 @@ struct packet_visitor {
  * A trace that is cut short is read as far as it goes: `cut_bytes_out` is the size of the piece
  * after its last whole packet. An error from `visit` ends the reading, and is returned as it is.
  */
-struct error *packet_reader_visit(const char *path, const struct packet_visitor *visitor,
+struct error *packet_reader_visit(struct input *input, const struct packet_visitor *visitor,
 				  uint64_t *cut_bytes_out);
 /* Takes the first of some unpacked packets. Returns false if there is no whole, valid one. */
 bool packet_take(struct proto_span *rest, struct packet *packet_out);

@@ -30,15 +30,15 @@ static struct error *copy_packet(void *context, const struct packet *packet)
 	return copy->batches.packets.count >= BATCH_BYTES ? flush(copy) : NULL;
 }
 
-struct error *recompress_trace(const char *input_path, struct output_file *output,
+struct error *recompress_trace(struct input *input, struct output_file *output,
 			       enum compression compression, uint64_t *cut_bytes_out)
 {
 	struct copy copy = { 0 };
 	batch_writer_init(&copy.batches, output, compression, UINT64_MAX);
 	struct error *err = packet_reader_visit(
-		input_path, &(struct packet_visitor){ copy_packet, &copy }, cut_bytes_out);
+		input, &(struct packet_visitor){ copy_packet, &copy }, cut_bytes_out);
 	if (!err && !copy.packet_count)
-		err = error_create("%s is cut short before its first event", input_path);
+		err = error_create("%s is cut short before its first event", input_name(input));
 	if (!err)
 		err = flush(&copy);
 	batch_writer_deinit(&copy.batches);

@@ -31,7 +31,7 @@ void record_put_track_end(uint32_t sequence_id, uint64_t time_ns, byte_vector *o
 	proto_end(out, packet);
 }
 
-static void put_start(const struct recording_start *start, byte_vector *out)
+void record_put_start(const struct recording_start *start, byte_vector *out)
 {
 	proto_string(out, START_HOST, start->host ? start->host : "");
 	proto_number(out, START_EPOCH, start->epoch_ns);
@@ -70,7 +70,7 @@ void record_put_event(const struct event *event, byte_vector *out)
 	struct open_packet open = packet_open_at(out, event->time_ns, PACKET_RECORD);
 	size_t content = proto_begin(out, kind);
 	if (kind == RECORD_OF_START)
-		put_start(event->start, out);
+		record_put_start(event->start, out);
 	else if (kind == RECORD_OF_ESTIMATE)
 		put_estimate(event->estimate, out);
 	else if (kind == RECORD_OF_COST)

@@ -17,6 +17,8 @@ enum record_kind {
 	RECORD_OF_OFF_CPU, /* Beside the end of its slice. */
 	RECORD_OF_SAMPLE,  /* Beside its PerfSample. */
 	RECORD_OF_MAPPING,
+	RECORD_OF_PART_BEGIN = 16,
+	RECORD_OF_PART_END,
 };
 
 enum {
@@ -60,6 +62,9 @@ struct open_record {
 };
 struct open_record record_open(byte_vector *out, enum record_kind kind);
 void record_close(byte_vector *out, struct open_record open);
+
+/* Only the fields. */
+void record_put_start(const struct recording_start *start, byte_vector *out);
 
 /* Each appends a whole packet. */
 void record_put_head(byte_vector *out);

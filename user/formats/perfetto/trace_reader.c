@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "formats/perfetto/part_records.h"
 #include "formats/perfetto/plain_events.h"
 #include "formats/perfetto/reader_state.h"
 #include "formats/perfetto/records.h"
@@ -82,6 +83,8 @@ static const char *read_record(struct reading *reading, const struct packet *pac
 		reading->end_ns = reading->reader.time_ns;
 	else if (record.number == RECORD_OF_TRACK_END)
 		end_track(reading);
+	else if (record.number == RECORD_OF_PART_BEGIN || record.number == RECORD_OF_PART_END)
+		return read_part_record(&reading->reader, &record);
 	else
 		return read_host_record(&reading->reader, reading->sequence, packet, &record);
 	return NULL;
@@ -284,9 +287,10 @@ static void reader_deinit(struct trace_reader *reader)
 	vector_deinit(&reader->holding_devices);
 }
 
-struct error *trace_reader_read(const char *path, const struct sink *sink,
-				struct trace_reading *reading_out)
+struct error *trace_reader_read_input(struct input *input, const struct sink *sink,
+				      struct trace_reading *reading_out)
 {
+	const char *path = input_name(input);
 	*reading_out = (struct trace_reading){ 0 };
 	struct reading reading = {
 		{ sink, reading_out,
@@ -294,7 +298,7 @@ struct error *trace_reader_read(const char *path, const struct sink *sink,
 		path,
 	};
 	struct error *err = packet_reader_visit(
-		path, &(struct packet_visitor){ read_packet, &reading, foresee },
+		input, &(struct packet_visitor){ read_packet, &reading, foresee },
 		&reading_out->cut_bytes);
 	if (reading_out->format == FORMAT_VERSION) {
 		finish(&reading, err);
@@ -306,5 +310,17 @@ struct error *trace_reader_read(const char *path, const struct sink *sink,
 				   path);
 	}
 	reader_deinit(&reading.reader);
+	return err;
+}
+
+struct error *trace_reader_read(const char *path, const struct sink *sink,
+				struct trace_reading *reading_out)
+{
+	*reading_out = (struct trace_reading){ 0 };
+	struct input *input;
+	struct error *err = input_open(path, &input);
+	if (!err)
+		err = trace_reader_read_input(input, sink, reading_out);
+	input_close(input);
 	return err;
 }

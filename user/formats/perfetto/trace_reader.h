@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "event/event.h"
+#include "formats/input.h"
 
 enum { MAX_READ_WARNINGS = 16 };
 
@@ -30,3 +31,5 @@ struct trace_reading {
 /* After an error, the sink has got nothing. */
 struct error *trace_reader_read(const char *path, const struct sink *sink,
 				struct trace_reading *reading_out);
+struct error *trace_reader_read_input(struct input *input, const struct sink *sink,
+				      struct trace_reading *reading_out);

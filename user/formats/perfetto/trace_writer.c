@@ -7,6 +7,7 @@
 #include "formats/perfetto/counter_tracks.h"
 #include "formats/perfetto/device_packets.h"
 #include "formats/perfetto/host_tracks.h"
+#include "formats/perfetto/part_records.h"
 #include "formats/perfetto/records.h"
 #include "formats/perfetto/span_tracks.h"
 #include "formats/perfetto/thread_track.h"
@@ -297,6 +298,11 @@ static void put_device_event(struct trace_writer *writer, const struct event *ev
 		mark_open_calls(writer, event->time_ns, out);
 		counter_tracks_close(&writer->counters, event->time_ns, out);
 		record_put_event(event, out);
+		break;
+	case EVENT_PART_BEGIN:
+	case EVENT_PART_END:
+		host_tracks_settle(&writer->host, out);
+		part_record_put(event, out);
 		break;
 	case EVENT_FREQUENCY:
 	case EVENT_MEMORY:
