@@ -33,6 +33,7 @@ void rank_histories_deinit(struct rank_histories *histories)
 	hashmap_deinit(&histories->label_hashes);
 	hashmap_deinit(&histories->blind_after);
 	vector_deinit(&histories->blind);
+	rank_waits_forget(&histories->waits);
 	vector_deinit(&histories->waits.pending);
 }
 
@@ -201,7 +202,8 @@ static void thin_history(const struct rank_histories *histories, struct rank_his
 static void thin(struct rank_histories *histories)
 {
 	histories->thinning++;
-	histories->collectives = histories->waits.pending.count = 0;
+	histories->collectives = 0;
+	rank_waits_forget(&histories->waits);
 	vector_for_each(history, &histories->all) {
 		thin_history(histories, *history);
 		histories->collectives += (*history)->collectives.count;
@@ -310,7 +312,8 @@ static void end_trace(struct rank_histories *histories, uint64_t time_ns)
 		history->process->open.count = 0;
 		break_at_gaps(histories, history);
 	}
-	histories->blind.count = histories->waits.pending.count = 0;
+	histories->blind.count = 0;
+	rank_waits_forget(&histories->waits);
 	hashmap_deinit(&histories->blind_after);
 	hashmap_deinit(&histories->rank_after);
 	hashmap_deinit(&histories->label_hashes);
@@ -325,6 +328,8 @@ void rank_histories_add(struct rank_histories *histories, const struct event *ev
 		return;
 	if (kind == EVENT_CALL_BEGIN) {
 		rank_waits_begin_call(&histories->waits, event->call);
+		if (event->call->category == CATEGORY_LAUNCH && histories->waits.pending.count)
+			rank_waits_add_launch(&histories->waits, event->call);
 		if (event->call->category == CATEGORY_SYNC)
 			rank_waits_add_wait(&histories->waits,
 					    hashmap_get(&histories->processes,
@@ -337,6 +342,9 @@ void rank_histories_add(struct rank_histories *histories, const struct event *ev
 	} else if (kind == EVENT_CALL_END && histories->waits.pending.count) {
 		rank_waits_end_call(&histories->waits, event->call_end,
 				    wall_ns(histories, event->time_ns));
+	} else if (kind == EVENT_DEVICE_WORK) {
+		rank_waits_add_work(&histories->waits, event->work->id,
+				    wall_ns(histories, event->time_ns + event->work->duration_ns));
 	} else if (kind == EVENT_THREAD || kind == EVENT_PROCESS) {
 		note_labels(histories, event->thread);
 	} else if (kind == EVENT_GAP_BEGIN && hides_collectives(event->gap)) {

@@ -4,9 +4,16 @@
 
 enum {
 	MAX_PENDING = 64,
+	MAX_LAUNCHED = 1 << 14,
 	/* Null, legacy and per-thread: the same handle on every device. */
 	LAST_DEFAULT_STREAM = 2,
 };
+
+void rank_waits_forget(struct rank_waits *waits)
+{
+	waits->pending.count = 0;
+	hashmap_free_all(&waits->launched);
+}
 
 static void wait_for_result(struct rank_waits *waits, struct pending_call pending)
 {
@@ -45,6 +52,31 @@ void rank_waits_add_wait(struct rank_waits *waits, struct rank_process *process,
 							      { .stream = stream },
 							      is_on_stream,
 							      ordinal });
+}
+
+/* A framework's collective may launch others too, such as one that packs its tensors. */
+void rank_waits_add_launch(struct rank_waits *waits, const struct call *call)
+{
+	if (!args_have(&call->args, NUMBER_WORK) || !call->kernel ||
+	    !strstr(call->kernel->short_name, "ccl"))
+		return;
+	vector_for_each(pending, &waits->pending) {
+		if (!pending->history || pending->tid != call->tid)
+			continue;
+		if (waits->launched.count == MAX_LAUNCHED)
+			hashmap_free_all(&waits->launched);
+		struct pending_call *copy = NEW(struct pending_call);
+		*copy = *pending;
+		free(hashmap_put(&waits->launched, call->args.numbers[NUMBER_WORK], copy));
+	}
+}
+
+void rank_waits_add_work(struct rank_waits *waits, uint64_t id, uint64_t end_ns)
+{
+	AUTO_FREE struct pending_call *launched = hashmap_remove(&waits->launched, id);
+	if (launched)
+		launched->history->collectives.items[launched->meeting.index_after - 1].done_ns =
+			end_ns;
 }
 
 static bool has_awaited(const struct pending_call *wait, const struct rank_history *history)

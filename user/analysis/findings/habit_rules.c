@@ -48,30 +48,42 @@ static void describe_waits(const struct habit_case *found, byte_vector *out)
 static void describe_launches(const struct habit_case *found, byte_vector *out)
 {
 	const struct profiled_process *process = found->process;
-	text_append_format(
-		out,
-		"%s of %s kernel launches came in quick runs, one every %s. %.0f%% of "
-		"all launches had at most 16,384 threads.",
-		units_count(found->tally.count).text, units_count(process->kernel_launches).text,
-		mean_of(found->tally.lost_ns, found->tally.count).text,
-		100.0 * (double)process->small_launches / (double)process->kernel_launches);
+	text_append_format(out, "%s of %s kernel launches came in quick runs, one every %s.",
+			   units_count(found->tally.count).text,
+			   units_count(process->kernel_launches).text,
+			   mean_of(found->tally.lost_ns, found->tally.count).text);
+	/* Some versions of the PyTorch profiler give no grid. */
+	if (process->small_launches || !profiled_process_has_foreign_calls(process))
+		text_append_format(out, " %.0f%% of all launches had at most 16,384 threads.",
+				   100.0 * (double)process->small_launches /
+					   (double)process->kernel_launches);
+}
+
+static bool lacks_sizes(const struct habit_case *found)
+{
+	return !found->tally.bytes && profiled_process_has_foreign_calls(found->process);
 }
 
 static void describe_copies(const struct habit_case *found, byte_vector *out)
 {
-	text_append_format(out, "%s copies moved %s", units_count(found->tally.count).text,
-			   units_size(found->tally.bytes).text);
-	text_append_format(out, ", %s each on average. %s took %s on average.",
-			   units_size(found->tally.bytes / found->tally.count).text,
-			   found->site->function,
+	text_append_format(out, "%s copies ", units_count(found->tally.count).text);
+	if (lacks_sizes(found))
+		text_append_format(out, "had no size on record.");
+	else
+		text_append_format(out, "moved %s, %s each on average.",
+				   units_size(found->tally.bytes).text,
+				   units_size(found->tally.bytes / found->tally.count).text);
+	text_append_format(out, " %s took %s on average.", found->site->function,
 			   mean_of(found->site->total_ns, found->site->calls).text);
 }
 
 static void describe_allocations(const struct habit_case *found, byte_vector *out)
 {
-	text_append_format(out, "Memory was freed and allocated again %s times, %s in all.",
-			   units_count(found->tally.count).text,
-			   units_size(found->tally.bytes).text);
+	text_append_format(out, "Memory was freed and allocated again %s times",
+			   units_count(found->tally.count).text);
+	if (!lacks_sizes(found))
+		text_append_format(out, ", %s in all", units_size(found->tally.bytes).text);
+	vector_push(out, '.');
 	if (found->process->untimed_frees)
 		text_append_format(out, " The frees cannot be timed, and nor can what the driver "
 					"does at a buffer's first use.");
@@ -83,7 +95,8 @@ static void describe_late_work(const struct habit_case *found, byte_vector *out)
 			   "The device had no work for %s while the launching thread was outside "
 			   "GPU calls for a millisecond or more at a time.",
 			   units_duration(found->tally.lost_ns).text);
-	if (found->site->function && !found->process->samples)
+	if (found->site->function && !found->process->samples &&
+	    !profiled_process_has_foreign_calls(found->process))
 		text_append_format(out,
 				   " With --cpu-sample, this would name the busy line itself.");
 }

@@ -11,6 +11,9 @@ void profiled_process_destroy(struct profiled_process *process)
 		free((*pool)->name);
 		free(*pool);
 	}
+	vector_for_each(total, &process->operators)
+		free((char *)total->name);
+	vector_deinit(&process->operators);
 	hashmap_free_all(&process->rows);
 	hashmap_free_all(&process->sites);
 	hashmap_free_all(&process->allocations);
@@ -32,6 +35,26 @@ void profiled_process_describe(struct profiled_process *process, const struct th
 		labels_destroy(process->labels);
 		process->labels = labels_copy(info->labels);
 	}
+}
+
+static int compare_operators(const void *left, const void *right)
+{
+	const struct operator_total *a = left, *b = right;
+	return a->self_ns != b->self_ns ? COMPARE(b->self_ns, a->self_ns)
+					: strcmp(a->name, b->name);
+}
+
+void profiled_process_interpret(struct profiled_process *process,
+				const struct interpretation *interpretation)
+{
+	for (size_t i = 0; i < interpretation->operator_count; i++) {
+		struct operator_total total = interpretation->operators[i];
+		total.name = must_strdup(total.name);
+		vector_push(&process->operators, total);
+	}
+	vector_sort(&process->operators, compare_operators);
+	process->from_pytorch = *interpretation;
+	process->from_pytorch.operators = NULL;
 }
 
 static uint64_t key_of(uint64_t first, const char *constant, uint64_t third)

@@ -5,6 +5,7 @@
 #include "analysis/profile/durations.h"
 #include "analysis/profile/growth.h"
 #include "analysis/profile/places.h"
+#include "formats/kineto/interpreter.h"
 
 /* Ways of using a GPU that cost time when they are repeated. */
 enum habit {
@@ -139,6 +140,10 @@ struct profiled_process {
 	uint64_t calls_at_last_launch;
 
 	uint64_t work_count, work_ns, idle_ns;
+
+	/* What the PyTorch profiler has recorded of it. The operators' names are owned. */
+	struct interpretation from_pytorch;
+	VECTOR(struct operator_total) operators; /* The largest self time first. */
 };
 
 void profiled_process_destroy(struct profiled_process *process);
@@ -150,6 +155,14 @@ struct site *profiled_process_site(struct profiled_process *process, const struc
 /* Past the limit, new kernels count as unknown ones. */
 struct profile_row *profiled_process_row(struct profiled_process *process,
 					 struct profile_row wanted, size_t *room);
+
+void profiled_process_interpret(struct profiled_process *process,
+				const struct interpretation *interpretation);
+/* The PyTorch profiler records no results and no addresses, and CUDA's allocations have no size. */
+static inline bool profiled_process_has_foreign_calls(const struct profiled_process *process)
+{
+	return process->from_pytorch.calls;
+}
 
 /* What gpuobs has added to each call; 0 if that is unknown. */
 double profiled_process_call_overhead_ns(const struct profiled_process *process);

@@ -115,6 +115,14 @@ static void end_recording(struct profile *profile, uint64_t time_ns)
 	unobserved_end_all(profile, time_ns);
 }
 
+static void interpret(struct profile *profile, const struct interpretation *interpretation)
+{
+	if (!interpretation)
+		return;
+	profiled_process_interpret(profile_process(profile, interpretation->pid), interpretation);
+	profile->has_merged_rows |= interpretation->is_over_limit;
+}
+
 static void add_rare_event(struct profile *profile, const struct event *event)
 {
 	switch (event->kind) {
@@ -137,6 +145,9 @@ static void add_rare_event(struct profile *profile, const struct event *event)
 	case EVENT_END:
 		end_recording(profile, event->time_ns);
 		device_state_add_event(profile, event);
+		break;
+	case EVENT_FOREIGN_FACTS:
+		interpret(profile, interpretation_of(event));
 		break;
 	case EVENT_LOSSES:
 		profile->losses = *event->losses;
@@ -276,6 +287,7 @@ uint64_t profile_process_key(const struct profile *profile, const struct profile
 bool profile_knows_memory(const struct profile *profile, const struct profiled_process *process)
 {
 	return !process->has_doubtful_frees && !profile->losses.calls &&
+	       !profiled_process_has_foreign_calls(process) &&
 	       !profiled_process_was_paused(process, CATEGORY_ALLOC);
 }
 
