@@ -125,7 +125,8 @@ bool own_code_has(const struct own_code *own, const struct frame *frame)
 	if (own->globs.count)
 		return false;
 	if (frame->is_python && frame->file)
-		return !is_installed(frame->file) && !is_generated_python(frame->file);
+		return !is_installed(frame->file) && !is_installed(module) &&
+		       !is_generated_python(frame->file);
 	return !is_installed(module) && !is_installed(frame->file) &&
 	       !matches_any(runtime_globs, ARRAY_SIZE(runtime_globs), file_name(module)) &&
 	       !matches_any(generated_globs, ARRAY_SIZE(generated_globs), frame->function);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/report/operators.h"
 #include "analysis/report/parts.h"
 #include "analysis/report/tables.h"
 #include "base/json_writer.h"
@@ -278,6 +279,7 @@ void changes_to_document(const struct report *now, const struct report *before,
 	show_findings_only_in(now, before, "new", document);
 	show_findings_only_in(before, now, "gone", document);
 	show_totals(sides, document);
+	operator_changes_to_document(now, before, document);
 	show_lines(sides, BY_FUNCTION, document);
 	show_lines(sides, BY_KERNEL, document);
 	document_add_table(document, "lr", "devices' counter|mean");
@@ -363,6 +365,7 @@ void changes_to_json(const struct report *now, const struct report *before, byte
 		list_side(side == BEFORE ? before : now, &sides[side], json);
 		json_close_object(json);
 	}
+	operator_changes_to_json(now, before, json);
 	list_lines(sides, BY_FUNCTION, json);
 	list_lines(sides, BY_KERNEL, json);
 	json_close_object(json);

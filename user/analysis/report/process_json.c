@@ -1,4 +1,5 @@
 /* One process in the report's JSON. */
+#include "analysis/report/operators.h"
 #include "analysis/report/parts.h"
 #include "analysis/report/tables.h"
 #include "base/json_writer.h"
@@ -224,12 +225,14 @@ void process_to_json(const struct profile *profile, const struct profiled_proces
 		json_add_text(json, label_name(label), process->labels->texts[label]);
 	json_close_object(json);
 	list_time(process, json);
+	operators_to_json(process, json);
 	list_lines(process, BY_KERNEL, json);
 	list_lines(process, BY_FUNCTION, json);
 	list_shares("lines", process, SHARES_OF_CALL_TIME, json);
 	list_copies(process, json);
 	list_memory(profile, process, json);
-	if (profiled_process_has_times(process) || process->failures)
+	if ((profiled_process_has_times(process) && !profiled_process_has_foreign_calls(process)) ||
+	    process->failures)
 		json_add_integer(json, "failures", process->failures);
 	list_shares("errors", process, SHARES_OF_FAILURES, json);
 	list_open_calls(process, json);

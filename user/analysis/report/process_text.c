@@ -1,4 +1,5 @@
 /* One process's section of the report, for people. */
+#include "analysis/report/operators.h"
 #include "analysis/report/parts.h"
 #include "analysis/report/tables.h"
 #include "base/units.h"
@@ -298,6 +299,7 @@ void process_to_document(const struct profile *profile, const struct profiled_pr
 			     units_duration(process->span.end_ns - process->span.start_ns).text,
 			     process->has_costs ? cost : "");
 	show_time(process, document);
+	operators_to_document(process, document);
 	show_kernels(process, document);
 	show_calls(process, document);
 	show_copies(process, document);

@@ -1,6 +1,7 @@
 #include "analysis/report/report.h"
 
 #include "analysis/findings/rules.h"
+#include "analysis/report/operators.h"
 #include "base/units.h"
 
 void report_deinit(struct report *report)
@@ -41,7 +42,7 @@ static void add_late_rank(struct report *report, const struct late_rank *late)
 
 struct facts {
 	uint64_t calls, launches, timed, stacks;
-	bool has_costs, has_pauses, lacks_memory;
+	bool has_own_times, has_costs, has_pauses, lacks_memory;
 };
 
 static struct facts facts_of(const struct profile *profile)
@@ -51,6 +52,8 @@ static struct facts facts_of(const struct profile *profile)
 		const struct profiled_process *process = *each;
 		facts.calls += profiled_process_calls(process);
 		facts.timed += profiled_process_has_times(process);
+		facts.has_own_times |= profiled_process_has_times(process) &&
+				       !profiled_process_has_foreign_calls(process);
 		facts.stacks += process->stacks;
 		facts.launches += process->kernel_launches;
 		facts.lacks_memory |=
@@ -77,6 +80,10 @@ static void add_notices(struct report *report, const struct report_input *input)
 	if (input->damage)
 		vector_push(&report->notices, must_strdup(input->damage));
 	add_notice(report, input, !facts.calls, "The trace has no GPU calls.");
+	text_vector of_pytorch = operators_notices(profile);
+	vector_for_each(notice, &of_pytorch)
+		add_notice(report, input, true, *notice);
+	text_vector_deinit(&of_pytorch);
 	AUTO_FREE char *lost =
 		must_format("The recording lost %s call%s, which no figure here includes.",
 			    units_count(profile->losses.calls).text, plural(profile->losses.calls));
@@ -94,7 +101,7 @@ static void add_notices(struct report *report, const struct report_input *input)
 	add_notice(report, input, facts.calls && !facts.stacks,
 		   "No call has a stack, so no finding can name a line.");
 	add_notice(
-		report, input, facts.timed && !facts.has_costs,
+		report, input, facts.has_own_times && !facts.has_costs,
 		"The trace does not say what gpuobs cost, so that is not taken off the time lost.");
 	add_notice(report, input, profile->has_merged_rows,
 		   "There are too many kernels, lines or errors to keep apart. The later ones "

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analysis/report/changes.h"
+#include "analysis/report/operators.h"
 #include "analysis/report/parts.h"
 #include "analysis/report/tables.h"
 #include "base/units.h"
@@ -32,7 +33,7 @@ static void show_scope(const struct report *report, struct document *document)
 		     units_count(calls).text, plural(calls), units_count(processes).text,
 		     processes == 1 ? "" : "es", report->inputs.count > 1 ? "traces of up to " : "",
 		     units_duration(longest_ns).text,
-		     timed_processes || !calls
+		     timed_processes || !calls || report_rests_on_pytorch(report)
 			     ? ""
 			     : " All times are host time; --device-timing adds the kernels' own.");
 	vector_for_each(notice, &report->notices)
@@ -219,7 +220,10 @@ static void show_unobserved(const struct report *report, struct document *docume
 	vector_for_each(input, &report->inputs)
 		show_missed(input->profile, has_many ? input->path : NULL, document);
 	if (table->cells.count == heads)
-		document_add(document, BLOCK_PARAGRAPH, "No gap and no lost event is on record.");
+		document_add(document, BLOCK_PARAGRAPH, "No gap and no lost event is on record.%s",
+			     report_rests_on_pytorch(report)
+				     ? " The PyTorch profiler does not record what it drops."
+				     : "");
 }
 
 void report_to_document(const struct report *report, const struct report *baseline,

@@ -126,7 +126,7 @@ double device_energy_joules(const struct profile *profile, int device)
 bool process_is_worth_showing(const struct profiled_process *process)
 {
 	return profiled_process_calls(process) || process->work_count || process->samples ||
-	       process->driver_peak_bytes;
+	       process->driver_peak_bytes || process->operators.count;
 }
 
 uint64_t process_rest_ns(const struct profiled_process *process)
