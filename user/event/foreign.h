@@ -35,6 +35,7 @@ struct foreign_arg {
 	};
 };
 
+/* Their order means nothing, and a Perfetto trace does not keep it. */
 struct foreign_args {
 	const struct foreign_arg *items;
 	size_t count;

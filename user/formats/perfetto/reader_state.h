@@ -16,6 +16,8 @@
 
 /* About what a small thing in a hash map takes. */
 enum { BYTES_PER_ITEM = 256 };
+/* The writer keeps far less. Traces without the ends of their threads may come close. */
+enum { MAX_KEPT_BYTES = 512 << 20 };
 
 struct open_call {
 	uint64_t start_ns;
@@ -24,8 +26,10 @@ struct open_call {
 
 struct read_sequence {
 	uint64_t id;
-	uint64_t clock_ns; /* 0 if its timestamps are no deltas. */
-	int pid, tid;	   /* Of its track; 0 if it has none. */
+	bool has_clock; /* Its timestamps are deltas. */
+	uint64_t clock_ns;
+	struct foreign_tables *foreign; /* NULL unless it holds foreign events. */
+	int pid, tid;			/* Of its track; 0 if it has none. */
 	struct interned_tables tables;
 	VECTOR(struct open_call) open;		    /* By their starts. */
 	uint64_t running_since_ns, ran_ns, left_ns; /* Of a thread's states. */
@@ -54,6 +58,13 @@ struct foresight {
 	size_t count;
 };
 
+struct foreign_reading {
+	struct hashmap tracks, queues; /* By their uuids and ids. */
+	VECTOR(struct foreign_arg) args;
+	VECTOR(struct foreign_flow) flows;
+	struct hashed_text no_text;
+};
+
 struct trace_reader {
 	const struct sink *sink;
 	struct trace_reading *reading;
@@ -73,6 +84,7 @@ struct trace_reader {
 	int_vector holding_devices;
 	uint64_t last_span;
 	struct foresight foresight;
+	struct foreign_reading foreign;
 	struct call call;
 	struct call_end end;
 	struct device_work work;
@@ -136,6 +148,14 @@ const char *read_device_error(struct trace_reader *reader, struct proto_span log
 const char *read_ftrace(struct trace_reader *reader, struct proto_span bundle);
 const char *read_device_work(struct trace_reader *reader, struct read_sequence *sequence,
 			     struct proto_span stage);
+
+/* read_foreign.c */
+void read_foreign_begin(struct trace_reader *reader, struct read_sequence *sequence);
+const char *read_foreign(struct trace_reader *reader, struct read_sequence *sequence,
+			 const struct packet *packet);
+/* Accepts any sequence. */
+void read_foreign_end(struct trace_reader *reader, struct read_sequence *sequence);
+void read_foreign_forget(struct trace_reader *reader);
 
 /* read_host.c */
 void read_task_state(const struct trace_reader *reader, struct read_sequence *sequence,

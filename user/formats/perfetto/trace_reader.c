@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "formats/perfetto/foreign_schema.h"
 #include "formats/perfetto/part_records.h"
 #include "formats/perfetto/plain_events.h"
 #include "formats/perfetto/reader_state.h"
@@ -9,8 +10,6 @@
 #include "formats/perfetto/trace_writer.h"
 
 enum {
-	/* The writer keeps far less. Traces without the ends of their threads may come close. */
-	MAX_KEPT_BYTES = 512 << 20,
 	/* The format is among the first few packets. */
 	MAX_HEAD_PACKETS = 64,
 	/* Devices, threads and gaps may be written before the start, but not many. */
@@ -23,7 +22,7 @@ struct reading {
 	uint64_t packets;
 	uint64_t made_ns, made_epoch_ns; /* The first snapshot. */
 	bool is_own;			 /* It begins as only traces of gpuobs do. */
-	bool promises_start, has_started;
+	bool promises_start, has_started, has_ended;
 	byte_vector early; /* The packets that came before the start. */
 	uint64_t start_ns, end_ns;
 	struct read_sequence *sequence; /* That of the last packet, or NULL. */
@@ -46,6 +45,7 @@ static void destroy_sequence(struct trace_reader *reader, struct read_sequence *
 	reader->foresight = (struct foresight){ 0 };
 	reader->bytes -= BYTES_PER_ITEM + sequence->tables.bytes +
 			 sequence->open.capacity * sizeof(struct open_call);
+	read_foreign_end(reader, sequence);
 	interned_tables_deinit(&sequence->tables);
 	vector_deinit(&sequence->open);
 	free(sequence);
@@ -79,10 +79,13 @@ static const char *read_record(struct reading *reading, const struct packet *pac
 	struct proto_field record;
 	if (!proto_read_field(&rest, &record))
 		return "a record is malformed";
+	reading->has_ended |= record.number == RECORD_OF_END;
 	if (record.number == RECORD_OF_END)
 		reading->end_ns = reading->reader.time_ns;
 	else if (record.number == RECORD_OF_TRACK_END)
 		end_track(reading);
+	else if (record.number == RECORD_OF_FOREIGN_SEQUENCE)
+		read_foreign_begin(&reading->reader, reading->sequence);
 	else if (record.number == RECORD_OF_PART_BEGIN || record.number == RECORD_OF_PART_END)
 		return read_part_record(&reading->reader, &record);
 	else
@@ -109,6 +112,7 @@ static const char *read_payload(struct trace_reader *reader, struct read_sequenc
 		return NULL;
 	case PACKET_CLOCK_SNAPSHOT:
 		sequence->clock_ns = snapshot_time(packet->payload, CLOCK_ID_OF_SEQUENCE);
+		sequence->has_clock = true;
 		return NULL;
 	case PACKET_TRACK_DESCRIPTOR:
 		return read_track(reader, packet);
@@ -154,7 +158,7 @@ static inline const char *read_event_packet(struct reading *reading, const struc
 		reading->sequence = reader_sequence(reader, packet->sequence_id);
 	struct read_sequence *sequence = reading->sequence;
 	if (packet->has_timestamp) {
-		reader->time_ns = sequence->clock_ns &&!packet->clock_id
+		reader->time_ns = sequence->has_clock &&!packet->clock_id
 					  ? sequence->clock_ns += packet->timestamp
 					  : packet->timestamp;
 		if (reader->time_ns > MAX_READ_NS)
@@ -162,6 +166,9 @@ static inline const char *read_event_packet(struct reading *reading, const struc
 	}
 	if (reader->holding_devices.count && packet->payload_field != PACKET_GPU_COUNTERS)
 		read_counters_settle(reader, is_record_of(packet, RECORD_OF_END));
+	if (sequence->foreign &&
+	    (packet->payload_field || !is_record_of(packet, RECORD_OF_TRACK_END)))
+		return read_foreign(reader, sequence, packet);
 	const char *problem = packet->sequence_flags || packet->interned.size
 				      ? read_state(reader, sequence, packet)
 				      : NULL;
@@ -267,10 +274,11 @@ static void finish(struct reading *reading, struct error *err)
 	error_destroy(early_err);
 	error_destroy(err);
 	read_counters_settle(reader, true);
-	reader->reading->lacks_end = reading->promises_start && !reading->end_ns;
-	sink_emit(reader->sink, (struct event){ EVENT_END, reading->end_ns ? MAX(reading->end_ns,
-										 reading->start_ns)
-									   : reader->latest_ns });
+	reader->reading->lacks_end = reading->promises_start && !reading->has_ended;
+	sink_emit(reader->sink,
+		  (struct event){ EVENT_END, reading->has_ended
+						     ? MAX(reading->end_ns, reading->start_ns)
+						     : reader->latest_ns });
 }
 
 static void reader_deinit(struct trace_reader *reader)
@@ -282,6 +290,7 @@ static void reader_deinit(struct trace_reader *reader)
 	hashmap_free_all(&reader->timelines);
 	read_tracks_forget(reader);
 	read_graphs_forget(reader);
+	read_foreign_forget(reader);
 	for (int device = 0; device < MAX_DEVICES; device++)
 		free(reader->devices[device]);
 	vector_deinit(&reader->holding_devices);

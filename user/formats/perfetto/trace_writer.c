@@ -169,6 +169,22 @@ void trace_writer_flush(struct trace_writer *writer)
 		writer->is_full ? BATCH_BYTES : MIN(BATCH_BYTES, (room - closing) / 2);
 }
 
+void trace_writer_flush_if_due(struct trace_writer *writer)
+{
+	if (writer->batches.packets.count >= writer->flush_at_bytes)
+		trace_writer_flush(writer);
+}
+
+struct batch_writer *trace_writer_batches(struct trace_writer *writer)
+{
+	return &writer->batches;
+}
+
+uint32_t *trace_writer_last_id(struct trace_writer *writer)
+{
+	return &writer->last_sequence_id;
+}
+
 struct trace_writer *trace_writer_create_headless(struct output_file *file,
 						  enum compression compression, uint64_t max_bytes)
 {
@@ -235,6 +251,11 @@ static struct thread_track *track_of(struct trace_writer *writer, int tid)
 		hashmap_put(&writer->threads, tid, track);
 	}
 	return track;
+}
+
+uint64_t trace_writer_thread_uuid(struct trace_writer *writer, int tid)
+{
+	return track_of(writer, tid)->sequence.id;
 }
 
 /* Its record lets a reader forget what the track has interned. */
@@ -373,15 +394,13 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 		put_device_event(writer, event, out);
 		break;
 	}
-	if (out->count >= writer->flush_at_bytes)
-		trace_writer_flush(writer);
+	trace_writer_flush_if_due(writer);
 }
 
 void trace_writer_add_warning(struct trace_writer *writer, uint64_t time_ns, const char *text)
 {
 	span_tracks_put_warning(&writer->spans, time_ns, text, &writer->batches.packets);
-	if (writer->batches.packets.count >= writer->flush_at_bytes)
-		trace_writer_flush(writer);
+	trace_writer_flush_if_due(writer);
 }
 
 bool trace_writer_is_done(const struct trace_writer *writer)

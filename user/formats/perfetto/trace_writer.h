@@ -29,6 +29,12 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event);
 void trace_writer_add_warning(struct trace_writer *writer, uint64_t time_ns, const char *text);
 void trace_writer_flush(struct trace_writer *writer);
 
+/* For one that adds packets of its own. Sequences and tracks take their ids from one series. */
+struct batch_writer *trace_writer_batches(struct trace_writer *writer);
+uint32_t *trace_writer_last_id(struct trace_writer *writer);
+uint64_t trace_writer_thread_uuid(struct trace_writer *writer, int tid);
+void trace_writer_flush_if_due(struct trace_writer *writer);
+
 /* How many it was given. */
 uint64_t trace_writer_calls(const struct trace_writer *writer);
 /* How many more bytes the file may get. */
