@@ -20,3 +20,8 @@ void json_add_signed(byte_vector *out, const char *name, int64_t value);
 /* What is not finite adds nothing. */
 void json_add_number(byte_vector *out, const char *name, double value);
 void json_add_bool(byte_vector *out, const char *name, bool value);
+
+/* For a value that those cannot write: the comma and the name, and then its parts. */
+void json_begin_value(byte_vector *out, const char *name);
+void json_append_text(byte_vector *out, const char *text);
+void json_append_integer(byte_vector *out, uint64_t value);
