@@ -145,9 +145,10 @@ struct error *helper_look_up(struct helper *helper, uint64_t file_id, struct loo
 	err = receive(helper, cancel_fd, deadline_ns, bytes, size);
 	for (struct cursor reply = cursor_over(bytes, size); !err && cursor_left(&reply);) {
 		int64_t line = cursor_signed(&reply, sizeof(int));
+		uint64_t start = cursor_unsigned(&reply, sizeof(start));
 		char *function = take_text(&reply);
 		vector_push(&lookup->places, (struct source_place){ function, take_text(&reply),
-								    (int)MAX(line, 0) });
+								    (int)MAX(line, 0), start });
 	}
 	return err;
 }

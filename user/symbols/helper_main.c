@@ -49,7 +49,8 @@ static void close_file(struct file *file)
 	free(file);
 }
 
-static char *find_symbol(struct file *file, enum lookup_kind kind, uint64_t elf_address)
+static char *find_symbol(struct file *file, enum lookup_kind kind, uint64_t elf_address,
+			 uint64_t *start_out)
 {
 	for (int part = MAPPED_FILE; part <= MINI_DEBUG_INFO; part++) {
 		if (part == MINI_DEBUG_INFO && !file->has_tried_mini_debug_info &&
@@ -65,8 +66,10 @@ static char *find_symbol(struct file *file, enum lookup_kind kind, uint64_t elf_
 			return symbols_name_at(module, elf_address);
 		char *symbol =
 			kind == LOOKUP_EXACT ? NULL : symbols_function_at(module, elf_address);
-		if (symbol)
+		if (symbol) {
+			*start_out = symbols_function_start(module, elf_address);
 			return symbol;
+		}
 	}
 	return NULL;
 }
@@ -91,6 +94,7 @@ static void find_source(struct file *file, uint64_t elf_address, place_vector *p
 	struct source_place *real = &places->items[places->count - 1];
 	free(real->function);
 	real->function = demangle(symbol);
+	real->function_start = symbols_function_start(debug, elf_address);
 }
 
 static void look_up(struct file *file, const struct helper_request *request, place_vector *places)
@@ -99,11 +103,14 @@ static void look_up(struct file *file, const struct helper_request *request, pla
 		find_source(file, request->elf_address, places);
 		return;
 	}
-	AUTO_FREE char *symbol = find_symbol(file, request->lookup_kind, request->elf_address);
+	uint64_t start = 0;
+	AUTO_FREE char *symbol =
+		find_symbol(file, request->lookup_kind, request->elf_address, &start);
 	if (request->lookup_kind == LOOKUP_KERNEL_HOST)
 		kernel_hosts_find(&file->kernel_hosts, file->parts[MAPPED_FILE], symbol, places);
 	else if (symbol)
-		vector_push(places, (struct source_place){ demangle(symbol) });
+		vector_push(places,
+			    (struct source_place){ demangle(symbol), .function_start = start });
 	if (symbol && request->lookup_kind == LOOKUP_EXACT)
 		vector_push(places, (struct source_place){ demangle_short(symbol) });
 }
@@ -121,6 +128,7 @@ static bool answer(struct file *file, const struct helper_request *request)
 	byte_vector reply = { 0 };
 	vector_for_each(place, &places) {
 		vector_append(&reply, &place->line, sizeof(place->line));
+		vector_append(&reply, &place->function_start, sizeof(place->function_start));
 		append_text(&reply, place->function);
 		append_text(&reply, place->file);
 	}

@@ -13,8 +13,8 @@ enum helper_action {
 	HELPER_OPEN,
 	HELPER_CLOSE, /* No reply. */
 	/*
-	 * The reply is a 32-bit size, and that many bytes of places. A place is a 32-bit line, and
-	 * the function and the file with a NUL after each.
+	 * The reply is a 32-bit size, and that many bytes of places. A place is a 32-bit line, the
+	 * function's 64-bit start, and the function and the file with a NUL after each.
 	 */
 	HELPER_LOOK_UP,
 };

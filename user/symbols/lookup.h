@@ -18,6 +18,7 @@ enum lookup_kind {
 struct source_place {
 	char *function, *file;
 	int line;
+	uint64_t function_start; /* An ELF address. Only from a symbol that covers the one asked. */
 };
 
 typedef VECTOR(struct source_place) place_vector;

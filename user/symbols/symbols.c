@@ -86,7 +86,7 @@ static bool covers(struct module *module, const struct symbol *symbol, uint64_t 
 	return is_covered;
 }
 
-char *symbols_function_at(struct module *module, uint64_t elf_address)
+static const struct symbol *find_function(struct module *module, uint64_t elf_address)
 {
 	const struct symbol_index *index = index_of(module);
 	size_t count = count_up_to(index, elf_address);
@@ -94,9 +94,21 @@ char *symbols_function_at(struct module *module, uint64_t elf_address)
 	for (size_t tried = 0; tried < MIN(count, MAX_ALIASES); tried++) {
 		const struct symbol *symbol = &index->symbols.items[count - 1 - tried];
 		if (symbol->is_function && covers(module, symbol, elf_address))
-			return read_name(module, symbol);
+			return symbol;
 	}
 	return NULL;
+}
+
+char *symbols_function_at(struct module *module, uint64_t elf_address)
+{
+	const struct symbol *symbol = find_function(module, elf_address);
+	return symbol ? read_name(module, symbol) : NULL;
+}
+
+uint64_t symbols_function_start(struct module *module, uint64_t elf_address)
+{
+	const struct symbol *symbol = find_function(module, elf_address);
+	return symbol ? symbol->elf_address : 0;
 }
 
 bool symbols_start_at(struct module *module, uint64_t elf_address)
