@@ -1,5 +1,28 @@
 #include "event/host.h"
 
+#include <string.h>
+
+#include "event/event.h"
+
+uint64_t frame_address(const struct frame *frame)
+{
+	const struct code_mapping *mapping = frame->mapping;
+	return frame->elf_address - mapping->load_bias - mapping->file_offset + mapping->start;
+}
+
+bool mapping_is_of_file(const struct code_mapping *mapping)
+{
+	const char *name = mapping->path + strspn(mapping->path, "/");
+	return *name != '[' && strcmp(name, "anon") != 0 &&
+	       strncmp(name, "anon_hugepage", strlen("anon_hugepage")) != 0;
+}
+
+const char *mapping_file_name(const struct code_mapping *mapping)
+{
+	const char *slash = strrchr(mapping->path, '/');
+	return slash ? slash + 1 : mapping->path;
+}
+
 const char *off_cpu_reason_name(enum off_cpu_reason reason)
 {
 	static const char *const names[OFF_CPU_REASONS] = {

@@ -58,6 +58,9 @@ enum {
 	UNPLACED_END = 1,
 };
 
+/* The path of the unplaced mapping for addresses of which nothing is known. */
+#define UNKNOWN_MODULE "[unknown]"
+
 /* It stands alone: its frames have the mappings of all its addresses. */
 struct cpu_sample {
 	int pid, tid, cpu;
@@ -105,6 +108,12 @@ struct recording_start {
 	bool follows_off_cpu, times_devices;
 	unsigned int cpu_sample_hz; /* Or 0. */
 };
+
+/* Where the process had it. If the mapping is unplaced, the address that the source gave. */
+uint64_t frame_address(const struct frame *frame);
+/* False for such as "[vdso]" and "//anon". */
+bool mapping_is_of_file(const struct code_mapping *mapping);
+const char *mapping_file_name(const struct code_mapping *mapping);
 
 /* The spellings of the trace schema. That of TAKER_UNKNOWN is NULL. */
 const char *off_cpu_reason_name(enum off_cpu_reason reason);

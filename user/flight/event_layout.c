@@ -51,7 +51,7 @@ struct event_layout event_layout_of(enum event_kind kind)
 	case EVENT_OFF_CPU:
 		return PLAIN(off_cpu);
 	case EVENT_CPU_SAMPLE:
-		return PLAIN(cpu_sample);
+		return WITH_TEXTS(cpu_sample, AT(cpu_sample, event_name));
 	case EVENT_THREAD_COST:
 		return PLAIN(thread_cost);
 	case EVENT_START:

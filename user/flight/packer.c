@@ -47,7 +47,7 @@ static bool put_reference(struct packer *packer, enum shared_kind kind, const vo
 
 static void put_frame(struct packer *packer, const struct frame *frame)
 {
-	if (!put_reference(packer, SHARED_FRAME, frame, frame->hash))
+	if (!put_reference(packer, SHARED_FRAME, frame, frame ? frame->hash : 0) || !frame)
 		return;
 	vector_append(&packer->bytes, frame, sizeof(*frame));
 	put_text(packer, frame->function);
@@ -169,6 +169,19 @@ static void put_fields(struct packer *packer, const struct kernel_event *event)
 	}
 }
 
+static void put_sample(struct packer *packer, const struct cpu_sample *sample)
+{
+	put_stack(packer, sample->stack);
+	put_stack(packer, sample->chain);
+	for (size_t i = 0; i < sample->branch_count; i++) {
+		const struct branch *branch = &sample->branches[i];
+		vector_append(&packer->bytes, branch, offsetof(struct branch, more_fields));
+		put_text(packer, branch->more_fields);
+		put_frame(packer, branch->from_frame);
+		put_frame(packer, branch->to_frame);
+	}
+}
+
 /* What the layout does not cover. */
 static void put_rest(struct packer *packer, const struct event *event)
 {
@@ -198,10 +211,7 @@ static void put_rest(struct packer *packer, const struct event *event)
 		put_stack(packer, event->off_cpu->stack);
 		break;
 	case EVENT_CPU_SAMPLE:
-		put_stack(packer, event->cpu_sample->stack);
-		if (event->cpu_sample->branch_count)
-			vector_append(&packer->bytes, event->cpu_sample->branches,
-				      event->cpu_sample->branch_count * sizeof(struct branch));
+		put_sample(packer, event->cpu_sample);
 		break;
 	default:
 		break;

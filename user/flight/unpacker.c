@@ -214,8 +214,14 @@ static struct kernel_field *take_fields(struct unpacker *unpacker, struct kernel
 static struct branch *take_sample(struct unpacker *unpacker, struct cpu_sample *sample)
 {
 	sample->stack = take_stack(unpacker);
+	sample->chain = take_stack(unpacker);
 	struct branch *branches = must_calloc(sample->branch_count + 1, sizeof(*branches));
-	take_bytes(unpacker, branches, sample->branch_count * sizeof(*branches));
+	for (struct branch *branch = branches; branch < branches + sample->branch_count; branch++) {
+		take_bytes(unpacker, branch, offsetof(struct branch, more_fields));
+		branch->more_fields = take_text(unpacker);
+		branch->from_frame = take_frame(unpacker);
+		branch->to_frame = take_frame(unpacker);
+	}
 	sample->branches = branches;
 	return branches;
 }

@@ -6,9 +6,7 @@
 enum {
 	/* For all threads together. Few, since a reader keeps each stack's text. */
 	MAX_OFF_CPU_INTERNED = 1 << 14,
-	MAX_SAMPLES_INTERNED = 1 << 17,
 	MAX_FRAME_CHARACTERS = 160,
-	HIGHEST_CPU = 1023,
 	IDLE_TID = 0,
 	/* What put_unknown takes. */
 	UNKNOWN_NS = 2,
@@ -38,8 +36,7 @@ void host_tracks_deinit(struct host_tracks *tracks)
 	hashmap_for_each(entry, &tracks->threads)
 		destroy_thread(entry->value);
 	hashmap_deinit(&tracks->threads);
-	interning_deinit(&tracks->samples.interning);
-	hashmap_deinit(&tracks->sampled_ns);
+	sample_tracks_deinit(&tracks->samples);
 	hashmap_deinit(&tracks->idle_times);
 	hashmap_deinit(&tracks->ended_state_ns);
 }
@@ -61,11 +58,6 @@ void host_tracks_name_thread(struct host_tracks *tracks, const struct thread_inf
 	struct host_thread *named = thread_of(tracks, thread->tid);
 	free(named->name);
 	named->name = must_strdup(thread->name);
-}
-
-static unsigned int known_cpu(int cpu)
-{
-	return MIN((unsigned int)MAX(cpu, 0), HIGHEST_CPU);
 }
 
 /* For a packet that may intern nothing else, and would then start its sequence afresh. */
@@ -178,22 +170,13 @@ static void begin_slice(struct sequence *sequence, uint64_t time_ns, const struc
 	sequence_close(sequence, open, out);
 }
 
-/* Ends the payload, and opens a record in its place. Returns what to end before the packet. */
-static size_t turn_to_record(struct open_packet *open, enum record_kind kind, byte_vector *out)
-{
-	proto_end(out, open->payload);
-	struct open_record record = record_open(out, kind);
-	open->payload = record.record;
-	return record.content;
-}
-
 static void end_slice(struct sequence *sequence, uint64_t time_ns, const struct off_cpu *interval,
 		      byte_vector *out)
 {
 	struct open_packet open = sequence_open(sequence, time_ns, PACKET_TRACK_EVENT, out);
 	proto_number(out, TRACK_EVENT_TYPE, TYPE_SLICE_END);
 	proto_number(out, TRACK_EVENT_TRACK_UUID, OFF_CPU_TRACK_UUID(sequence->id));
-	size_t content = turn_to_record(&open, RECORD_OF_OFF_CPU, out);
+	size_t content = record_follow_payload(&open.payload, RECORD_OF_OFF_CPU, out);
 	proto_number(out, AWAY_PID, interval->pid);
 	proto_number(out, AWAY_TID, interval->tid);
 	proto_number(out, AWAY_CPU, known_cpu(interval->cpu));
@@ -261,49 +244,8 @@ void host_tracks_settle(struct host_tracks *tracks, byte_vector *out)
 	}
 }
 
-static void put_branch(const struct branch *branch, byte_vector *out)
-{
-	size_t message = proto_begin(out, SAMPLED_BRANCH);
-	proto_number(out, BRANCH_FROM, branch->from);
-	proto_number(out, BRANCH_TO, branch->to);
-	if (branch->cycles)
-		proto_number(out, BRANCH_CYCLES, branch->cycles);
-	if (branch->is_mispredicted)
-		proto_number(out, BRANCH_IS_MISPREDICTED, 1);
-	if (branch->is_predicted)
-		proto_number(out, BRANCH_IS_PREDICTED, 1);
-	proto_end(out, message);
-}
-
 void host_tracks_put_sample(struct host_tracks *tracks, uint64_t time_ns,
 			    const struct cpu_sample *sample, byte_vector *out)
 {
-	struct sequence *sequence = &tracks->samples;
-	if (!sequence->id)
-		*sequence = (struct sequence){ ++*tracks->last_sequence_id, .has_samples = true };
-	if (sequence->interning.ids.count > MAX_SAMPLES_INTERNED)
-		interning_deinit(&sequence->interning);
-	unsigned int cpu = known_cpu(sample->cpu);
-	uint64_t sampled_ns = hashmap_get_number(&tracks->sampled_ns, cpu) + sample->period_ns;
-	if (sampled_ns)
-		hashmap_put_number(&tracks->sampled_ns, cpu, sampled_ns);
-
-	struct open_packet open = open_packet(sequence, time_ns, PACKET_PERF_SAMPLE, out);
-	proto_number(out, PERF_CPU, cpu);
-	proto_number(out, PERF_PID, sample->pid);
-	proto_number(out, PERF_TID, sample->tid);
-	/* Without one, a flame graph would leave it out. */
-	static const struct stack unknown = { .hash = 1, .cut = "the stack is not known" };
-	proto_number(out, PERF_CALLSTACK_IID,
-		     intern_stack(&sequence->interning, sample->stack ? sample->stack : &unknown));
-	proto_number(out, PERF_MODE, sample->is_in_kernel ? MODE_KERNEL : MODE_USER);
-	proto_number(out, PERF_TIMEBASE_COUNT, sampled_ns);
-	size_t content = turn_to_record(&open, RECORD_OF_SAMPLE, out);
-	proto_number(out, SAMPLED_PERIOD, sample->period_ns);
-	if (!sample->stack)
-		proto_number(out, SAMPLED_LACKS_STACK, 1);
-	for (size_t i = 0; i < sample->branch_count; i++)
-		put_branch(&sample->branches[i], out);
-	proto_end(out, content);
-	sequence_close(sequence, open, out);
+	sample_tracks_put(&tracks->samples, tracks->last_sequence_id, time_ns, sample, out);
 }

@@ -4,15 +4,14 @@
  */
 #pragma once
 
-#include "formats/perfetto/sequence.h"
+#include "formats/perfetto/sample_tracks.h"
 
 /* Zeroed, but for `last_sequence_id`. */
 struct host_tracks {
 	uint32_t *last_sequence_id; /* Of the whole trace. */
 	struct hashmap threads;
 	size_t off_cpu_tracks;
-	struct sequence samples;
-	struct hashmap sampled_ns;     /* By CPU. */
+	struct sample_tracks samples;
 	struct hashmap ended_state_ns; /* By tid, which goes on after an exec. */
 	struct hashmap idle_times;     /* How many states have ended unknown at each. */
 };

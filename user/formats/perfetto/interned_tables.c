@@ -4,7 +4,7 @@
 
 #include "event/graph.h"
 #include "formats/perfetto/annotations.h"
-#include "formats/perfetto/fields.h"
+#include "formats/perfetto/interning.h"
 #include "formats/perfetto/read_texts.h"
 
 /* Far beyond what is written. Without them, a small file could stand for any amount of text. */
@@ -114,7 +114,8 @@ static struct code_mapping *decode_mapping(struct interned_tables *tables,
 	PROTO_UNPACK(fields, message, MAPPING_EXACT_OFFSET);
 	struct code_mapping mapping = { .start = fields[MAPPING_START].value,
 					.end = fields[MAPPING_END].value,
-					.file_offset = fields[MAPPING_EXACT_OFFSET].value };
+					.file_offset = fields[MAPPING_EXACT_OFFSET].value,
+					.load_bias = fields[MAPPING_LOAD_BIAS].value };
 	const struct interned *build_id =
 		interned_find(tables, INTERNED_BUILD_IDS, fields[MAPPING_BUILD_ID_IID].value);
 	if (build_id)
@@ -159,6 +160,9 @@ static struct frame *decode_frame(const struct interned_tables *tables, struct p
 		return NULL;
 	frame.mapping = mapping->mapping;
 	frame.is_python = frame.function && frame.file && !frame.mapping->end;
+	struct proto_field offset;
+	frame.knows_function_offset = proto_find_field(message, FRAME_FUNCTION_OFFSET, &offset);
+	frame.function_offset = frame.knows_function_offset ? offset.value : 0;
 	frame_seal(&frame);
 	return memcpy(NEW(struct frame), &frame, sizeof(frame));
 }

@@ -94,6 +94,8 @@ static uint64_t intern_mapping(struct interning *interning, const struct code_ma
 	proto_number(out, MAPPING_START, mapping->start);
 	proto_number(out, MAPPING_END, mapping->end);
 	proto_number(out, MAPPING_EXACT_OFFSET, mapping->file_offset);
+	if (mapping->load_bias)
+		proto_number(out, MAPPING_LOAD_BIAS, mapping->load_bias);
 	vector_for_each(part_id, &part_ids)
 		proto_number(out, MAPPING_PATH_IID, *part_id);
 	proto_end(out, entry);
@@ -101,7 +103,7 @@ static uint64_t intern_mapping(struct interning *interning, const struct code_ma
 	return id;
 }
 
-static uint64_t intern_frame(struct interning *interning, const struct frame *frame)
+uint64_t intern_frame(struct interning *interning, const struct frame *frame)
 {
 	uint64_t id = interning_find(interning, INTERNED_FRAMES, frame->hash);
 	if (id)
@@ -123,6 +125,8 @@ static uint64_t intern_frame(struct interning *interning, const struct frame *fr
 		proto_number(&interning->added, FRAME_SOURCE_PATH_IID, file_id);
 	if (frame->line)
 		proto_number(&interning->added, FRAME_LINE, frame->line);
+	if (frame->knows_function_offset)
+		proto_number(&interning->added, FRAME_FUNCTION_OFFSET, frame->function_offset);
 	proto_end(&interning->added, entry);
 	return id;
 }

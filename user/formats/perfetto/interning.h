@@ -9,6 +9,11 @@
 #include "formats/perfetto/fields.h"
 #include "formats/perfetto/proto.h"
 
+enum {
+	MAPPING_LOAD_BIAS = 6,
+	FRAME_FUNCTION_OFFSET = 7001, /* Perfetto skips it. */
+};
+
 /* A zeroed one is empty. */
 struct interning {
 	struct hashmap ids;
@@ -34,4 +39,5 @@ static inline uint64_t intern_constant(struct interning *interning, unsigned int
 }
 /* As the annotation string "x,y,z". */
 uint64_t intern_shape(struct interning *interning, const uint64_t sizes[3]);
+uint64_t intern_frame(struct interning *interning, const struct frame *frame);
 uint64_t intern_stack(struct interning *interning, const struct stack *stack);

@@ -4,8 +4,6 @@
 #include "formats/perfetto/reader_state.h"
 #include "formats/perfetto/records.h"
 
-enum { MAX_BRANCHES = 256 };
-
 void read_task_state(const struct trace_reader *reader, struct read_sequence *sequence,
 		     struct proto_span state)
 {
@@ -45,36 +43,96 @@ static const char *read_off_cpu(struct trace_reader *reader, struct read_sequenc
 	return NULL;
 }
 
+/* Also true for the id 0, which gives NULL. */
+static bool find_frame(const struct read_sequence *sequence, uint64_t id,
+		       const struct frame **frame_out)
+{
+	const struct interned *entry = interned_find(&sequence->tables, INTERNED_FRAMES, id);
+	*frame_out = entry ? entry->frame : NULL;
+	return entry || !id;
+}
+
+static const char *keep_text(const struct proto_field *field, text_vector *texts)
+{
+	return field->content.size ? vector_push(texts, read_text(field->content)) : NULL;
+}
+
+static bool read_branch(const struct read_sequence *sequence, struct proto_span message,
+			text_vector *texts, struct branch *branch_out)
+{
+	PROTO_UNPACK(parts, message, BRANCH_TO_FRAME_IID);
+	*branch_out = (struct branch){ parts[BRANCH_FROM].value,
+				       parts[BRANCH_TO].value,
+				       parts[BRANCH_CYCLES].value,
+				       parts[BRANCH_IS_MISPREDICTED].value,
+				       parts[BRANCH_IS_PREDICTED].value,
+				       parts[BRANCH_IS_IN_TRANSACTION].value,
+				       parts[BRANCH_IS_ABORT].value,
+				       parts[BRANCH_IS_NOT_TAKEN].value,
+				       keep_text(&parts[BRANCH_MORE_FIELDS], texts) };
+	return find_frame(sequence, parts[BRANCH_FROM_FRAME_IID].value, &branch_out->from_frame) &&
+	       find_frame(sequence, parts[BRANCH_TO_FRAME_IID].value, &branch_out->to_frame);
+}
+
 static const char *read_sample(struct trace_reader *reader, const struct read_sequence *sequence,
 			       struct proto_span perf_sample, struct proto_span record)
 {
 	PROTO_UNPACK(fields, perf_sample, PERF_MODE);
-	struct branch branches[MAX_BRANCHES];
-	struct cpu_sample sample = { (int)fields[PERF_PID].value,
-				     (int)fields[PERF_TID].value,
-				     (int)fields[PERF_CPU].value,
-				     proto_find_number(record, SAMPLED_PERIOD),
-				     fields[PERF_MODE].value == MODE_KERNEL,
-				     .branches = branches };
-	if (sample.period_ns > MAX_READ_NS)
+	PROTO_UNPACK(more, record, SAMPLED_EVENT_COUNT);
+	struct branch branches[MAX_SAMPLE_BRANCHES];
+	struct cpu_sample sample = {
+		(int)fields[PERF_PID].value,
+		(int)fields[PERF_TID].value,
+		more[SAMPLED_LACKS_CPU].value ? UNKNOWN_CPU : (int)fields[PERF_CPU].value,
+		more[SAMPLED_PERIOD].value,
+		fields[PERF_MODE].value == MODE_KERNEL,
+		.branches = branches,
+		.is_from_perf = more[SAMPLED_IS_FROM_PERF].value,
+		.lacks_time = more[SAMPLED_LACKS_TIME].value,
+		.lacks_callers = more[SAMPLED_LACKS_CALLERS].value,
+		.is_repeat = more[SAMPLED_IS_REPEAT].value,
+		.event_count = more[SAMPLED_EVENT_COUNT].value,
+	};
+	if (sample.period_ns > MAX_READ_NS || sample.event_count > MAX_READ_NS)
 		return OUT_OF_RANGE;
-	if (!proto_find_number(record, SAMPLED_LACKS_STACK) &&
-	    !reader_find_stack(sequence, fields[PERF_CALLSTACK_IID].value, &sample.stack))
-		return UNDEFINED;
+	bool is_defined =
+		(more[SAMPLED_LACKS_STACK].value ||
+		 reader_find_stack(sequence, fields[PERF_CALLSTACK_IID].value, &sample.stack)) &&
+		reader_find_stack(sequence, more[SAMPLED_CHAIN_IID].value, &sample.chain);
+	text_vector texts = { 0 };
+	sample.event_name = keep_text(&more[SAMPLED_EVENT_NAME], &texts);
 	for (struct proto_field field;
-	     sample.branch_count < MAX_BRANCHES && proto_read_field(&record, &field);) {
-		if (field.number != SAMPLED_BRANCH)
-			continue;
-		PROTO_UNPACK(parts, field.content, BRANCH_IS_PREDICTED);
-		branches[sample.branch_count++] =
-			(struct branch){ parts[BRANCH_FROM].value, parts[BRANCH_TO].value,
-					 parts[BRANCH_CYCLES].value,
-					 parts[BRANCH_IS_MISPREDICTED].value,
-					 parts[BRANCH_IS_PREDICTED].value };
+	     sample.branch_count < MAX_SAMPLE_BRANCHES && proto_read_field(&record, &field);) {
+		if (field.number == SAMPLED_BRANCH)
+			is_defined &= read_branch(sequence, field.content, &texts,
+						  &branches[sample.branch_count++]);
 	}
-	reader_emit(reader,
-		    (struct event){ EVENT_CPU_SAMPLE, reader->time_ns, .cpu_sample = &sample });
-	return NULL;
+	if (is_defined)
+		reader_emit(reader, (struct event){ EVENT_CPU_SAMPLE, reader->time_ns,
+						    .cpu_sample = &sample });
+	text_vector_deinit(&texts);
+	return is_defined ? NULL : UNDEFINED;
+}
+
+static void read_mapping(struct trace_reader *reader, struct proto_span record)
+{
+	PROTO_UNPACK(fields, record, MAPPED_PROTECTION);
+	AUTO_FREE char *path = read_text(fields[MAPPED_PATH].content);
+	AUTO_FREE char *identity = read_text(fields[MAPPED_FILE_IDENTITY].content);
+	AUTO_FREE char *protection = read_text(fields[MAPPED_PROTECTION].content);
+	struct proto_span build_id = fields[MAPPED_BUILD_ID].content;
+	struct code_mapping mapping = { .start = fields[MAPPED_START].value,
+					.end = fields[MAPPED_END].value,
+					.file_offset = fields[MAPPED_OFFSET].value,
+					.path = path };
+	mapping.build_id_size = MIN(build_id.size, sizeof(mapping.build_id));
+	if (build_id.size)
+		memcpy(mapping.build_id, build_id.bytes, mapping.build_id_size);
+	code_mapping_seal(&mapping);
+	struct process_mapping listed = { (int)fields[MAPPED_PID].value,
+					  (int)fields[MAPPED_TID].value, &mapping, identity,
+					  protection };
+	reader_emit(reader, (struct event){ EVENT_MAPPING, reader->time_ns, .mapped = &listed });
 }
 
 static void read_cost(struct trace_reader *reader, struct proto_span record)
@@ -112,6 +170,9 @@ const char *read_host_record(struct trace_reader *reader, struct read_sequence *
 		return read_sample(reader, sequence, packet->payload, record->content);
 	case RECORD_OF_ESTIMATE:
 		return read_estimate(reader, record->content);
+	case RECORD_OF_MAPPING:
+		read_mapping(reader, record->content);
+		return NULL;
 	case RECORD_OF_COST:
 		read_cost(reader, record->content);
 		return NULL;

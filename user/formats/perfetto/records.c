@@ -14,6 +14,14 @@ void record_close(byte_vector *out, struct open_record open)
 	proto_end(out, open.record);
 }
 
+size_t record_follow_payload(size_t *payload, enum record_kind kind, byte_vector *out)
+{
+	proto_end(out, *payload);
+	struct open_record record = record_open(out, kind);
+	*payload = record.record;
+	return record.content;
+}
+
 void record_put_head(byte_vector *out)
 {
 	size_t packet = proto_begin(out, TRACE_PACKET);
@@ -61,11 +69,26 @@ static void put_cost(const struct thread_cost *cost, byte_vector *out)
 	}
 }
 
+static void put_mapping(const struct process_mapping *listed, byte_vector *out)
+{
+	const struct code_mapping *mapping = listed->mapping;
+	proto_number(out, MAPPED_PID, (int64_t)listed->pid);
+	proto_number(out, MAPPED_TID, (int64_t)listed->tid);
+	proto_number(out, MAPPED_START, mapping->start);
+	proto_number(out, MAPPED_END, mapping->end);
+	proto_number(out, MAPPED_OFFSET, mapping->file_offset);
+	proto_string(out, MAPPED_PATH, mapping->path);
+	proto_bytes(out, MAPPED_BUILD_ID, mapping->build_id, mapping->build_id_size);
+	proto_string(out, MAPPED_FILE_IDENTITY, listed->file_identity);
+	proto_string(out, MAPPED_PROTECTION, listed->protection);
+}
+
 void record_put_event(const struct event *event, byte_vector *out)
 {
 	enum record_kind kind = event->kind == EVENT_START	? RECORD_OF_START
 				: event->kind == EVENT_END	? RECORD_OF_END
 				: event->kind == EVENT_ESTIMATE ? RECORD_OF_ESTIMATE
+				: event->kind == EVENT_MAPPING	? RECORD_OF_MAPPING
 								: RECORD_OF_COST;
 	struct open_packet open = packet_open_at(out, event->time_ns, PACKET_RECORD);
 	size_t content = proto_begin(out, kind);
@@ -73,6 +96,8 @@ void record_put_event(const struct event *event, byte_vector *out)
 		record_put_start(event->start, out);
 	else if (kind == RECORD_OF_ESTIMATE)
 		put_estimate(event->estimate, out);
+	else if (kind == RECORD_OF_MAPPING)
+		put_mapping(event->mapped, out);
 	else if (kind == RECORD_OF_COST)
 		put_cost(event->thread_cost, out);
 	proto_end(out, content);
