@@ -16,6 +16,8 @@ void batch_writer_init(struct batch_writer *writer, struct output_file *file,
 		.compression = compression,
 		.max_file_bytes = max_file_bytes,
 		.zstd = compression == COMPRESSION_ZSTD ? ZSTD_createCCtx() : NULL,
+		.zstd_level = ZSTD_LEVEL,
+		.zstd_window_log = ZSTD_WINDOW_LOG,
 	};
 }
 
@@ -68,16 +70,18 @@ struct error *batch_writer_put_notice(struct batch_writer *writer, uint64_t time
 }
 
 /* As a stream: given the size, zstd lays out its memory anew for each, and slowly touches more. */
-static struct error *compress_zstd(ZSTD_CCtx *zstd, const byte_vector *packets, byte_vector *out)
+static struct error *compress_zstd(const struct batch_writer *writer, struct proto_span packets,
+				   byte_vector *out)
 {
+	ZSTD_CCtx *zstd = writer->zstd;
 	if (!zstd)
 		return error_errno(ENOMEM, "zstd");
-	vector_reserve(out, ZSTD_compressBound(packets->count));
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_windowLog, ZSTD_WINDOW_LOG);
+	vector_reserve(out, ZSTD_compressBound(packets.size));
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, writer->zstd_level);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_windowLog, writer->zstd_window_log);
 	/* Without it, most damage unpacks to other numbers. */
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
-	ZSTD_inBuffer input = { packets->items, packets->count };
+	ZSTD_inBuffer input = { packets.bytes, packets.size };
 	ZSTD_outBuffer output = { out->items, out->capacity };
 	size_t left = ZSTD_compressStream2(zstd, &output, &input, ZSTD_e_continue);
 	if (!ZSTD_isError(left))
@@ -87,14 +91,32 @@ static struct error *compress_zstd(ZSTD_CCtx *zstd, const byte_vector *packets, 
 		    : NULL;
 }
 
-static struct error *compress_deflate(const byte_vector *packets, byte_vector *out)
+static struct error *compress_deflate(struct proto_span packets, byte_vector *out)
 {
-	uLongf size = compressBound(packets->count);
+	uLongf size = compressBound(packets.size);
 	vector_reserve(out, size);
-	int status = compress2((Bytef *)out->items, &size, (const Bytef *)packets->items,
-			       packets->count, DEFLATE_LEVEL);
+	int status = compress2((Bytef *)out->items, &size, (const Bytef *)packets.bytes,
+			       packets.size, DEFLATE_LEVEL);
 	out->count = size;
 	return status == Z_OK ? NULL : error_create("zlib: %s", zError(status));
+}
+
+struct error *batch_writer_compress(struct batch_writer *writer, struct proto_span packets)
+{
+	writer->compressed.count = 0;
+	return writer->compression == COMPRESSION_ZSTD
+		       ? compress_zstd(writer, packets, &writer->compressed)
+		       : compress_deflate(packets, &writer->compressed);
+}
+
+void batch_writer_frame(struct batch_writer *writer)
+{
+	size_t packet = proto_begin(&writer->framed, TRACE_PACKET);
+	proto_bytes(&writer->framed,
+		    writer->compression == COMPRESSION_ZSTD ? PACKET_ZSTD_BATCH
+							    : PACKET_DEFLATE_BATCH,
+		    writer->compressed.items, writer->compressed.count);
+	proto_end(&writer->framed, packet);
 }
 
 struct error *batch_writer_flush(struct batch_writer *writer)
@@ -104,19 +126,11 @@ struct error *batch_writer_flush(struct batch_writer *writer)
 	if (writer->compression == COMPRESSION_NONE)
 		return write_out(writer, &writer->packets);
 
-	writer->compressed.count = 0;
-	struct error *err =
-		writer->compression == COMPRESSION_ZSTD
-			? compress_zstd(writer->zstd, &writer->packets, &writer->compressed)
-			: compress_deflate(&writer->packets, &writer->compressed);
+	struct error *err = batch_writer_compress(
+		writer, (struct proto_span){ writer->packets.items, writer->packets.count });
 	writer->packets.count = 0;
 	if (err)
 		return err;
-	size_t packet = proto_begin(&writer->framed, TRACE_PACKET);
-	proto_bytes(&writer->framed,
-		    writer->compression == COMPRESSION_ZSTD ? PACKET_ZSTD_BATCH
-							    : PACKET_DEFLATE_BATCH,
-		    writer->compressed.items, writer->compressed.count);
-	proto_end(&writer->framed, packet);
+	batch_writer_frame(writer);
 	return write_out(writer, &writer->framed);
 }

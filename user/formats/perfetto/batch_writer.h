@@ -11,6 +11,8 @@ enum compression { COMPRESSION_ZSTD, COMPRESSION_DEFLATE, COMPRESSION_NONE };
 
 /* Perfetto asks for batches under 512 KB. */
 enum { BATCH_BYTES = 480 << 10 };
+/* Where the size after compression is watched, as in batch_packer.h. */
+enum { LARGE_BATCH_BYTES = 4 << 20 };
 
 /*
  * The packets that tell an old viewer why a zstd trace looks empty have this sequence to
@@ -25,6 +27,7 @@ struct batch_writer {
 	uint64_t max_file_bytes;
 	byte_vector compressed, framed;
 	void *zstd;
+	int zstd_level, zstd_window_log;
 };
 
 void batch_writer_init(struct batch_writer *writer, struct output_file *file,
@@ -33,5 +36,8 @@ void batch_writer_deinit(struct batch_writer *writer);
 
 /* Must come before the first flush. It writes nothing unless the compression is zstd. */
 struct error *batch_writer_put_notice(struct batch_writer *writer, uint64_t time_ns);
+/* The steps of a flush: the first fills `compressed`, and the second adds that to `framed`. */
+struct error *batch_writer_compress(struct batch_writer *writer, struct proto_span packets);
+void batch_writer_frame(struct batch_writer *writer);
 /* Empties `packets`. A batch that would pass max_file_bytes is dropped, with the code ERANGE. */
 struct error *batch_writer_flush(struct batch_writer *writer);

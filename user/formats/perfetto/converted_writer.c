@@ -35,7 +35,7 @@ static void destroy(void *state)
 struct format_writer converted_writer_create(struct output_file *file, enum compression compression)
 {
 	struct converted_writer *converted = NEW(struct converted_writer);
-	converted->writer = trace_writer_create_headless(file, compression, UINT64_MAX);
+	converted->writer = trace_writer_create_headless(file, compression);
 	foreign_writer_init(&converted->foreign, converted->writer);
 	return (struct format_writer){ { consume, converted }, finish, destroy };
 }

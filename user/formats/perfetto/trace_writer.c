@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "formats/perfetto/batch_packer.h"
 #include "formats/perfetto/counter_tracks.h"
 #include "formats/perfetto/device_packets.h"
 #include "formats/perfetto/host_tracks.h"
@@ -24,6 +25,7 @@ enum {
 
 struct trace_writer {
 	struct batch_writer batches;
+	struct batch_packer *packer; /* NULL in a recording. */
 	struct hashmap threads;
 	struct span_tracks spans;
 	struct counter_tracks counters;
@@ -151,7 +153,9 @@ void trace_writer_flush(struct trace_writer *writer)
 	limit_interning(writer);
 	host_tracks_settle(&writer->host, &writer->batches.packets);
 	if (!writer->failure)
-		writer->failure = batch_writer_flush(&writer->batches);
+		writer->failure = writer->packer
+					  ? batch_packer_flush(writer->packer, &writer->batches)
+					  : batch_writer_flush(&writer->batches);
 	writer->batches.packets.count = 0;
 	if (writer->failure)
 		writer->unwritten_calls += writer->batched_calls;
@@ -167,6 +171,8 @@ void trace_writer_flush(struct trace_writer *writer)
 	writer->is_full = writer->is_full || room < 2 * closing;
 	writer->flush_at_bytes =
 		writer->is_full ? BATCH_BYTES : MIN(BATCH_BYTES, (room - closing) / 2);
+	if (writer->packer)
+		writer->flush_at_bytes = batch_packer_wanted_bytes(writer->packer);
 }
 
 void trace_writer_flush_if_due(struct trace_writer *writer)
@@ -185,13 +191,21 @@ uint32_t *trace_writer_last_id(struct trace_writer *writer)
 	return &writer->last_sequence_id;
 }
 
-struct trace_writer *trace_writer_create_headless(struct output_file *file,
-						  enum compression compression, uint64_t max_bytes)
+static struct trace_writer *create(struct output_file *file, enum compression compression,
+				   uint64_t max_bytes)
 {
 	struct trace_writer *writer = NEW(struct trace_writer);
 	batch_writer_init(&writer->batches, file, compression, max_bytes);
 	writer->last_sequence_id = PLAIN_SEQUENCE_ID;
 	writer->host.last_sequence_id = &writer->last_sequence_id;
+	return writer;
+}
+
+struct trace_writer *trace_writer_create_headless(struct output_file *file,
+						  enum compression compression)
+{
+	struct trace_writer *writer = create(file, compression, UINT64_MAX);
+	writer->packer = compression == COMPRESSION_NONE ? NULL : batch_packer_create(compression);
 	return writer;
 }
 
@@ -208,7 +222,7 @@ void trace_writer_put_head(struct trace_writer *writer, const struct event *star
 struct error *trace_writer_create(struct output_file *file, enum compression compression,
 				  uint64_t max_bytes, struct trace_writer **writer_out)
 {
-	struct trace_writer *writer = trace_writer_create_headless(file, compression, max_bytes);
+	struct trace_writer *writer = create(file, compression, max_bytes);
 	trace_writer_put_head(writer, NULL);
 	struct error *err = writer->failure;
 	writer->failure = NULL;
@@ -237,6 +251,7 @@ void trace_writer_destroy(struct trace_writer *writer)
 	device_list_deinit(&writer->devices);
 	work_track_deinit(&writer->work);
 	host_tracks_deinit(&writer->host);
+	batch_packer_destroy(writer->packer);
 	batch_writer_deinit(&writer->batches);
 	error_destroy(writer->failure);
 	free(writer);
@@ -411,6 +426,9 @@ bool trace_writer_is_done(const struct trace_writer *writer)
 struct error *trace_writer_finish(struct trace_writer *writer, uint64_t *unwritten_calls_out)
 {
 	trace_writer_flush(writer);
+	/* A packer is one batch behind. */
+	if (writer->packer)
+		trace_writer_flush(writer);
 	*unwritten_calls_out = writer->unwritten_calls;
 	if (!writer->failure || writer->failure->code == ERANGE)
 		return NULL;

@@ -13,9 +13,9 @@ struct trace_writer;
 /* Writes the head of the trace at once. The file must outlive the writer. */
 struct error *trace_writer_create(struct output_file *file, enum compression compression,
 				  uint64_t max_bytes, struct trace_writer **writer_out);
-/* The same in two steps, for events from files: the head has the clocks of their EVENT_START. */
+/* For events from files. It compresses harder, and the head has the clocks of their EVENT_START. */
 struct trace_writer *trace_writer_create_headless(struct output_file *file,
-						  enum compression compression, uint64_t max_bytes);
+						  enum compression compression);
 void trace_writer_put_head(struct trace_writer *writer, const struct event *start);
 /*
  * Starts a file, before its writer is created, with the name that it will have. That part is never

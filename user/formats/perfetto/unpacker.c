@@ -6,12 +6,13 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "formats/perfetto/batch_writer.h"
 #include "formats/perfetto/fields.h"
 
 enum {
 	FIRST_BYTES = 16 << 10,
 	/* A batch that is larger is unpacked again, when its turn comes. */
-	AHEAD_BYTES = 2 << 20,
+	AHEAD_BYTES = LARGE_BATCH_BYTES + BATCH_BYTES,
 	/* One that is smaller is not worth two switches of thread. */
 	LEAST_PACKED_BYTES = 4 << 10,
 };
