@@ -98,7 +98,8 @@ static void report_absence(struct correlator *correlator, struct thread *thread,
 				correlator->queue,
 				(struct event){ EVENT_OFF_CPU, edges_ns[part],
 						.off_cpu = &off_cpu },
-				followed->stack_ns == absence->left_ns ? followed->stack : NULL);
+				followed->stack_ns == absence->left_ns ? followed->stack : NULL,
+				NULL);
 	}
 }
 
@@ -113,21 +114,20 @@ static struct thread_stacks *scratch_of(struct correlator *correlator,
 	return scratch;
 }
 
-static void report_sample(const struct correlator *correlator,
+static void report_sample(const struct correlator *correlator, struct traced_process *process,
 			  const struct host_stack_record *record, struct call_stack *stack)
 {
 	struct branch branches[MAX_BRANCHES];
-	struct cpu_sample sample = { (int)record->header.pid,
-				     (int)record->header.tid,
-				     record->cpu,
+	struct cpu_sample sample = { (int)record->header.pid, (int)record->header.tid, record->cpu,
 				     NS_PER_S / correlator->proven->programs->sample_hz,
-				     record->is_in_kernel,
-				     .branches = branches };
+				     record->is_in_kernel };
 	sample.branch_count = host_decode_branches(record->words, record->branch_count, branches);
 	naming_queue_add_host(
 		correlator->queue,
 		(struct event){ EVENT_CPU_SAMPLE, record->header.time_ns, .cpu_sample = &sample },
-		stack);
+		stack,
+		branch_ends_create(process_stacks_points(&process->stacks), &process->space,
+				   branches, sample.branch_count));
 }
 
 static void add_stack(struct correlator *correlator, const struct host_stack_record *record)
@@ -144,7 +144,7 @@ static void add_stack(struct correlator *correlator, const struct host_stack_rec
 		record->stack_words);
 	struct followed_thread *followed = followed_of(correlator, pid, tid);
 	if (is_sample) {
-		report_sample(correlator, record, stack);
+		report_sample(correlator, process, record, stack);
 		call_stack_release(stack);
 		return;
 	}

@@ -178,8 +178,10 @@ size_t host_decode_branches(const __u64 *words, size_t count, struct branch *bra
 		memcpy(&entry, &words[i * BRANCH_WORDS], sizeof(entry));
 		/* A return to user space would give a kernel address away. */
 		if ((int64_t)entry.from > 0 && (int64_t)entry.to > 0)
-			branches_out[kept++] = (struct branch){ entry.from, entry.to, entry.cycles,
-								entry.mispred, entry.predicted };
+			branches_out[kept++] =
+				(struct branch){ entry.from,	entry.to,	 entry.cycles,
+						 entry.mispred, entry.predicted, entry.in_tx,
+						 entry.abort };
 	}
 	return kept;
 }

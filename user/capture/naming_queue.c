@@ -4,6 +4,7 @@
 
 /* About 130,000 calls with their ends. */
 enum { MAX_WAITING_WORDS = (24 << 20) / sizeof(uint64_t) };
+enum { WORDS_PER_BRANCH = (sizeof(struct branch) + 2 * sizeof(struct frame)) / sizeof(uint64_t) };
 
 /* Events are packed into words, since most of a call's arguments are unknown. */
 struct packed_head {
@@ -22,6 +23,11 @@ struct packed_call {
 	struct graph *replayed, *captured_into;
 	bool has_kernel, is_sample;
 	struct call_names names;
+};
+
+struct packed_host {
+	struct call_stack *stack;
+	struct branch_ends *ends;
 };
 
 struct packed_args {
@@ -197,10 +203,9 @@ static void emit_first_call(struct naming_queue *queue, const struct packed_head
 	free((char *)packed.label);
 }
 
-static void emit_host(const struct naming_queue *queue, struct event event,
-		      struct call_stack *stack)
+static void emit_host(const struct naming_queue *queue, struct event event, struct packed_host host)
 {
-	const struct stack *frames = stack ? call_stack_frames(stack) : NULL;
+	const struct stack *frames = host.stack ? call_stack_frames(host.stack) : NULL;
 	struct off_cpu off_cpu;
 	struct cpu_sample sample;
 	if (event.kind == EVENT_OFF_CPU) {
@@ -210,29 +215,36 @@ static void emit_host(const struct naming_queue *queue, struct event event,
 	} else {
 		sample = *event.cpu_sample;
 		sample.stack = frames;
+		sample.chain = host.stack ? call_stack_chain(host.stack) : NULL;
+		sample.branches = host.ends ? branch_ends_branches(host.ends) : NULL;
 		event.cpu_sample = &sample;
 	}
 	emit(queue, event);
+	branch_ends_destroy(host.ends);
+}
+
+static bool host_is_named(struct packed_host host)
+{
+	return call_stack_is_named(host.stack) && branch_ends_are_named(host.ends);
 }
 
 static void emit_first_of_host(struct naming_queue *queue, struct event event)
 {
-	struct call_stack *stack;
+	struct packed_host host;
 	struct off_cpu off_cpu;
 	struct cpu_sample sample;
-	take(queue, &stack, sizeof(stack));
+	take(queue, &host, sizeof(host));
 	if (event.kind == EVENT_OFF_CPU) {
 		take(queue, &off_cpu, sizeof(off_cpu));
 		event.time_ns -= off_cpu.duration_ns;
 		event.off_cpu = &off_cpu;
 	} else {
 		take(queue, &sample, sizeof(sample));
-		sample.branches = (const void *)(queue->words.items + queue->read_words);
-		queue->read_words += sample.branch_count * sizeof(struct branch) / sizeof(uint64_t);
+		queue->branch_words -= sample.branch_count * WORDS_PER_BRANCH;
 		event.cpu_sample = &sample;
 	}
-	emit_host(queue, event, stack);
-	call_stack_release(stack);
+	emit_host(queue, event, host);
+	call_stack_release(host.stack);
 }
 
 static void emit_first(struct naming_queue *queue)
@@ -290,12 +302,13 @@ static bool first_may_go(const struct naming_queue *queue, uint64_t overdue_ns)
 	struct packed_head head;
 	peek(queue, 0, &head, sizeof(head));
 	if (!(is_call(head.kind) || is_of_host(head.kind) || head.has_wait) ||
-	    head.time_ns < overdue_ns || queue->words.count - queue->read_words > MAX_WAITING_WORDS)
+	    head.time_ns < overdue_ns ||
+	    queue->words.count - queue->read_words + queue->branch_words > MAX_WAITING_WORDS)
 		return true;
 	if (is_of_host(head.kind)) {
-		struct call_stack *stack;
-		peek(queue, sizeof(head), &stack, sizeof(stack));
-		return call_stack_is_named(stack);
+		struct packed_host host;
+		peek(queue, sizeof(head), &host, sizeof(host));
+		return host_is_named(host);
 	}
 	if (head.has_wait) {
 		const struct wait *wait;
@@ -348,10 +361,12 @@ void naming_queue_add_end(struct naming_queue *queue, uint64_t time_ns, const st
 	put_args(queue, &end->args);
 }
 
-void naming_queue_add_host(struct naming_queue *queue, struct event event, struct call_stack *stack)
+void naming_queue_add_host(struct naming_queue *queue, struct event event, struct call_stack *stack,
+			   struct branch_ends *ends)
 {
-	if (naming_queue_is_empty(queue) && call_stack_is_named(stack)) {
-		emit_host(queue, event, stack);
+	struct packed_host host = { stack, ends };
+	if (naming_queue_is_empty(queue) && host_is_named(host)) {
+		emit_host(queue, event, host);
 		return;
 	}
 	/* An absence waits from its end on. */
@@ -359,13 +374,13 @@ void naming_queue_add_host(struct naming_queue *queue, struct event event, struc
 	head.time_ns += event.kind == EVENT_OFF_CPU ? event.off_cpu->duration_ns : 0;
 	put(queue, &head, sizeof(head));
 	call_stack_retain(stack);
-	put(queue, &stack, sizeof(stack));
+	put(queue, &host, sizeof(host));
 	if (event.kind == EVENT_OFF_CPU) {
 		put(queue, event.off_cpu, sizeof(*event.off_cpu));
 	} else {
 		const struct cpu_sample *sample = event.cpu_sample;
 		put(queue, sample, sizeof(*sample));
-		put(queue, sample->branches, sample->branch_count * sizeof(*sample->branches));
+		queue->branch_words += sample->branch_count * WORDS_PER_BRANCH;
 	}
 	naming_queue_advance(queue, 0);
 }

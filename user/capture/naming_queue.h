@@ -8,6 +8,7 @@
 #pragma once
 
 #include "capture/call_names.h"
+#include "stacks/branch_ends.h"
 #include "timing/waits.h"
 
 /* It holds no memory while it is empty. */
@@ -19,6 +20,7 @@ struct naming_queue {
 
 	VECTOR(uint64_t) words;
 	size_t read_words;
+	size_t branch_words; /* About what the waiting samples' branches take elsewhere. */
 };
 
 /* Takes threads, tracks, calls, estimates and costs. A call's `names`, which may be NULL, fill it
@@ -28,9 +30,12 @@ void naming_queue_add(struct naming_queue *queue, struct event event,
 /* `wait` may be NULL. */
 void naming_queue_add_end(struct naming_queue *queue, uint64_t time_ns, const struct call_end *end,
 			  struct wait *wait);
-/* Takes an EVENT_OFF_CPU or an EVENT_CPU_SAMPLE, and gives it that stack, which may be NULL. */
-void naming_queue_add_host(struct naming_queue *queue, struct event event,
-			   struct call_stack *stack);
+/*
+ * Takes an EVENT_OFF_CPU or an EVENT_CPU_SAMPLE, and gives it that stack and those branches, which
+ * it takes over. Either may be NULL.
+ */
+void naming_queue_add_host(struct naming_queue *queue, struct event event, struct call_stack *stack,
+			   struct branch_ends *ends);
 /* Passes on what is ready, and everything from before that time. */
 void naming_queue_advance(struct naming_queue *queue, uint64_t overdue_ns);
 

@@ -9,6 +9,9 @@ struct call_stack {
 	const char *cut;
 	struct stack *frames;
 	size_t frames_named_count; /* As it was when `frames` was made. */
+	/* Only with Python, whose frames take the place of some of these. */
+	VECTOR(struct point *) native;
+	struct stack *chain; /* NULL until it is asked for. It is as old as `frames`. */
 };
 
 static const char *const native_cuts[STACK_ENDS] = {
@@ -114,6 +117,8 @@ struct call_stack *call_stack_create(struct points *points, const struct native_
 	struct merge merge = { stack, codes, python };
 	check_python(&merge);
 	merge_frames(&merge, native);
+	if (stack->has_python && native->depth)
+		vector_append(&stack->native, native->points, native->depth);
 	stack->cut =
 		native_cuts[native->end] ? native_cuts[native->end] : python_cuts[merge.python.end];
 	vector_for_each(point, &stack->points)
@@ -134,7 +139,9 @@ void call_stack_release(struct call_stack *stack)
 		return;
 	points_release(stack->owner);
 	vector_deinit(&stack->points);
+	vector_deinit(&stack->native);
 	free(stack->frames);
+	free(stack->chain);
 	free(stack);
 }
 
@@ -180,8 +187,25 @@ const struct stack *call_stack_frames(struct call_stack *stack)
 	call_stack_is_named(stack);
 	stack->frames_named_count = stack->named_count;
 	free(stack->frames);
+	free(stack->chain);
+	stack->chain = NULL;
 	stack->frames = make_frames(stack);
 	return stack->frames;
+}
+
+const struct stack *call_stack_chain(struct call_stack *stack)
+{
+	if (stack->chain)
+		return stack->chain;
+	struct point **points = stack->has_python ? stack->native.items : stack->points.items;
+	size_t depth = stack->has_python ? stack->native.count : stack->points.count;
+	AUTO_FREE const struct frame **frames = must_calloc(depth + 1, sizeof(void *));
+	for (size_t i = 0; i < depth; i++) {
+		const struct frame *first;
+		size_t count = points_frames_of(stack->owner, points[i], &first);
+		frames[i] = &first[count - 1];
+	}
+	return stack->chain = stack_create(frames, depth, stack->cut);
 }
 
 bool call_stack_lacks_code(const struct call_stack *stack)
@@ -192,5 +216,7 @@ bool call_stack_lacks_code(const struct call_stack *stack)
 size_t call_stack_bytes(const struct call_stack *stack)
 {
 	/* Its frames will take about twice what its points do. */
-	return sizeof(*stack) + (stack->points.capacity + 2 * stack->points.count) * sizeof(void *);
+	return sizeof(*stack) +
+	       (stack->points.capacity + stack->native.capacity + 2 * stack->points.count) *
+		       sizeof(void *);
 }

@@ -21,6 +21,8 @@ bool call_stack_is_named(struct call_stack *stack);
 
 /* With the names that are known by now. It is lent until the next call. */
 const struct stack *call_stack_frames(struct call_stack *stack);
+/* After that, and lent for as long: the `chain` of a cpu_sample. */
+const struct stack *call_stack_chain(struct call_stack *stack);
 
 /* Whether a later call with the same words may get more: a code object was not known. */
 bool call_stack_lacks_code(const struct call_stack *stack);

@@ -2,6 +2,7 @@
 
 #include "arch/code.h"
 #include "base/text.h"
+#include "symbols/named_frames.h"
 
 enum { FULL_BYTES = 32 << 20, ENTRY_OVERHEAD_BYTES = 64 };
 
@@ -93,6 +94,7 @@ static const struct code_mapping *keep_native_mapping(struct points *points,
 				     .file_offset = module ? mapping->file_offset : 0,
 				     .path = module ? module->path : "[generated]" };
 	if (module) {
+		code.load_bias = mapping->start - mapping->file_offset - mapping->bias;
 		code.build_id_size = module->build_id.size;
 		memcpy(code.build_id, module->build_id.bytes, module->build_id.size);
 	}
@@ -186,21 +188,10 @@ bool point_is_named(const struct point *point)
 
 static void make_frames(struct points *points, struct point *point)
 {
-	size_t count = lookup_count(point->source);
-	point->frames = must_calloc(MAX(count, 1), sizeof(*point->frames));
-	point->frames[0] = point->named;
-	point->frame_count = MAX(count, 1);
-	for (size_t i = 0; i < count; i++) {
+	point->frames = named_frames_create(&point->named, point->source, &point->frame_count);
+	for (size_t i = 0; i < lookup_count(point->source); i++) {
 		const struct source_place *place = &point->source->places.items[i];
-		struct frame *frame = &point->frames[i];
-		*frame = point->named;
-		/* For the real function, the symbol's name is the one that other tools show. */
-		if (i + 1 < count || !frame->function)
-			frame->function = place->function;
-		frame->file = place->file;
-		frame->line = place->line;
-		frame_seal(frame);
-		points->bytes += sizeof(*frame) + sizeof(*place) +
+		points->bytes += sizeof(struct frame) + sizeof(*place) +
 				 (place->function ? strlen(place->function) : 0) +
 				 (place->file ? strlen(place->file) : 0);
 	}

@@ -79,16 +79,22 @@ static struct call_stack *get_copied(struct process_stacks *stacks, struct threa
 	return stack ? call_stack_retain(stack) : create_stack(stacks, key, &native, python);
 }
 
+struct points *process_stacks_points(struct process_stacks *stacks)
+{
+	if (stacks->points && points_are_many(stacks->points))
+		forget_points(stacks);
+	if (!stacks->points)
+		stacks->points = points_create(stacks->services->symbolizer);
+	return stacks->points;
+}
+
 struct call_stack *process_stacks_get(struct process_stacks *stacks, struct thread_stacks *thread,
 				      const struct address_space *space, const uint64_t *words,
 				      size_t count)
 {
 	if (!count)
 		return NULL;
-	if (stacks->points && points_are_many(stacks->points))
-		forget_points(stacks);
-	if (!stacks->points)
-		stacks->points = points_create(stacks->services->symbolizer);
+	process_stacks_points(stacks);
 
 	struct stack_head head;
 	memcpy(&head, words, sizeof(head));

@@ -34,6 +34,8 @@ void process_stacks_note_replaced(struct process_stacks *stacks, uint64_t start,
 /* Takes a RECORD_STACK_BLOCK or a RECORD_PYTHON_CHUNK. */
 void process_stacks_add(struct process_stacks *stacks, struct thread_stacks *thread,
 			const struct address_space *space, const struct record_header *record);
+/* Lends the present set, which it makes or replaces if that is due. */
+struct points *process_stacks_points(struct process_stacks *stacks);
 /* Returns a reference, or NULL if there are no words. */
 struct call_stack *process_stacks_get(struct process_stacks *stacks, struct thread_stacks *thread,
 				      const struct address_space *space, const uint64_t *words,
