@@ -18,5 +18,8 @@ void place_to_json(const char *name, const struct code_place *place, byte_vector
 /* Adds members to an open object. */
 void spread_to_json(const struct spread *spread, byte_vector *json);
 void finding_to_json(const struct finding *finding, byte_vector *json);
+/* For one of which only samples were taken. */
+void sampled_process_to_json(const struct profile *profile, const struct profiled_process *process,
+			     byte_vector *json);
 void process_to_json(const struct profile *profile, const struct profiled_process *process,
 		     byte_vector *json);

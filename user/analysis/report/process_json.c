@@ -215,6 +215,16 @@ static void list_host_side(const struct profile *profile, const struct profiled_
 	}
 }
 
+void sampled_process_to_json(const struct profile *profile, const struct profiled_process *process,
+			     byte_vector *json)
+{
+	if (process->pid != UNKNOWN_PID) {
+		json_add_signed(json, "pid", process->pid);
+		json_add_text(json, "name", process->name);
+	}
+	list_host_side(profile, process, json);
+}
+
 void process_to_json(const struct profile *profile, const struct profiled_process *process,
 		     byte_vector *json)
 {

@@ -2,6 +2,7 @@
 
 #include "analysis/findings/rules.h"
 #include "analysis/report/operators.h"
+#include "analysis/report/samples.h"
 #include "base/units.h"
 
 void report_deinit(struct report *report)
@@ -11,6 +12,7 @@ void report_deinit(struct report *report)
 	vector_for_each(input, &report->inputs) {
 		profile_destroy(input->profile);
 		free(input->damage);
+		hot_code_deinit(&input->hot);
 	}
 	vector_deinit(&report->inputs);
 	if (report->ranks)
@@ -73,17 +75,25 @@ static void add_notice(struct report *report, const struct report_input *input, 
 						      : must_strdup(text));
 }
 
+/* Takes them over. */
+static void add_notices_of(struct report *report, const struct report_input *input,
+			   text_vector notices)
+{
+	vector_for_each(notice, &notices)
+		add_notice(report, input, true, *notice);
+	text_vector_deinit(&notices);
+}
+
 static void add_notices(struct report *report, const struct report_input *input)
 {
 	const struct profile *profile = input->profile;
 	struct facts facts = facts_of(profile);
 	if (input->damage)
 		vector_push(&report->notices, must_strdup(input->damage));
-	add_notice(report, input, !facts.calls, "The trace has no GPU calls.");
-	text_vector of_pytorch = operators_notices(profile);
-	vector_for_each(notice, &of_pytorch)
-		add_notice(report, input, true, *notice);
-	text_vector_deinit(&of_pytorch);
+	add_notice(report, input, !facts.calls && !hot_code_is_all(&input->hot),
+		   "The trace has no GPU calls.");
+	add_notices_of(report, input, samples_notices(&input->hot));
+	add_notices_of(report, input, operators_notices(profile));
 	AUTO_FREE char *lost =
 		must_format("The recording lost %s call%s, which no figure here includes.",
 			    units_count(profile->losses.calls).text, plural(profile->losses.calls));
@@ -112,6 +122,7 @@ static void add_notices(struct report *report, const struct report_input *input)
 void report_conclude(struct report *report)
 {
 	vector_for_each(input, &report->inputs) {
+		hot_code_finish(&input->hot);
 		findings_add(&report->findings, input->profile);
 		add_notices(report, input);
 	}

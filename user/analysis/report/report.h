@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/findings/findings.h"
+#include "analysis/hot_code.h"
 #include "analysis/ranks.h"
 #include "formats/document/document.h"
 
@@ -9,6 +10,7 @@ struct report_input {
 	const char *path; /* Lent. */
 	struct profile *profile;
 	char *damage; /* Why it could be read only in part; or NULL. */
+	struct hot_code hot;
 };
 
 /* A zeroed one is empty. */

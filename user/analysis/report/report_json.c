@@ -1,6 +1,7 @@
 /* The whole report as JSON. docs/report-json.md is its schema. */
 #include "analysis/report/changes.h"
 #include "analysis/report/parts.h"
+#include "analysis/report/samples.h"
 #include "analysis/report/tables.h"
 #include "base/json_writer.h"
 
@@ -40,12 +41,24 @@ static void list_trace(const struct report_input *input, byte_vector *json)
 	json_open_object(json, NULL);
 	name_to_json("path", input->path, json);
 	json_add_text(json, "host", profile->host);
-	json_add_integer(json, "start_ns", profile->span.start_ns);
+	bool has_times = !hot_code_is_all(&input->hot) || !input->hot.timeless_samples;
+	if (has_times)
+		json_add_integer(json, "start_ns", profile->span.start_ns);
 	if (profile->epoch_ns)
 		json_add_integer(json, "start_epoch_ns", profile->epoch_ns);
-	json_add_integer(json, "duration_ns", profile->span.end_ns - profile->span.start_ns);
+	if (has_times)
+		json_add_integer(json, "duration_ns",
+				 profile->span.end_ns - profile->span.start_ns);
 	json_add_bool(json, "is_whole", !input->damage);
-	list_unobserved(profile, json);
+	if (hot_code_is_all(&input->hot)) {
+		json_open_object(json, "lost");
+		if (profile->losses.host_events)
+			json_add_integer(json, "host_events", profile->losses.host_events);
+		json_close_object(json);
+	} else {
+		list_unobserved(profile, json);
+	}
+	samples_to_json(&input->hot, json);
 	json_close_object(json);
 }
 
@@ -107,7 +120,10 @@ static void list_processes_and_devices(const struct report *report, byte_vector 
 				continue;
 			json_open_object(json, NULL);
 			json_add_integer(json, "trace", i);
-			process_to_json(profile, *process, json);
+			if (hot_code_is_all(&report->inputs.items[i].hot))
+				sampled_process_to_json(profile, *process, json);
+			else
+				process_to_json(profile, *process, json);
 			json_close_object(json);
 		}
 	}

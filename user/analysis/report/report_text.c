@@ -4,6 +4,7 @@
 #include "analysis/report/changes.h"
 #include "analysis/report/operators.h"
 #include "analysis/report/parts.h"
+#include "analysis/report/samples.h"
 #include "analysis/report/tables.h"
 #include "base/units.h"
 
@@ -36,8 +37,6 @@ static void show_scope(const struct report *report, struct document *document)
 		     timed_processes || !calls || report_rests_on_pytorch(report)
 			     ? ""
 			     : " All times are host time; --device-timing adds the kernels' own.");
-	vector_for_each(notice, &report->notices)
-		document_add(document, BLOCK_NOTICE, "%s", *notice);
 }
 
 static void show_findings(const struct report *report, struct document *document)
@@ -226,16 +225,64 @@ static void show_unobserved(const struct report *report, struct document *docume
 				     : "");
 }
 
+static int compare_samples(const void *left, const void *right)
+{
+	const struct profiled_process *a = *(const struct profiled_process *const *)left;
+	const struct profiled_process *b = *(const struct profiled_process *const *)right;
+	return a->samples != b->samples ? COMPARE(b->samples, a->samples) : COMPARE(a->pid, b->pid);
+}
+
+/* The line that is the user's may be far from the function that the time went to. */
+static void show_sampled_processes(const struct report *report, struct document *document)
+{
+	vector_for_each(input, &report->inputs) {
+		VECTOR(const struct profiled_process *) named = { 0 };
+		vector_for_each(process, &input->profile->processes) {
+			if ((*process)->samples && (*process)->pid != UNKNOWN_PID)
+				vector_push(&named, *process);
+		}
+		vector_sort(&named, compare_samples);
+		for (size_t i = 0; i < MIN(named.count, SHOWN_PROCESSES); i++)
+			process_to_document(input->profile, named.items[i], document);
+		if (named.count > SHOWN_PROCESSES)
+			document_add(document, BLOCK_PARAGRAPH, "--json has %zu more processes.",
+				     named.count - SHOWN_PROCESSES);
+		vector_deinit(&named);
+	}
+}
+
+static void show_only_samples(const struct report *report, const struct report *baseline,
+			      struct document *document)
+{
+	samples_to_document(report, document);
+	if (baseline)
+		sample_changes_to_document(report, baseline, document);
+	show_sampled_processes(report, document);
+	bool has_losses = false;
+	vector_for_each(input, &report->inputs)
+		has_losses |= input->profile->losses.host_events > 0;
+	if (has_losses)
+		show_unobserved(report, document);
+}
+
 void report_to_document(const struct report *report, const struct report *baseline,
 			struct document *document)
 {
-	show_scope(report, document);
+	bool is_of_samples = report_is_of_samples(report);
+	(is_of_samples ? samples_scope_to_document : show_scope)(report, document);
+	vector_for_each(notice, &report->notices)
+		document_add(document, BLOCK_NOTICE, "%s", *notice);
+	if (is_of_samples) {
+		show_only_samples(report, baseline, document);
+		return;
+	}
 	show_findings(report, document);
 	if (baseline)
 		changes_to_document(report, baseline, document);
 	if (report->ranks)
 		ranks_add_to_document(report->ranks, document);
 	show_processes(report, document);
+	samples_to_document(report, document);
 	show_devices(report, document);
 	show_unobserved(report, document);
 }
