@@ -264,7 +264,7 @@ static void destroy(void *state)
 	struct hashmap *const numbers[] = {
 		&writer->fact_keys,	    &writer->ranks,	    &writer->labelled_ranks,
 		&writer->collective_ranks,  &writer->names,	    &writer->streams,
-		&writer->calling_processes, &writer->taken_streams, &writer->first_parts,
+		&writer->calling_processes, &writer->taken_streams,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		hashmap_deinit(numbers[i]);

@@ -13,9 +13,10 @@ enum { MAX_REMEMBERED = 1 << 16, FIRST_TID_OF_TRACKS = 1 << 30 };
 /* CUPTI's have 32 bits, so those of a merged PyTorch trace are different. */
 #define FIRST_CORRELATION (1ULL << 32)
 
+/* The last part of a submission has the odd id after it. That leaves odd numbers for calls. */
 static uint64_t correlation_of_work(uint64_t id)
 {
-	return FIRST_CORRELATION + 2 * id;
+	return FIRST_CORRELATION + (id & ~1ULL);
 }
 
 static struct written_track *own_track(struct kineto_writer *writer, int pid, int tid)
@@ -135,12 +136,10 @@ static void put_details(struct kineto_writer *writer, byte_vector *out, const st
 }
 
 /* Kineto files HIP's calls under "cuda_runtime", and its readers know no other. */
-static const char *category_of(const struct call *call, bool is_instant)
+static const char *category_of(const struct call *call)
 {
-	if (call->category == CATEGORY_RANGE)
-		return "user_annotation";
 	if (call->category >= API_CATEGORY_COUNT)
-		return is_instant ? category_name(call->category) : "user_annotation";
+		return "user_annotation";
 	if (call->category == CATEGORY_COLLECTIVE)
 		return "cpu_op";
 	bool is_driver =
@@ -148,16 +147,10 @@ static const char *category_of(const struct call *call, bool is_instant)
 	return is_driver ? "cuda_driver" : "cuda_runtime";
 }
 
-static void note_work(struct kineto_writer *writer, struct unended_slice *slice,
-		      const struct call_args *args)
+static void note_work(struct unended_slice *slice, const struct call_args *args)
 {
-	if (!slice->work && args_have(args, NUMBER_WORK))
+	if (args_have(args, NUMBER_WORK))
 		slice->work = args->numbers[NUMBER_WORK];
-	if (!slice->work || !args_have(args, NUMBER_LAST_WORK))
-		return;
-	if (writer->first_parts.count == MAX_REMEMBERED)
-		hashmap_deinit(&writer->first_parts);
-	hashmap_put_number(&writer->first_parts, args->numbers[NUMBER_LAST_WORK], slice->work);
 }
 
 static void put_correlation(struct kineto_writer *writer, const struct written_track *track,
@@ -166,24 +159,25 @@ static void put_correlation(struct kineto_writer *writer, const struct written_t
 	if (!slice->is_call)
 		return;
 	uint64_t correlation = slice->work ? correlation_of_work(slice->work)
-					   : correlation_of_work(writer->unlinked_calls++) + 1;
+					   : FIRST_CORRELATION + 2 * writer->unlinked_calls++ + 1;
 	json_add_integer(&slice->line, "correlation", correlation);
 	if (slice->work)
 		line_put_flow(&writer->out, "ac2g", correlation, false, &track->place,
 			      slice->start_ns);
 }
 
-/* It has no "dur", since 0 would be a measurement. */
+/* A "dur" of 0 would be a measurement, and TraceLens fails on a runtime call without one. */
 static void put_instant(struct kineto_writer *writer, const struct written_track *track,
 			const struct call *call, const char *name)
 {
 	struct unended_slice instant = { call->start_ns,
 					 .is_call = call->category < API_CATEGORY_COUNT };
-	line_open(&instant.line, "i", category_of(call, true), name, &track->place, call->start_ns);
+	line_open(&instant.line, "i", "cpu_instant_event", name, &track->place, call->start_ns);
 	json_add_text(&instant.line, "s", "t");
 	json_open_object(&instant.line, "args");
+	json_add_text(&instant.line, "category", category_name(call->category));
 	put_details(writer, &instant.line, call);
-	note_work(writer, &instant, &call->args);
+	note_work(&instant, &call->args);
 	put_correlation(writer, track, &instant);
 	vector_append(&writer->out, instant.line.items, instant.line.count);
 	vector_append(&writer->out, "}}", 2);
@@ -202,12 +196,11 @@ void writer_put_call(struct kineto_writer *writer, const struct call *call, bool
 		put_instant(writer, track, call, name);
 		return;
 	}
-	struct unended_slice *slice =
-		track_begin(track, category_of(call, false), name, call->start_ns);
+	struct unended_slice *slice = track_begin(track, category_of(call), name, call->start_ns);
 	slice->is_call = is_call && call->category != CATEGORY_COLLECTIVE;
 	slice->known_numbers = call->args.known_numbers;
 	put_details(writer, &slice->line, call);
-	note_work(writer, slice, &call->args);
+	note_work(slice, &call->args);
 }
 
 void writer_end_call(struct kineto_writer *writer, const struct call_end *end, uint64_t time_ns)
@@ -219,7 +212,7 @@ void writer_end_call(struct kineto_writer *writer, const struct call_end *end, u
 	struct call_args learnt = end->args;
 	learnt.known_numbers &= ~slice->known_numbers;
 	put_args(&slice->line, &learnt);
-	note_work(writer, slice, &end->args);
+	note_work(slice, &end->args);
 	put_correlation(writer, track, slice);
 	track_end(track, slice, time_ns, &writer->out);
 }
@@ -263,9 +256,10 @@ static char *name_of_transfer(const struct device_work *work)
 	if (direction == DIRECTION_FILL)
 		return must_strdup("Memset (Device)");
 	bool is_copy = !strcmp(work->kind, "copy");
-	return must_format("Memcpy%s%s%s%s%s", direction ? " " : "",
-			   direction ? direction_name(direction) : "", is_copy ? "" : " (",
-			   is_copy ? "" : work->kind, is_copy ? "" : ")");
+	if (!direction)
+		return is_copy ? must_strdup("Memcpy") : must_format("Memcpy %s", work->kind);
+	return is_copy ? must_format("Memcpy %s", direction_name(direction))
+		       : must_format("Memcpy %s (%s)", direction_name(direction), work->kind);
 }
 
 void writer_put_work(struct kineto_writer *writer, const struct device_work *work,
@@ -273,8 +267,8 @@ void writer_put_work(struct kineto_writer *writer, const struct device_work *wor
 {
 	byte_vector *out = &writer->out, *place = &writer->place;
 	uint64_t stream = stream_of(writer, work, place);
-	uint64_t first_part = hashmap_get_number(&writer->first_parts, work->id);
-	uint64_t correlation = correlation_of_work(first_part ? first_part : work->id);
+
+	uint64_t correlation = correlation_of_work(work->id);
 	if (work->is_kernel || !strcmp(work->kind, "graph")) {
 		AUTO_FREE char *unnamed =
 			work->kernel ? NULL : must_format("[unknown %s]", work->kind);

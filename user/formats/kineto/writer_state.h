@@ -61,7 +61,7 @@ struct kineto_writer {
 
 	struct hashmap own_tracks, foreign_tracks, gaps; /* Of written_track. */
 	struct hashmap names; /* The hash of what a process or thread was last called. */
-	struct hashmap streams, taken_streams, first_parts, callers;
+	struct hashmap streams, taken_streams, callers;
 	struct written_device *devices[MAX_DEVICES];
 
 	uint64_t unlinked_calls, untimed_calls, work, foreign_work, hiding_gaps, omitted[OMISSIONS];
