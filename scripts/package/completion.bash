@@ -31,7 +31,7 @@ _gpuobs_offer_values() {
 	--counters | --off-cpu | --stacks) _gpuobs_offer all none ;;
 	--max-overhead | --stall | --tracepoint) _gpuobs_offer none ;;
 	--sort) _gpuobs_offer launches waiting copies memory pid name ;;
-	--to) _gpuobs_offer pftrace folded ;;
+	--to) _gpuobs_offer pftrace kineto folded pprof perfscript ;;
 	--pid)
 		pids=(/proc/[0-9]*)
 		_gpuobs_offer_items "${pids[@]#/proc/}"

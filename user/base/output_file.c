@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,10 +23,12 @@ struct output_file {
 	char *path;
 	const char *name; /* The last part of the path. */
 	char *draft_name; /* The name that it has until it is published, if any. */
-	bool is_nameless, is_in_given_folder, never_replaces;
+	bool is_nameless, is_in_given_folder, is_scratch, never_replaces;
 	int folder_fd, fd;
 	uint64_t size;
 };
+
+static struct output_file *volatile removed_at_signals;
 
 static struct error *write_error(const struct output_file *file, int code)
 {
@@ -32,6 +36,8 @@ static struct error *write_error(const struct output_file *file, int code)
 	struct error *err = error_errno(code, "cannot write %s", file->path);
 	if (file->is_in_given_folder)
 		return err;
+	if (file->is_scratch)
+		return error_remedy(err, "name a folder with room in TMPDIR");
 	return error_remedy(err, full ? "free some space, or choose another place with -o"
 				      : "choose another place with -o");
 }
@@ -130,10 +136,88 @@ struct error *output_file_create_in(int folder_fd, const char *folder_path, cons
 	return err;
 }
 
+struct error *output_file_create_scratch(struct output_file **file_out)
+{
+	const char *folder = getenv("TMPDIR");
+	folder = folder && *folder ? folder : "/tmp";
+	struct output_file *file = NEW(struct output_file);
+	*file = (struct output_file){ .path = must_format("a temporary file in %s", folder),
+				      .is_scratch = true,
+				      .folder_fd = -1,
+				      .fd = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600) };
+	if (file->fd < 0) {
+		AUTO_FREE char *path = must_format("%s/.gpuobs-XXXXXX", folder);
+		file->fd = mkostemp(path, O_CLOEXEC);
+		if (file->fd >= 0)
+			unlink(path);
+	}
+	struct error *err = file->fd < 0 ? write_error(file, errno) : NULL;
+	if (err)
+		output_file_destroy(file);
+	*file_out = err ? NULL : file;
+	return err;
+}
+
+int output_file_read_back(const struct output_file *file)
+{
+	return lseek(file->fd, 0, SEEK_SET) ? -1 : fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/* A pipe may come from a program that has made it nonblocking. */
+static bool copy_bytes(const struct output_file *file, int fd)
+{
+	enum { COPY_BYTES = 256 << 10 };
+	AUTO_FREE char *buffer = must_realloc(NULL, COPY_BYTES, 1);
+	for (uint64_t done = 0; done < file->size;) {
+		ssize_t got = pread(file->fd, buffer, COPY_BYTES, (off_t)done);
+		ssize_t put = got > 0 ? write(fd, buffer, got) : -1;
+		if (put >= 0)
+			done += put;
+		else if (got > 0 && errno == EAGAIN)
+			poll(&(struct pollfd){ fd, POLLOUT }, 1, -1);
+		else if (got <= 0 || errno != EINTR)
+			return false;
+	}
+	return true;
+}
+
+struct error *output_file_copy_to(const struct output_file *file, int fd, const char *name)
+{
+	struct stat before;
+	bool is_regular = !fstat(fd, &before) && S_ISREG(before.st_mode);
+	if (copy_bytes(file, fd))
+		return NULL;
+	struct error *err = error_errno(errno, "cannot write to %s", name);
+	if (is_regular && !ftruncate(fd, before.st_size))
+		lseek(fd, 0, SEEK_END);
+	return err;
+}
+
+static void remove_draft(int number)
+{
+	const struct output_file *file = removed_at_signals;
+	if (file && file->draft_name)
+		unlinkat(file->folder_fd, file->draft_name, 0);
+	raise(number);
+}
+
+void output_file_remove_at_signals(struct output_file *file)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
+	removed_at_signals = file;
+	struct sigaction old, action = { .sa_handler = remove_draft, .sa_flags = SA_RESETHAND };
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		if (!sigaction(numbers[i], NULL, &old) && old.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &action, NULL);
+	}
+}
+
 void output_file_destroy(struct output_file *file)
 {
 	if (!file)
 		return;
+	if (file == removed_at_signals)
+		removed_at_signals = NULL;
 	if (file->draft_name)
 		unlinkat(file->folder_fd, file->draft_name, 0);
 	close_indirect(&file->fd);
@@ -187,14 +271,17 @@ struct error *output_file_publish(struct output_file *file)
 	}
 	if (file->draft_name && !rename_draft(file))
 		return write_error(file, errno);
-	free(file->draft_name);
+	char *draft_name = file->draft_name;
 	file->draft_name = NULL;
+	free(draft_name);
 	return NULL;
 }
 
 struct error *output_file_commit(struct output_file *file)
 {
-	return fsync(file->fd) ? write_error(file, errno) : output_file_publish(file);
+	/* A device, such as /dev/null, has no disk. */
+	return fsync(file->fd) && errno != EINVAL ? write_error(file, errno)
+						  : output_file_publish(file);
 }
 
 uint64_t output_file_size(const struct output_file *file)

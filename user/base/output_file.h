@@ -22,6 +22,17 @@ struct error *output_file_create(const char *path, struct output_file **file_out
  */
 struct error *output_file_create_in(int folder_fd, const char *folder_path, const char *name,
 				    mode_t mode, struct output_file **file_out);
+/* One in $TMPDIR or /tmp that never gets a name, and is for reading back. */
+struct error *output_file_create_scratch(struct output_file **file_out);
+/* A descriptor for reading such a file from its start; or -1, with errno set. */
+int output_file_read_back(const struct output_file *file);
+/* Copies such a file to `fd`. If that fails, a regular file there loses what it got. */
+struct error *output_file_copy_to(const struct output_file *file, int fd, const char *name);
+/*
+ * Where a draft needs a name, SIGINT, SIGTERM and SIGHUP remove it from now on before they end the
+ * program. For one file at a time.
+ */
+void output_file_remove_at_signals(struct output_file *file);
 /* Whether output_file_create_in gives its drafts such names. A killed process can leave one. */
 bool output_file_is_draft_name(const char *name);
 /* Removes the file unless it was published. */

@@ -1,161 +1,156 @@
-#include <inttypes.h>
-#include <signal.h>
-
-#include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "formats/folded.h"
-#include "formats/perfetto/recompress.h"
-#include "formats/perfetto/trace_reader.h"
-
-enum format { FORMAT_PFTRACE, FORMAT_FOLDED };
+#include "convert/conversion.h"
 
 struct convert_settings {
-	const char *output_path;
-	enum compression compression;
+	struct conversion conversion;
 	bool has_compression;
-	int format;
+	int format; /* -1 if the extension decides. */
 };
 
 static struct error *set_output(void *settings, const char *value)
 {
-	((struct convert_settings *)settings)->output_path = value;
-	return strcmp(value, "-") != 0 ? NULL : error_create("the output must be a file");
+	((struct convert_settings *)settings)->conversion.destination.path = value;
+	return NULL;
 }
 
-static struct error *set_compression(void *settings, const char *value)
+static struct error *set_compression(void *context, const char *value)
 {
-	((struct convert_settings *)settings)->has_compression = true;
-	return options_parse_compression(value,
-					 &((struct convert_settings *)settings)->compression);
+	struct convert_settings *settings = context;
+	settings->has_compression = true;
+	return options_parse_compression(value, &settings->conversion.destination.compression);
 }
 
 static struct error *set_format(void *settings, const char *value)
 {
-	static const char *const names[] = {
-		[FORMAT_PFTRACE] = "pftrace", [FORMAT_FOLDED] = "folded"
-	};
-	return options_choose(value, names, ARRAY_SIZE(names),
+	return options_choose(value, output_format_names, OUTPUT_FORMATS,
 			      &((struct convert_settings *)settings)->format);
+}
+
+/* Unlike a duration, it may be 0. An empty one leaves `ns_out` as it is. */
+static struct error *parse_moment(const char *text, uint64_t *ns_out)
+{
+	size_t zeros = strspn(text, "0.");
+	if (!*text)
+		return NULL;
+	if (!memchr(text, '0', zeros) || (text[zeros] >= '1' && text[zeros] <= '9'))
+		return units_parse_duration(text, ns_out);
+	AUTO_FREE char *one = must_format("1%s", text + zeros);
+	struct error *err = units_parse_duration(one, ns_out);
+	*ns_out = 0;
+	if (!err)
+		return NULL;
+	error_destroy(err);
+	return units_parse_duration(text, ns_out);
+}
+
+static struct error *set_range(void *settings, const char *value)
+{
+	struct conversion *conversion = &((struct convert_settings *)settings)->conversion;
+	struct time_range *range = &conversion->range;
+	AUTO_FREE char *from = must_strdup(value);
+	char *to = strchr(from, ':');
+	if (!to)
+		return error_create("'%s' is not a range, such as 2s:5s, 1.5m: or :500ms", value);
+	*to++ = '\0';
+	conversion->has_range = true;
+	*range = (struct time_range){ 0, UINT64_MAX };
+	struct error *err = parse_moment(from, &range->from_ns);
+	if (!err)
+		err = parse_moment(to, &range->to_ns);
+	if (!err && range->to_ns <= range->from_ns)
+		return error_create("'%s' is empty: its end must come after its start", value);
+	return err;
 }
 
 static const struct option_spec options[] = {
 	{ .help = "Options:" },
-	{ "output", 'o', "FILE", "the file to write", set_output },
-	{ "compress", 0, "KIND", COMPRESSION_HELP, set_compression },
+	{ "output", 'o', "FILE", "the file to write, or - for standard output", set_output },
 	{ "to", 0, "FORMAT",
-	  "pftrace (default), or folded: a line for each\nstack, for flame graphs", set_format },
+	  "pftrace, kineto, folded, pprof or perfscript\n"
+	  "default: by the extension (.json, .folded,\n"
+	  ".pb.gz, .pprof, .perfscript), else pftrace",
+	  set_format },
+	{ "compress", 0, "KIND", COMPRESSION_HELP, set_compression },
+	{ "range", 0, "FROM:TO",
+	  "keep only this time, such as 2s:5s or 1m:,\ncounted from the start of the earliest "
+	  "input",
+	  set_range },
 };
 
 static const struct command_spec spec = {
 	"gpuobs convert --help",
-	"Recompresses a trace, or turns it into folded stacks. It needs no root.\n"
+	"Converts, cuts and merges traces. It needs no root. An input is a Perfetto trace,\n"
+	"the PyTorch profiler's JSON or the text of `perf script`, packed or not; or -.\n"
 	"\n"
+	"  gpuobs convert torch.json.gz -o torch.pftrace\n"
+	"  gpuobs convert job.pftrace -o job.pb.gz\n"
+	"  gpuobs convert job.pftrace -o part.pftrace --range 2s:5s\n"
+	"  gpuobs convert node*.pftrace torch.json -o all.pftrace\n"
 	"  gpuobs convert job.pftrace -o old.pftrace --compress deflate\n"
-	"  gpuobs convert job.pftrace -o job.folded --to folded\n"
 	"\n"
-	"Usage: gpuobs convert TRACE -o OUTPUT [OPTIONS]\n",
+	"Usage: gpuobs convert INPUT... -o OUTPUT [OPTIONS]\n",
 	options,
 	ARRAY_SIZE(options),
 };
 
-struct folding {
-	struct folded folded;
-	uint64_t calls, lost_calls;
-};
-
-static void fold_event(void *state, const struct event *event)
+static struct error *choose_format(struct convert_settings *settings)
 {
-	struct folding *folding = state;
-	if (event->kind == EVENT_LOSSES)
-		folding->lost_calls = event->losses->calls;
-	if ((event->kind != EVENT_CALL_BEGIN && event->kind != EVENT_CALL_INSTANT) ||
-	    event->call->category >= API_CATEGORY_COUNT)
-		return;
-	const struct call *call = event->call;
-	folding->calls++;
-	folded_add(&folding->folded, call->stack,
-		   call->kernel	 ? call->kernel->short_name
-		   : call->label ? call->label
-				 : call->function);
+	static const enum packing packings[] = { [COMPRESSION_ZSTD] = PACKING_ZSTD,
+						 [COMPRESSION_DEFLATE] = PACKING_GZIP,
+						 [COMPRESSION_NONE] = PACKING_NONE };
+	struct destination_options *destination = &settings->conversion.destination;
+	destination->format = settings->format < 0 ? output_format_of_path(destination->path)
+						   : (enum output_format)settings->format;
+	if (destination->format == OUTPUT_PFTRACE)
+		return NULL;
+	enum packing named = packing_of_path(destination->path);
+	destination->packing = settings->has_compression ? packings[destination->compression]
+			       : named			 ? named
+			       : destination->format == OUTPUT_PPROF ? PACKING_GZIP
+								     : PACKING_NONE;
+	if (destination->format == OUTPUT_PPROF && destination->packing != PACKING_GZIP)
+		return error_create("a pprof profile is always gzip; name it .pb.gz, and leave out "
+				    "--compress");
+	if (destination->format == OUTPUT_PPROF || destination->packing == named)
+		return NULL;
+	if (destination->format == OUTPUT_FOLDED && !named)
+		return error_create("folded stacks are plain text; leave out --compress");
+	/* Whoever opens it goes by the name. */
+	if (named || settings->format < 0)
+		return error_create("--compress does not fit the name %s, which stands for %s; for "
+				    "a Perfetto trace, add --to pftrace",
+				    destination->path, output_format_names[destination->format]);
+	return NULL;
 }
 
-static struct error *fold_trace(const char *input_path, struct output_file *output,
-				uint64_t *cut_bytes_out)
+static int run(struct convert_settings *settings)
 {
-	struct folding folding = { 0 };
-	struct trace_reading reading;
-	struct error *err =
-		trace_reader_read(input_path, &(struct sink){ fold_event, &folding }, &reading);
-	if (!err && reading.damage)
-		err = error_create("%s", reading.damage);
-	if (!err)
-		err = folded_write(&folding.folded, output);
-	folded_deinit(&folding.folded);
-	*cut_bytes_out = reading.cut_bytes;
-	if (!err && !folding.calls)
-		log_warning("%s has no calls", input_path);
-	if (!err && folding.lost_calls)
-		log_warning("the counts leave out %s call%s that the recording lost",
-			    units_count(folding.lost_calls).text, plural(folding.lost_calls));
-	return err;
-}
-
-static struct error *convert(const char *input_path, const struct convert_settings *settings)
-{
-	if (file_is_same(input_path, settings->output_path))
-		return error_create("%s is the input; choose another name with -o",
-				    settings->output_path);
-
-	signal(SIGXFSZ, SIG_IGN);
-	struct output_file *output;
-	uint64_t cut_bytes = 0;
-	struct input *input = NULL;
-	struct error *err = output_file_create(settings->output_path, &output);
-	if (!err)
-		err = input_open(input_path, &input);
-	if (!err)
-		err = settings->format == FORMAT_FOLDED
-			      ? fold_trace(input_path, output, &cut_bytes)
-			      : recompress_trace(input, output, settings->compression, &cut_bytes);
-	if (!err)
-		err = output_file_publish(output);
-	if (!err && cut_bytes)
-		log_warning("%s is cut short: its last %" PRIu64
-			    " bytes are no whole packet, and are "
-			    "left out",
-			    input_path, cut_bytes);
-	if (!err)
-		log_status("wrote %s (%s)", settings->output_path,
-			   units_size(output_file_size(output)).text);
-	input_close(input);
-	output_file_destroy(output);
-	return err;
+	if (!settings->conversion.path_count || !settings->conversion.destination.path)
+		return options_reject(&spec, error_create("give an input to read, and -o OUTPUT"));
+	struct error *err = choose_format(settings);
+	if (err)
+		return options_reject(&spec, err);
+	if (!(err = conversion_run(&settings->conversion)))
+		return EXIT_DONE;
+	log_error(err);
+	return EXIT_FAILED;
 }
 
 int convert_main(char **argv)
 {
-	struct convert_settings settings = { 0 };
+	struct convert_settings settings = { .format = -1 };
 	struct operands operands;
 	int status;
 	if (!options_parse(&spec, argv, &settings, &operands, &status))
 		return status;
 	for (char **word = operands.after_dashes; word && *word; word++)
 		vector_push(&operands.words, *word);
-	const char *input_path = operands.words.count == 1 ? operands.words.items[0] : NULL;
+	settings.conversion.paths = operands.words.items;
+	settings.conversion.path_count = operands.words.count;
+	status = run(&settings);
 	vector_deinit(&operands.words);
-	if (!input_path || !settings.output_path)
-		return options_reject(&spec, error_create("give one trace to read, and -o OUTPUT"));
-	if (settings.format == FORMAT_FOLDED && settings.has_compression &&
-	    settings.compression != COMPRESSION_NONE)
-		return options_reject(
-			&spec, error_create("folded stacks are plain text; leave out --compress"));
-
-	struct error *err = convert(input_path, &settings);
-	if (!err)
-		return EXIT_DONE;
-	log_error(err);
-	return EXIT_FAILED;
+	return status;
 }

@@ -9,9 +9,9 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "formats/document/html.h"
+#include "convert/report_inputs.h"
 #include "formats/document/terminal.h"
-#include "formats/perfetto/trace_reader.h"
+#include "formats/progress.h"
 #include "stuck/answer.h"
 #include "stuck/merge.h"
 
@@ -77,6 +77,7 @@ static const struct command_spec spec = {
 	"  gpuobs report job.pftrace\n"
 	"  gpuobs report job.pftrace --html job.html\n"
 	"  gpuobs report slow.pftrace --baseline fast.pftrace\n"
+	"  gpuobs report torch.json.gz       any input of `gpuobs convert`\n"
 	"  gpuobs report node*.pftrace       which rank is late\n"
 	"  gpuobs report node*.json          which rank hangs, from `gpuobs stuck --json`\n"
 	"\n"
@@ -84,59 +85,6 @@ static const struct command_spec spec = {
 	options,
 	ARRAY_SIZE(options),
 };
-
-struct reading {
-	struct profile_options options;
-	struct profile *profile;
-	struct ranks *ranks;	/* Or NULL. */
-	struct html_page *page; /* Or NULL. */
-};
-
-static void consume(void *state, const struct event *event)
-{
-	struct reading *reading = state;
-	profile_add(reading->profile, event);
-	if (reading->ranks)
-		ranks_add(reading->ranks, event);
-	if (reading->page)
-		html_page_add(reading->page, event);
-	if (event->kind == EVENT_END)
-		profile_finish(reading->profile, event->time_ns);
-}
-
-static char *describe_damage(const char *path, const struct trace_reading *read)
-{
-	if (read->damage)
-		return must_format("%s. The report goes as far as that.", read->damage);
-	if (read->cut_bytes || read->lacks_end)
-		return must_format("%s is cut short. The report goes as far as the trace does.",
-				   path);
-	return NULL;
-}
-
-static char *describe_warning(const char *path, const char *warning)
-{
-	const char *prefix = "flight recorder: ";
-	return strncmp(warning, prefix, strlen(prefix)) != 0
-		       ? must_format("While recording %s, gpuobs warned: %s", path, warning)
-		       : must_format("%s is from the %s", path, warning);
-}
-
-static struct error *read_trace(struct reading *reading, const char *path, struct report *report)
-{
-	reading->profile = profile_create(&reading->options);
-	struct trace_reading read;
-	struct error *err = trace_reader_read(path, &(struct sink){ consume, reading }, &read);
-	if (err) {
-		profile_destroy(reading->profile);
-		return err;
-	}
-	vector_push(&report->inputs,
-		    (struct report_input){ path, reading->profile, describe_damage(path, &read) });
-	for (size_t i = 0; i < read.warning_count; i++)
-		vector_push(&report->notices, describe_warning(path, read.warnings[i]));
-	return NULL;
-}
 
 static struct error *print(const byte_vector *text)
 {
@@ -166,6 +114,7 @@ static struct error *write_page(const char *path, const byte_vector *page)
 static struct error *answer(const struct report_settings *settings, const char *title,
 			    struct html_page *page, struct document *document, byte_vector *json)
 {
+	progress_clear();
 	byte_vector html = { 0 };
 	if (page)
 		html_page_draw(page, title, document, &html);
@@ -178,19 +127,47 @@ static struct error *answer(const struct report_settings *settings, const char *
 	return err;
 }
 
+/* The first is open already, and says of which kind all have to be. */
+static struct error *open_input(const struct operands *inputs, size_t index, struct source *source)
+{
+	if (!index)
+		return NULL;
+	bool was_snapshot = source->format == INPUT_OWN_JSON;
+	source_deinit(source);
+	struct error *err = source_open(inputs->words.items[index], source);
+	if (err || was_snapshot == (source->format == INPUT_OWN_JSON))
+		return err;
+	return error_create("only one of %s and %s is JSON without events; give either traces, or "
+			    "files from `gpuobs stuck --json`",
+			    inputs->words.items[0], inputs->words.items[index]);
+}
+
+static struct error *read_baseline(struct report_reader *reader, const char *path,
+				   struct report *baseline)
+{
+	struct source source;
+	struct error *err = source_open(path, &source);
+	if (!err)
+		err = report_reader_add(reader, &source, baseline);
+	source_deinit(&source);
+	return err;
+}
+
 static struct error *report_traces(const struct report_settings *settings,
-				   const struct operands *inputs, struct html_page *page)
+				   const struct operands *inputs, struct source *source,
+				   struct html_page *page)
 {
 	int64_t duration_room = MAX_EXACT_DURATIONS;
 	struct report report = { .ranks = ranks_create() }, baseline = { 0 };
-	struct reading reading = { { &settings->own, &duration_room } };
+	struct report_reader reader = { { &settings->own, &duration_room } };
 	struct error *err = settings->baseline_path
-				    ? read_trace(&reading, settings->baseline_path, &baseline)
+				    ? read_baseline(&reader, settings->baseline_path, &baseline)
 				    : NULL;
-	reading.ranks = report.ranks;
-	reading.page = page;
-	for (size_t i = 0; !err && i < inputs->words.count; i++)
-		err = read_trace(&reading, inputs->words.items[i], &report);
+	reader.page = page;
+	for (size_t i = 0; !err && i < inputs->words.count; i++) {
+		if (!(err = open_input(inputs, i, source)))
+			err = report_reader_add(&reader, source, &report);
+	}
 	if (!err) {
 		ranks_compare(report.ranks, settings->clock_error_ns);
 		report_conclude(&report);
@@ -206,19 +183,23 @@ static struct error *report_traces(const struct report_settings *settings,
 	}
 	report_deinit(&report);
 	report_deinit(&baseline);
+	report_reader_deinit(&reader);
 	return err;
 }
 
 static struct error *report_snapshots(const struct report_settings *settings,
-				      const struct operands *inputs, struct html_page *page)
+				      const struct operands *inputs, struct source *source,
+				      struct html_page *page)
 {
 	if (settings->baseline_path)
 		return error_create("--baseline compares traces, and %s is JSON",
 				    inputs->words.items[0]);
 	struct stuck_snapshot snapshot = { 0 };
 	struct error *err = NULL;
-	for (size_t i = 0; !err && i < inputs->words.count; i++)
-		err = stuck_merge_file(&snapshot, inputs->words.items[i]);
+	for (size_t i = 0; !err && i < inputs->words.count; i++) {
+		if (!(err = open_input(inputs, i, source)))
+			err = stuck_merge_input(&snapshot, source->input);
+	}
 	if (!err) {
 		struct document document = { 0 };
 		byte_vector json = { 0 };
@@ -235,17 +216,13 @@ static struct error *report_snapshots(const struct report_settings *settings,
 static struct error *check_inputs(const struct report_settings *settings,
 				  const struct operands *inputs)
 {
-	const char *first = inputs->words.items[0], *page = settings->html_path;
+	const char *page = settings->html_path;
 	bool is_page_an_input =
 		page && settings->baseline_path && file_is_same(page, settings->baseline_path);
 	vector_for_each(path, &inputs->words) {
 		is_page_an_input |= page && file_is_same(page, *path);
 		if (access(*path, R_OK) != 0)
 			return error_errno(errno, "cannot read %s", *path);
-		if (stuck_file_is_json(*path) != stuck_file_is_json(first))
-			return error_create("only one of %s and %s is JSON; give either traces, or "
-					    "files from `gpuobs stuck --json`",
-					    first, *path);
 		for (char **earlier = inputs->words.items; earlier < path; earlier++) {
 			if (file_is_same(*earlier, *path))
 				return error_create("%s is given twice", *path);
@@ -264,10 +241,14 @@ static int run(const struct report_settings *settings, const struct operands *in
 		return options_reject(&spec, error_create("give either --json or --html"));
 	struct html_page *page = settings->html_path ? html_page_create(&settings->own) : NULL;
 	struct error *err = check_inputs(settings, inputs);
+	struct source source = { 0 };
 	if (!err)
-		err = stuck_file_is_json(inputs->words.items[0])
-			      ? report_snapshots(settings, inputs, page)
-			      : report_traces(settings, inputs, page);
+		err = source_open(inputs->words.items[0], &source);
+	if (!err)
+		err = source.format == INPUT_OWN_JSON
+			      ? report_snapshots(settings, inputs, &source, page)
+			      : report_traces(settings, inputs, &source, page);
+	source_deinit(&source);
 	html_page_destroy(page);
 	if (!err)
 		return EXIT_DONE;

@@ -18,6 +18,8 @@ struct part {
 	uint64_t own_start_ns;	 /* On the input's clock. */
 	int id_shift, cpu_shift; /* The former is added to pids and tids. */
 	const char *place;	 /* What the names of its processes and devices get; or "". */
+	/* It is another profiler's view of a process in the last part that is not joined. */
+	bool is_joined;
 	/* By the input's number: one more than that in the merged trace, or 0. */
 	uint16_t device_after[MAX_DEVICES];
 };

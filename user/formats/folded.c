@@ -4,8 +4,6 @@
 
 #include "base/text.h"
 
-enum { WRITE_BYTES = 1 << 20 };
-
 struct line {
 	char *text;
 	uint64_t calls;
@@ -62,7 +60,9 @@ static struct line *line_of(struct folded *folded, const struct stack *stack, co
 {
 	byte_vector text = { 0 };
 	folded_append_whole(&text, stack, SIZE_MAX);
-	append_name(&text, leaf, SIZE_MAX, '\0');
+	if (leaf)
+		append_name(&text, leaf, SIZE_MAX, ';');
+	text.items[text.count - 1] = '\0';
 
 	uint64_t hash = hash_string(text.items, 0);
 	struct line *line = hashmap_get(&folded->by_text, hash);
@@ -77,7 +77,7 @@ static struct line *line_of(struct folded *folded, const struct stack *stack, co
 
 void folded_add(struct folded *folded, const struct stack *stack, const char *leaf)
 {
-	uint64_t key = hash_string(leaf, stack ? stack->hash : 0);
+	uint64_t key = hash_string(leaf ? leaf : "", stack ? stack->hash : 0);
 	struct line *line = hashmap_get(&folded->by_stack, key);
 	if (!line) {
 		line = line_of(folded, stack, leaf);
@@ -91,25 +91,16 @@ static int compare_lines(const void *left, const void *right)
 	return strcmp(((const struct line *)left)->text, ((const struct line *)right)->text);
 }
 
-struct error *folded_write(const struct folded *folded, struct output_file *file)
+void folded_write(const struct folded *folded, struct output *output)
 {
 	VECTOR(struct line) lines = { 0 };
 	hashmap_for_each(entry, &folded->by_text)
 		vector_push(&lines, *(struct line *)entry->value);
 	vector_sort(&lines, compare_lines);
 
-	byte_vector out = { 0 };
-	struct error *err = NULL;
-	for (size_t i = 0; i < lines.count && !err; i++) {
-		AUTO_FREE char *text =
-			must_format("%s %" PRIu64 "\n", lines.items[i].text, lines.items[i].calls);
-		vector_append(&out, text, strlen(text));
-		if (out.count >= WRITE_BYTES || i + 1 == lines.count) {
-			err = output_file_append(file, out.items, out.count);
-			out.count = 0;
-		}
+	vector_for_each(line, &lines) {
+		AUTO_FREE char *text = must_format("%s %" PRIu64 "\n", line->text, line->calls);
+		output_write(output, text, strlen(text));
 	}
-	vector_deinit(&out);
 	vector_deinit(&lines);
-	return err;
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "base/output_file.h"
 #include "base/vector.h"
 #include "event/event.h"
+#include "formats/output.h"
 
 /* A zeroed one is empty. */
 struct folded {
@@ -13,10 +13,10 @@ struct folded {
 };
 
 void folded_deinit(struct folded *folded);
-/* Counts one call. `stack` may be NULL. */
+/* Counts one. Either `stack` or `leaf` may be NULL; without a leaf, the stack has a frame. */
 void folded_add(struct folded *folded, const struct stack *stack, const char *leaf);
 /* In the order of their text. */
-struct error *folded_write(const struct folded *folded, struct output_file *file);
+void folded_write(const struct folded *folded, struct output *output);
 
 /* From the root on, each with a semicolon after it. `stack` may be NULL. */
 void folded_append_frames(byte_vector *text, const struct stack *stack,

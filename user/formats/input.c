@@ -53,13 +53,10 @@ struct input {
 	uint64_t unshown_warnings;
 };
 
-struct error *input_open(const char *path, struct input **input_out)
+struct error *input_open_fd(int given_fd, const char *name, struct input **input_out)
 {
 	*input_out = NULL;
-	bool is_standard = !strcmp(path, "-");
-	const char *name = is_standard ? "standard input" : path;
-	AUTO_CLOSE int fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
-					: open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+	AUTO_CLOSE int fd = given_fd;
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status))
 		return error_errno(errno, "cannot read %s", name);
@@ -72,10 +69,21 @@ struct error *input_open(const char *path, struct input **input_out)
 	input->name = must_strdup(name);
 	input->fd = take_fd(&fd);
 	input->file_bytes = S_ISREG(status.st_mode) ? status.st_size : 0;
-	input->is_reopenable = S_ISREG(status.st_mode) && !is_standard;
 	input->unpacking = unpacking_create(input->fd);
 	*input_out = input;
 	return NULL;
+}
+
+struct error *input_open(const char *path, struct input **input_out)
+{
+	if (!strcmp(path, "-"))
+		return input_open_fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "standard input",
+				     input_out);
+	struct error *err =
+		input_open_fd(open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC), path, input_out);
+	if (*input_out)
+		(*input_out)->is_reopenable = (*input_out)->file_bytes;
+	return err;
 }
 
 static void wait_for(sem_t *semaphore)

@@ -10,6 +10,8 @@ struct input;
 
 /* "-" is standard input. */
 struct error *input_open(const char *path, struct input **input_out);
+/* Takes over a descriptor. One of -1 gives the error of errno. */
+struct error *input_open_fd(int given_fd, const char *name, struct input **input_out);
 void input_close(struct input *input);
 /* For messages. */
 const char *input_name(const struct input *input);

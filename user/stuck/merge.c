@@ -1,23 +1,16 @@
 #include "stuck/merge.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <jansson.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <math.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "stuck/answer.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define WHITE_SPACE " \t\r\n"
 
-enum { MAX_FILE_BYTES = 256 << 20, HEAD_BYTES = 256 };
+enum { MAX_FILE_BYTES = 256 << 20, READ_BYTES = 64 << 10 };
 
 struct reader {
 	struct stuck_snapshot *snapshot;
@@ -28,44 +21,6 @@ struct reader {
 static const char *after_mark(const char *text)
 {
 	return text + (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0 : 3);
-}
-
-/* It leaves the bytes in the pipe. */
-static bool peek(int pipe_fd, char *head)
-{
-	int copy[2];
-	if (pipe2(copy, O_CLOEXEC))
-		return false;
-	bool has_head =
-		tee(pipe_fd, copy[1], HEAD_BYTES, 0) > 0 && read(copy[0], head, HEAD_BYTES) > 0;
-	close(copy[0]);
-	close(copy[1]);
-	return has_head;
-}
-
-/* A named pipe is left alone: its writer would take the close for the end. */
-static bool read_head(const char *path, char *head)
-{
-	struct stat status;
-	struct statfs system;
-	bool is_pipe = !statfs(path, &system) && system.f_type == PIPEFS_MAGIC;
-	if (!is_pipe && (stat(path, &status) || !S_ISREG(status.st_mode)))
-		return false;
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd >= 0 && (is_pipe ? peek(fd, head) : read(fd, head, HEAD_BYTES) > 0);
-}
-
-bool stuck_file_is_json(const char *path)
-{
-	char head[HEAD_BYTES + 1] = { 0 };
-	if (!read_head(path, head))
-		return false;
-	/* A trace starts with a newline and a length, which may be a brace's code. */
-	const char *at = after_mark(head) + strspn(after_mark(head), WHITE_SPACE);
-	if (*at++ != '{')
-		return false;
-	at += strspn(at, WHITE_SPACE);
-	return (*at == '"' && (!at[1] || (at[1] >= ' ' && at[1] <= '~'))) || *at == '}' || !*at;
 }
 
 static const char *text_of(const struct reader *reader, const json_t *object, const char *name)
@@ -306,14 +261,20 @@ static struct error *add_answers(struct stuck_snapshot *snapshot, const char *at
 	return err;
 }
 
-struct error *stuck_merge_file(struct stuck_snapshot *snapshot, const char *path)
+struct error *stuck_merge_input(struct stuck_snapshot *snapshot, struct input *input)
 {
-	size_t size = 0;
-	AUTO_FREE char *text = file_read_all(path, MAX_FILE_BYTES, &size);
-	if (!text)
-		return error_errno(errno, "cannot read %s", path);
-	struct error *err = size < MAX_FILE_BYTES ? add_answers(snapshot, text, text + size)
+	byte_vector text = { 0 };
+	for (size_t got = 1; got && text.count < MAX_FILE_BYTES; text.count += got) {
+		vector_reserve(&text, READ_BYTES);
+		got = input_read(input, text.items + text.count, READ_BYTES);
+	}
+	size_t size = text.count;
+	vector_push(&text, '\0');
+	AUTO_FREE char *bytes = text.items;
+	if (input_early_end(input))
+		return error_create("%s", input_early_end(input));
+	struct error *err = size < MAX_FILE_BYTES ? add_answers(snapshot, bytes, bytes + size)
 						  : error_create("it is larger than %d MiB",
 								 MAX_FILE_BYTES >> 20);
-	return err ? error_wrap(err, "%s", path) : NULL;
+	return err ? error_wrap(err, "%s", input_name(input)) : NULL;
 }

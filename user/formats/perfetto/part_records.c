@@ -12,6 +12,7 @@ enum {
 	PART_ID_SHIFT,
 	PART_CPU_SHIFT,
 	PART_PLACE,
+	PART_IS_JOINED,
 	PART_DEVICE,
 	DEVICE_OWN = 1,
 	DEVICE_MERGED,
@@ -25,6 +26,7 @@ static void put_part(const struct part *part, byte_vector *out)
 	proto_number(out, PART_ID_SHIFT, part->id_shift);
 	proto_number(out, PART_CPU_SHIFT, part->cpu_shift);
 	proto_string(out, PART_PLACE, part->place);
+	proto_number(out, PART_IS_JOINED, part->is_joined);
 	for (int own = 0; own < MAX_DEVICES; own++) {
 		if (!part->device_after[own])
 			continue;
@@ -66,7 +68,7 @@ const char *read_part_record(struct trace_reader *reader, const struct proto_fie
 		reader_emit(reader, (struct event){ EVENT_PART_END, reader->time_ns });
 		return NULL;
 	}
-	PROTO_UNPACK(fields, record->content, PART_PLACE);
+	PROTO_UNPACK(fields, record->content, PART_IS_JOINED);
 	AUTO_FREE char *host = read_text(fields[START_HOST].content);
 	AUTO_FREE char *name = read_text(fields[PART_NAME].content);
 	AUTO_FREE char *place = read_text(fields[PART_PLACE].content);
@@ -78,6 +80,7 @@ const char *read_part_record(struct trace_reader *reader, const struct proto_fie
 		(int)fields[PART_ID_SHIFT].value,
 		(int)fields[PART_CPU_SHIFT].value,
 		place,
+		fields[PART_IS_JOINED].value,
 	};
 	if (part.own_start_ns > MAX_READ_NS || fields[PART_ID_SHIFT].value > INT_MAX ||
 	    fields[PART_CPU_SHIFT].value > INT_MAX || !read_devices(record->content, &part))

@@ -1,0 +1,85 @@
+#include "convert/report_inputs.h"
+
+#include "convert/splitter.h"
+#include "formats/kineto/interpreter.h"
+
+struct reading {
+	struct report_reader *reader;
+	struct report *report;
+	const char *name;
+	struct splitter *splitter;
+	struct profile *profile; /* Of the recording at hand. */
+};
+
+void report_reader_deinit(struct report_reader *reader)
+{
+	text_vector_deinit(&reader->names);
+}
+
+static void begin_profile(struct reading *reading)
+{
+	const char *part = splitter_part_name(reading->splitter);
+	char *name =
+		part ? must_format("%s in %s", part, reading->name) : must_strdup(reading->name);
+	vector_push(&reading->reader->names, name);
+	reading->profile = profile_create(&reading->reader->options);
+	vector_push(&reading->report->inputs, (struct report_input){ name, reading->profile });
+}
+
+static void consume(void *state, const struct event *event)
+{
+	struct reading *reading = state;
+	if (event->kind == EVENT_START)
+		begin_profile(reading);
+	profile_add(reading->profile, event);
+	if (reading->report->ranks)
+		ranks_add(reading->report->ranks, event);
+	if (reading->reader->page)
+		html_page_add(reading->reader->page, event);
+	if (event->kind == EVENT_END)
+		profile_finish(reading->profile, event->time_ns);
+}
+
+static char *describe_damage(const struct source *source, const char *name)
+{
+	const struct trace_reading *read = &source->reading;
+	const char *why = read->damage ? read->damage : input_early_end(source->input);
+	if (why)
+		return must_format("%s. The report goes as far as that.", why);
+	if (read->cut_bytes || read->lacks_end)
+		return must_format("%s is cut short. The report goes as far as the trace does.",
+				   name);
+	return NULL;
+}
+
+static char *describe_warning(const char *path, const char *warning)
+{
+	const char *prefix = "flight recorder: ";
+	return strncmp(warning, prefix, strlen(prefix)) != 0
+		       ? must_format("While recording %s, gpuobs warned: %s", path, warning)
+		       : must_format("%s is from the %s", path, warning);
+}
+
+struct error *report_reader_add(struct report_reader *reader, struct source *source,
+				struct report *report)
+{
+	struct reading reading = { reader, report, input_name(source->input) };
+	struct interpreter *interpreter = interpreter_create((struct sink){ consume, &reading });
+	reading.splitter = splitter_create(interpreter_sink(interpreter), true);
+	struct sink sink = splitter_sink(reading.splitter);
+	struct error *err = source_play(source, &sink);
+	splitter_destroy(reading.splitter);
+	interpreter_destroy(interpreter);
+	if (err || !reading.profile)
+		return err ? err : error_create("%s has no events", reading.name);
+
+	report->inputs.items[report->inputs.count - 1].damage =
+		describe_damage(source, reading.name);
+	for (size_t i = 0; i < source->reading.warning_count; i++)
+		vector_push(&report->notices,
+			    describe_warning(reading.name, source->reading.warnings[i]));
+	const text_vector *warnings = input_conclude_warnings(source->input);
+	vector_for_each(warning, warnings)
+		vector_push(&report->notices, must_strdup(*warning));
+	return NULL;
+}

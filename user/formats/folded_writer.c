@@ -1,0 +1,75 @@
+#include "formats/folded_writer.h"
+
+#include "base/log.h"
+#include "base/units.h"
+#include "formats/folded.h"
+
+struct folded_writer {
+	struct output *output;
+	const char *name;
+	struct folded of_calls, of_samples;
+	uint64_t calls, samples;
+	struct losses losses;
+};
+
+static void add_call(struct folded_writer *writer, const struct call *call)
+{
+	writer->calls++;
+	folded_add(&writer->of_calls, call->stack,
+		   call->kernel	 ? call->kernel->short_name
+		   : call->label ? call->label
+				 : call->function);
+}
+
+static void add_sample(struct folded_writer *writer, const struct stack *stack)
+{
+	writer->samples++;
+	folded_add(&writer->of_samples, stack, stack && stack->depth ? NULL : "[unknown]");
+}
+
+static void consume(void *state, const struct event *event)
+{
+	struct folded_writer *writer = state;
+	if (event->kind == EVENT_LOSSES)
+		writer->losses = *event->losses;
+	else if (event->kind == EVENT_CPU_SAMPLE && !writer->calls)
+		add_sample(writer, event->cpu_sample->stack);
+	else if ((event->kind == EVENT_CALL_BEGIN || event->kind == EVENT_CALL_INSTANT) &&
+		 event->call->category < API_CATEGORY_COUNT)
+		add_call(writer, event->call);
+}
+
+static struct error *finish(void *state)
+{
+	const struct folded_writer *writer = state;
+	folded_write(writer->calls ? &writer->of_calls : &writer->of_samples, writer->output);
+	if (!writer->calls && !writer->samples)
+		log_warning("%s has no calls", writer->name);
+	else if (!writer->calls)
+		log_status("%s has no calls, so its %s CPU sample%s are counted", writer->name,
+			   units_count(writer->samples).text, plural(writer->samples));
+	uint64_t lost = writer->losses.calls;
+	if (lost)
+		log_warning("the counts leave out %s call%s that the recording lost",
+			    units_count(lost).text, plural(lost));
+	if (!writer->calls && writer->samples && writer->losses.host_events)
+		log_warning("the counts may leave out up to %s that the recording lost",
+			    units_count(writer->losses.host_events).text);
+	return NULL;
+}
+
+static void destroy(void *state)
+{
+	struct folded_writer *writer = state;
+	folded_deinit(&writer->of_calls);
+	folded_deinit(&writer->of_samples);
+	free(writer);
+}
+
+struct format_writer folded_writer_create(struct output *output, const char *name)
+{
+	struct folded_writer *writer = NEW(struct folded_writer);
+	writer->output = output;
+	writer->name = name;
+	return (struct format_writer){ { consume, writer }, finish, destroy };
+}
