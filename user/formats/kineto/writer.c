@@ -73,6 +73,9 @@ static void add_rare_event(struct kineto_writer *writer, const struct event *eve
 		free(writer->host);
 		writer->host = event->start->host ? must_strdup(event->start->host) : NULL;
 		break;
+	case EVENT_PART_BEGIN:
+		writer->is_merged = true;
+		break;
 	case EVENT_PART_END:
 	case EVENT_END:
 		end_tracks(writer, event->time_ns);

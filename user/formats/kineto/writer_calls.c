@@ -153,6 +153,14 @@ static void note_work(struct unended_slice *slice, const struct call_args *args)
 		slice->work = args->numbers[NUMBER_WORK];
 }
 
+/* TraceLens goes by the second unless a call has "launch" in its name, which none of OpenCL's has.
+ */
+static void put_link(byte_vector *out, uint64_t correlation)
+{
+	json_add_integer(out, "correlation", correlation);
+	json_add_integer(out, "External id", correlation);
+}
+
 static void put_correlation(struct kineto_writer *writer, const struct written_track *track,
 			    struct unended_slice *slice)
 {
@@ -160,9 +168,9 @@ static void put_correlation(struct kineto_writer *writer, const struct written_t
 		return;
 	uint64_t correlation = slice->work ? correlation_of_work(slice->work)
 					   : FIRST_CORRELATION + 2 * writer->unlinked_calls++ + 1;
-	json_add_integer(&slice->line, "correlation", correlation);
+	put_link(&slice->line, correlation);
 	if (slice->work)
-		line_put_flow(&writer->out, "ac2g", correlation, false, &track->place,
+		line_put_flow(&slice->followers, "ac2g", correlation, false, &track->place,
 			      slice->start_ns);
 }
 
@@ -181,7 +189,10 @@ static void put_instant(struct kineto_writer *writer, const struct written_track
 	put_correlation(writer, track, &instant);
 	vector_append(&writer->out, instant.line.items, instant.line.count);
 	vector_append(&writer->out, "}}", 2);
+	if (instant.followers.count)
+		vector_append(&writer->out, instant.followers.items, instant.followers.count);
 	vector_deinit(&instant.line);
+	vector_deinit(&instant.followers);
 	writer->untimed_calls += instant.is_call;
 }
 
@@ -284,7 +295,7 @@ void writer_put_work(struct kineto_writer *writer, const struct device_work *wor
 	json_open_object(out, "args");
 	json_add_signed(out, "device", work->device);
 	json_add_integer(out, "stream", stream);
-	json_add_integer(out, "correlation", correlation);
+	put_link(out, correlation);
 	put_args(out, &work->args);
 	if (args_have(&work->args, NUMBER_BYTES) && work->duration_ns)
 		json_add_real(out, "memory bandwidth (GB/s)",

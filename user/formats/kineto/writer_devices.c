@@ -92,7 +92,7 @@ static void put_error(struct kineto_writer *writer, const struct device_error *e
 static void begin_gap(struct kineto_writer *writer, const struct gap *gap, uint64_t time_ns)
 {
 	struct written_track *track = track_find(&writer->gaps, gap->id);
-	place_set_named(&track->place, "gpuobs", gap_category(gap->subject));
+	place_set_named(&track->place, 0, "gpuobs", gap_category(gap->subject));
 	AUTO_FREE char *name = must_format("not observed: %s", gap->reason);
 	byte_vector *line = &track_begin(track, "Trace", name, time_ns)->line;
 	json_add_text(line, "library", gap->library);

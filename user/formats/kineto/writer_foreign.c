@@ -1,6 +1,7 @@
 /* Writes the PyTorch profiler's events as they came. */
 #include "base/text.h"
 #include "formats/kineto/arguments.h"
+#include "formats/kineto/read_flows.h"
 #include "formats/kineto/writer_state.h"
 
 static void put_arg(byte_vector *out, const struct foreign_arg *arg)
@@ -71,26 +72,35 @@ static void add_facts(struct kineto_writer *writer, const struct foreign_args *f
 	writer->omitted[OMITTED_FACTS] += has_left_out;
 }
 
+/* Kineto puts the Python threads that it cannot identify under pid 0. */
+static bool is_numbered(const struct foreign_track *info)
+{
+	return info->kind != TRACK_OF_NO_THREAD ||
+	       !strncmp(info->name, "thread ", strlen("thread "));
+}
+
 static void add_track(struct kineto_writer *writer, const struct foreign_track *info)
 {
 	struct written_track *track = track_find(&writer->foreign_tracks, info->id);
-	int pid = info->kind == TRACK_OF_STREAM || !info->pid ? info->device : info->pid;
 	free(track->name);
-	track->name = must_strdup(info->name);
-	if (info->kind == TRACK_OF_NO_THREAD) {
-		place_set_named(&track->place, info->process_name, info->name);
+	/* The reader makes these of the instants "[memory]", which go out themselves. */
+	track->name = info->counts_bytes ? NULL : must_strdup(info->name);
+	track->has_no_thread = !is_numbered(info);
+	if (track->has_no_thread) {
+		place_set_named(&track->place, info->pid, info->process_name, info->name);
 		return;
 	}
-	pid = info->kind == TRACK_OF_THREAD ? info->pid : pid;
+	bool is_on_device = info->kind == TRACK_OF_STREAM ||
+			    (info->kind == TRACK_OF_COUNTER && info->device != NO_DEVICE);
+	int pid = is_on_device ? info->device : info->pid;
 	place_set(&track->place, pid, 0);
-	if (info->kind == TRACK_OF_STREAM)
+	if (is_on_device)
 		writer_name_device(writer, info->device);
 	else
 		writer_put_name(writer, &track->place, "process_name", info->process_name);
 	if (info->kind == TRACK_OF_COUNTER)
 		return;
-	place_set(&track->place, pid,
-		  info->kind == TRACK_OF_THREAD ? info->tid : (int64_t)info->stream);
+	place_set(&track->place, pid, is_on_device ? (int64_t)info->stream : info->tid);
 	writer_put_name(writer, &track->place, "thread_name", info->name);
 }
 
@@ -100,11 +110,14 @@ static uint64_t correlation_of(const struct foreign_args *args, uint64_t work)
 	return work;
 }
 
-static void put_flows(byte_vector *out, const struct foreign_slice *slice,
-		      const struct written_track *track, uint64_t time_ns)
+static void put_flows(const struct kineto_writer *writer, byte_vector *out,
+		      const struct foreign_slice *slice, const struct written_track *track,
+		      uint64_t time_ns)
 {
+	/* The reader has put the kind above the id. In a merge, the high bits keep inputs apart. */
+	uint64_t mask = writer->is_merged ? UINT64_MAX : (1ULL << FLOW_ID_BITS) - 1;
 	for (size_t i = 0; i < slice->flow_count; i++)
-		line_put_flow(out, slice->flows[i].category, slice->flows[i].id,
+		line_put_flow(out, slice->flows[i].category, slice->flows[i].id & mask,
 			      slice->flows[i].is_last, &track->place, time_ns);
 	if (slice->work)
 		line_put_flow(out, "ac2g", correlation_of(&slice->args, slice->work), false,
@@ -119,11 +132,11 @@ static void put_slice(struct kineto_writer *writer, const struct event *event)
 	if (event->kind == EVENT_FOREIGN_INSTANT) {
 		line_open(out, "i", slice->category.text, slice->name.text, &track->place,
 			  event->time_ns);
-		json_add_text(out, "s", "t");
+		json_add_text(out, "s", track->has_no_thread ? "g" : "t");
 		json_open_object(out, "args");
 		put_args(out, &slice->args);
 		vector_append(out, "}}", 2);
-		put_flows(out, slice, track, event->time_ns);
+		put_flows(writer, out, slice, track, event->time_ns);
 		return;
 	}
 	struct unended_slice *open =
@@ -133,7 +146,7 @@ static void put_slice(struct kineto_writer *writer, const struct event *event)
 	if (!open)
 		return;
 	put_args(&open->line, &slice->args);
-	put_flows(out, slice, track, open->start_ns);
+	put_flows(writer, &open->followers, slice, track, open->start_ns);
 	if (event->kind == EVENT_FOREIGN_END)
 		track_end(track, open, event->time_ns, out);
 }
@@ -158,9 +171,16 @@ static void put_counter(struct kineto_writer *writer, const struct foreign_count
 			uint64_t time_ns)
 {
 	const struct written_track *track = track_find(&writer->foreign_tracks, counter->track);
-	line_open(&writer->out, "C", NULL, track->name ? track->name : "", &track->place, time_ns);
+	if (!track->name)
+		return;
+	/* Readers join the event's name and the argument's with a blank. */
+	AUTO_FREE char *name = must_strdup(track->name);
+	char *blank = strrchr(name, ' ');
+	if (blank)
+		*blank = '\0';
+	line_open(&writer->out, "C", NULL, name, &track->place, time_ns);
 	json_open_object(&writer->out, "args");
-	json_add_real(&writer->out, "value", counter->value);
+	json_add_real(&writer->out, blank ? blank + 1 : "", counter->value);
 	vector_append(&writer->out, "}}", 2);
 }
 

@@ -64,11 +64,14 @@ void place_set(byte_vector *place, int64_t pid, int64_t tid)
 	json_add_signed(place, "tid", tid);
 }
 
-void place_set_named(byte_vector *place, const char *process, const char *thread)
+void place_set_named(byte_vector *place, int pid, const char *process, const char *thread)
 {
 	place->count = 0;
 	json_begin_value(place, "pid");
-	json_append_text(place, process);
+	if (pid > 0)
+		json_append_integer(place, pid);
+	else
+		json_append_text(place, process);
 	json_begin_value(place, "tid");
 	json_append_text(place, thread);
 }

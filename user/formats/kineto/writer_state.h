@@ -9,7 +9,7 @@
 struct unended_slice {
 	uint64_t start_ns;
 	byte_vector line;      /* Up to its last argument. */
-	byte_vector followers; /* Slices inside it with the same start, which must come after it. */
+	byte_vector followers; /* Its flows, and slices inside it with the same start. */
 	uint64_t work;
 	uint32_t known_numbers; /* The arguments that its line has. */
 	bool is_call;
@@ -19,6 +19,7 @@ struct written_track {
 	byte_vector place; /* "pid":1,"tid":2 */
 	char *name;	   /* Of a counter; or NULL. */
 	int pid;
+	bool has_no_thread;
 	struct {
 		struct unended_slice
 			*items; /* The outermost first. Buffers past `count` are kept. */
@@ -47,7 +48,7 @@ struct kineto_writer {
 	struct output *output;
 	byte_vector out;
 	byte_vector place; /* For the event at hand. */
-	bool has_head, is_foreign;
+	bool has_head, is_foreign, is_merged;
 	uint64_t start_ns, epoch_ns;
 	char *host;
 
@@ -78,7 +79,8 @@ void line_open(byte_vector *out, const char *phase, const char *category, const 
 void line_put_flow(byte_vector *out, const char *category, uint64_t id, bool is_last,
 		   const byte_vector *place, uint64_t time_ns);
 void place_set(byte_vector *place, int64_t pid, int64_t tid);
-void place_set_named(byte_vector *place, const char *process, const char *thread);
+/* Without a pid, the process goes by its name too. */
+void place_set_named(byte_vector *place, int pid, const char *process, const char *thread);
 /* `what` is such as "thread_name". It is written only if it has changed. */
 void writer_put_name(struct kineto_writer *writer, const byte_vector *place, const char *what,
 		     const char *name);
