@@ -32,6 +32,7 @@ static void consume(void *state, const struct event *event)
 	if (event->kind == EVENT_START)
 		begin_profile(reading);
 	profile_add(reading->profile, event);
+	hot_code_add(&reading->report->inputs.items[reading->report->inputs.count - 1].hot, event);
 	if (reading->report->ranks)
 		ranks_add(reading->report->ranks, event);
 	if (reading->reader->page)
