@@ -89,7 +89,8 @@ static const char *guess_end(struct json_scanner *scanner, enum json_context con
 		if ((*at == '\n' && (first_choice || context == JSON_AS_KEY)) ||
 		    (first_choice && at - first_choice > JSON_LOOKAHEAD / 8))
 			break;
-		open_brackets += is_among(*at, "([{") - is_among(*at, ")]}");
+		open_brackets += (*at == '(' || *at == '[' || *at == '{') -
+				 (*at == ')' || *at == ']' || *at == '}');
 		if (*at == '\\' && is_among(at[1], "\\\"")) {
 			if (*++at == '"' && context == JSON_IN_OBJECT &&
 			    is_before_next_member(at + 1))

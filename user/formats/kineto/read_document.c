@@ -1,7 +1,7 @@
 #include "formats/kineto/read_document.h"
 
 /* How many bytes may be scanned in vain, beyond as many as have been passed. */
-enum { WASTE_ALLOWANCE = 2 * MAX_ITEM_BYTES };
+enum { WASTE_ALLOWANCE = 4 << 20 };
 
 enum stage { AT_START, AMONG_FACTS, AMONG_EVENTS, AFTER_END, DONE };
 enum outcome { GOT_DAMAGE, GOT_ITEM, GOT_EVENT_LIST, GOT_END };
