@@ -1,4 +1,7 @@
-/* With a path and "alone", "before" or "after" the recorder's events, it only writes a trace. */
+/*
+ * With a path and a word, it only writes a trace there: of foreign events "alone", "before" or "after"
+ * the recorder's, or with many "names". Any other word is a trace to pass through its events.
+ */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -199,15 +202,23 @@ static void a_released_trace_gives_the_same_events(void **state)
 	assert_string_equal(read, written);
 }
 
+static const char *copied_path;
+
+static void emit_copy(const struct sink *sink)
+{
+	assert_null(trace_reader_read(copied_path, sink, &(struct trace_reading){ 0 }));
+}
+
 int main(int count, char **arguments)
 {
 	if (count > 2) {
 		first_ns = !strcmp(arguments[2], "names") ? 0 : 5 * NS_PER_S;
 		is_foreign_first = !strcmp(arguments[2], "before");
+		copied_path = arguments[2];
 		free(write_trace(arguments[1], COMPRESSION_ZSTD,
 				 !strcmp(arguments[2], "alone")	  ? emit_alone
 				 : !strcmp(arguments[2], "names") ? emit_unique_names
-								  : emit_both));
+				 : is_foreign_first || !strcmp(arguments[2], "after") ? emit_both : emit_copy));
 		return 0;
 	}
 	const struct CMUnitTest tests[] = {
