@@ -1,39 +1,45 @@
 #include "formats/perfetto/packet_matcher.h"
 
+#include <limits.h>
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 #include "formats/perfetto/fields.h"
 
-#ifndef TUNE
-#define TUNE(name, value) enum { name = value }
-#endif
-TUNE(COVERED_BITS, 5);
-TUNE(LITERAL_BITS, 7);
-TUNE(NEW_OFFSET_BITS, 5);
-TUNE(STEP_BONUS_BITS, 8);
-TUNE(LEAST_GAIN, 0);
-TUNE(MAX_SKIP, 3);
-TUNE(LONG_RUN, 48);
-TUNE(SHORT_RUN, 8);
-TUNE(REP_BITS, 1);
-TUNE(LONG_HASH, 6);
-TUNE(SKIP_BITS, 0);
-
 enum {
 	MIN_MATCH = 3,
+	REPEATS = 3, /* zstd has short codes for the latest distances. */
+	MAX_WINDOW_LOG = 26,
 	HASH_BITS = 16,
+	LONG_HASH_BYTES = 6,
+	/* A packet is known by its head, if that leaves out its time and a value. */
 	HEAD_BYTES = 16,
 	TAIL_BYTES = 6,
+	/* So near the next packet, its head is what there is to match. */
+	NEAR_BYTES = 5,
+	/* The search reads whole words, so it stops this far from the end. */
 	MARGIN = 32,
-	RUN_KINDS = 3,
-	REPEATS = 3
 };
 
+/* Prices, tuned on real traces. A match is cheaper than in truth, since most cannot be avoided. */
+enum {
+	LITERAL_BITS = 6,
+	MATCH_BITS = 4,
+	NEW_OFFSET_BITS = 4, /* And the offset's own. */
+	ANY_SECOND_MATCH_BITS = 24,
+	ANY_THIRD_MATCH_BITS = 16,
+};
+
+/* A distance at which many packets in a row agree will serve again, and is worth more. */
+static const struct run_kind {
+	size_t packets;
+	int bonus_bits;
+} run_kinds[] = { { 20, 12 }, { 7, 12 }, { 1, 0 } };
+
 struct packet_start {
-	uint32_t at;
-	uint32_t head_hash;
-	uint32_t offsets[RUN_KINDS];
+	uint32_t at, head_hash;
+	/* Back to the latest run of each kind with the same heads as that from here on; or 0. */
+	uint32_t offsets[ARRAY_SIZE(run_kinds)];
 };
 
 struct packet_matcher {
@@ -45,12 +51,19 @@ struct packet_matcher {
 	const char *bytes;
 	uint32_t size;
 	uint32_t repeats[REPEATS];
-	uint32_t latest[2][1 << HASH_BITS];
+	/* By the hash of the bytes there. Only places near the start of a match are entered. */
+	uint32_t latest_long[1 << HASH_BITS], latest_short[1 << HASH_BITS];
 };
 
 struct match {
 	uint32_t start, length, offset;
-	int gain;
+	int bits; /* About what it costs, with the literals before it. */
+};
+
+struct choices {
+	struct match items[REPEATS + ARRAY_SIZE(run_kinds) + 3];
+	size_t count;
+	uint32_t farthest_end;
 };
 
 struct packet_matcher *packet_matcher_create(void)
@@ -106,11 +119,12 @@ static void find_starts(struct packet_matcher *matcher)
 	vector_push(&matcher->starts, (struct packet_start){ matcher->size });
 }
 
-static void find_runs(struct packet_matcher *matcher, int kind, size_t run)
+static void find_runs(struct packet_matcher *matcher, size_t kind)
 {
 	enum { FACTOR = 0x01000193 };
+	size_t run = run_kinds[kind].packets;
 	struct packet_start *starts = matcher->starts.items;
-	uint32_t *latest = memset(matcher->latest[0], 0, sizeof(matcher->latest[0]));
+	uint32_t *latest = memset(matcher->latest_long, 0, sizeof(matcher->latest_long));
 	uint32_t hash = 0, oldest_factor = 1;
 	for (size_t i = 0; i < run; i++)
 		oldest_factor *= FACTOR;
@@ -140,48 +154,91 @@ static inline uint32_t equal_bytes(const struct packet_matcher *matcher, uint32_
 	return next - start;
 }
 
-static inline void consider(const struct packet_matcher *matcher, uint32_t at, uint32_t offset,
-			    int offset_bits, struct match *best)
+/* The first match at that distance that starts within a few bytes. Its length is 0 if none does. */
+static inline struct match match_near(const struct packet_matcher *matcher, uint32_t at,
+				      uint32_t offset)
 {
 	if (offset - 1 >= at)
-		return;
+		return (struct match){ 0 };
 	const uint64_t lows = 0x7f7f7f7f7f7f7f7fULL;
 	uint64_t difference = word_at(matcher->bytes + at) ^ word_at(matcher->bytes + at - offset);
+	/* The top bit of each byte that is equal. */
 	uint64_t equal = ~(((difference & lows) + lows) | difference | lows);
 	uint64_t runs = equal & equal >> 8 & equal >> 16;
 	if (!runs)
-		return;
+		return (struct match){ 0 };
 	uint32_t skip = __builtin_ctzll(runs) / 8;
-	if (skip > (uint32_t)MAX_SKIP)
-		return;
-	uint32_t length = equal_bytes(matcher, at + skip, offset);
-	int gain = (int)(skip + length) * COVERED_BITS - (int)skip * LITERAL_BITS - offset_bits;
-	if (gain > best->gain)
-		*best = (struct match){ at + skip, length, offset, gain };
+	return (struct match){ at + skip, equal_bytes(matcher, at + skip, offset), offset,
+			       (int)skip * LITERAL_BITS + MATCH_BITS };
 }
 
-static inline int bits_of_new(uint32_t offset)
+static inline void consider(const struct packet_matcher *matcher, uint32_t at, uint32_t offset,
+			    int offset_bits, struct choices *choices)
 {
-	return NEW_OFFSET_BITS + 31 - __builtin_clz(offset | 1);
+	struct match match = match_near(matcher, at, offset);
+	uint32_t end = match.start + match.length;
+	match.bits += offset_bits;
+	if (!match.length || match.bits > (int)(end - at) * LITERAL_BITS)
+		return;
+	choices->items[choices->count++] = match;
+	choices->farthest_end = MAX(choices->farthest_end, end);
 }
 
-static struct match best_match(struct packet_matcher *matcher, uint32_t at,
+static inline void consider_new(const struct packet_matcher *matcher, uint32_t at, uint32_t offset,
+				int bonus_bits, struct choices *choices)
+{
+	if (offset != matcher->repeats[0] && offset != matcher->repeats[1])
+		consider(matcher, at, offset,
+			 NEW_OFFSET_BITS + 31 - __builtin_clz(offset | 1) - bonus_bits, choices);
+}
+
+/* About what it costs to get from the end of a match to `goal`. */
+static int bits_to(const struct packet_matcher *matcher, const struct match *match, uint32_t goal)
+{
+	uint32_t end = match->start + match->length;
+	int bits = MIN((int)(goal - end) * LITERAL_BITS, ANY_SECOND_MATCH_BITS);
+	const uint32_t offsets[] = { match->offset,
+				     matcher->repeats[match->offset == matcher->repeats[0]] };
+	for (size_t i = 0;
+	     bits > MATCH_BITS && i < ARRAY_SIZE(offsets) && end + MARGIN < matcher->size; i++) {
+		struct match next = match_near(matcher, end, offsets[i]);
+		int left = (int)(goal - MIN(goal, next.start + next.length));
+		if (next.length)
+			bits = MIN(bits,
+				   next.bits + MIN(left * LITERAL_BITS, ANY_THIRD_MATCH_BITS));
+	}
+	return bits;
+}
+
+/* The one that gets most cheaply to where the longest ends. */
+static struct match best_match(const struct packet_matcher *matcher, uint32_t at,
 			       const struct packet_start *packet)
 {
-	struct match best = { .gain = LEAST_GAIN };
+	struct choices choices;
+	choices.count = choices.farthest_end = 0;
 	for (int i = 0; i < REPEATS; i++)
-		consider(matcher, at, matcher->repeats[i], i * REP_BITS, &best);
-	for (int kind = 0; kind < RUN_KINDS; kind++) {
-		uint32_t offset = packet->offsets[kind];
-		consider(matcher, at, offset,
-			 bits_of_new(offset) - STEP_BONUS_BITS * (RUN_KINDS - 1 - kind) / 2, &best);
-	}
-	for (uint32_t next = at; next < at + 3; next++) {
-		uint64_t word = word_at(matcher->bytes + next);
-		uint32_t offset = next - matcher->latest[0][slot_of(word, LONG_HASH)];
-		consider(matcher, at, offset, bits_of_new(offset), &best);
-		offset = next - matcher->latest[1][slot_of(word, MIN_MATCH)];
-		consider(matcher, at, offset, bits_of_new(offset), &best);
+		consider(matcher, at, matcher->repeats[i], i > 1, &choices);
+	for (size_t kind = 0; kind < ARRAY_SIZE(run_kinds); kind++)
+		consider_new(matcher, at, packet->offsets[kind], run_kinds[kind].bonus_bits,
+			     &choices);
+	/* The byte at hand has ended a match, so it is most likely new. So may the next be. */
+	uint32_t next = at + 1;
+	uint64_t word = word_at(matcher->bytes + next);
+	consider_new(matcher, at, next - matcher->latest_long[slot_of(word, LONG_HASH_BYTES)], 0,
+		     &choices);
+	consider_new(matcher, at, next - matcher->latest_short[slot_of(word, MIN_MATCH)], 0,
+		     &choices);
+	consider_new(matcher, at,
+		     next + 1 - matcher->latest_long[slot_of(word >> 8, LONG_HASH_BYTES)], 0,
+		     &choices);
+
+	struct match best = { .bits = INT_MAX };
+	for (struct match *match = choices.items; match < choices.items + choices.count; match++) {
+		if (match->bits >= best.bits)
+			continue;
+		match->bits += bits_to(matcher, match, choices.farthest_end);
+		if (match->bits < best.bits)
+			best = *match;
 	}
 	return best;
 }
@@ -189,18 +246,19 @@ static struct match best_match(struct packet_matcher *matcher, uint32_t at,
 static void remember(struct packet_matcher *matcher, uint32_t at)
 {
 	uint64_t word = word_at(matcher->bytes + at);
-	matcher->latest[0][slot_of(word, LONG_HASH)] = at;
-	matcher->latest[1][slot_of(word, MIN_MATCH)] = at;
+	matcher->latest_long[slot_of(word, LONG_HASH_BYTES)] = at;
+	matcher->latest_short[slot_of(word, MIN_MATCH)] = at;
 }
 
 static void find_sequences(struct packet_matcher *matcher)
 {
-	memset(matcher->latest, 0, sizeof(matcher->latest));
+	memset(matcher->latest_long, 0, sizeof(matcher->latest_long));
+	memset(matcher->latest_short, 0, sizeof(matcher->latest_short));
 	memset(matcher->repeats, 0, sizeof(matcher->repeats));
 	matcher->sequences.count = 0;
 	const struct packet_start *packet = matcher->starts.items;
 	for (uint32_t at = 0, covered = 0; at + MARGIN < matcher->size;) {
-		while (packet[1].at <= at + MAX_SKIP)
+		while (packet[1].at <= at + NEAR_BYTES)
 			packet++;
 		struct match match = best_match(matcher, at, packet);
 		if (!match.length) {
@@ -227,7 +285,7 @@ static bool encode(struct packet_matcher *matcher, byte_vector *frame)
 	static const int parameters[][2] = {
 		{ ZSTD_c_strategy, ZSTD_lazy2 }, /* It chooses its tables by their cost. */
 		{ ZSTD_c_minMatch, MIN_MATCH },
-		{ ZSTD_c_windowLog, 26 },
+		{ ZSTD_c_windowLog, MAX_WINDOW_LOG },
 		{ ZSTD_c_checksumFlag, 1 },
 	};
 	ZSTD_CCtx_reset(matcher->zstd, ZSTD_reset_session_only);
@@ -250,14 +308,13 @@ static bool encode(struct packet_matcher *matcher, byte_vector *frame)
 bool packet_matcher_compress(struct packet_matcher *matcher, struct proto_span packets,
 			     byte_vector *frame_out)
 {
-	if (!matcher->zstd || !matcher->checker || packets.size > 1 << 26)
+	if (!matcher->zstd || !matcher->checker || packets.size > 1 << MAX_WINDOW_LOG)
 		return false;
 	matcher->bytes = packets.bytes;
 	matcher->size = packets.size;
 	find_starts(matcher);
-	const size_t runs[RUN_KINDS] = { LONG_RUN, SHORT_RUN, 1 };
-	for (int kind = 0; kind < RUN_KINDS; kind++)
-		find_runs(matcher, kind, runs[kind]);
+	for (size_t kind = 0; kind < ARRAY_SIZE(run_kinds); kind++)
+		find_runs(matcher, kind);
 	find_sequences(matcher);
 	return matcher->sequences.count && encode(matcher, frame_out);
 }
