@@ -120,6 +120,7 @@ static void interpret(struct profile *profile, const struct interpretation *inte
 	if (!interpretation)
 		return;
 	profiled_process_interpret(profile_process(profile, interpretation->pid), interpretation);
+	profile->state->is_interpreted = true;
 	profile->has_merged_rows |= interpretation->is_over_limit;
 }
 
@@ -264,6 +265,22 @@ static int compare_processes(const void *left, const void *right)
 	return calls_a != calls_b ? COMPARE(calls_b, calls_a) : COMPARE(a->pid, b->pid);
 }
 
+/* The PyTorch profiler lists every GPU of the host. */
+static void drop_unused_devices(struct profile *profile)
+{
+	for (int number = 0; profile->state->is_interpreted && number < MAX_DEVICES; number++) {
+		bool is_used = !profile->devices[number] || profile->devices[number]->work_count;
+		for (int counter = 0; !is_used && counter < DEVICE_COUNTER_KINDS; counter++)
+			is_used = profile_counter(profile, number, counter);
+		vector_for_each(error, &profile->xids)
+			is_used |= error->device == number;
+		if (is_used)
+			continue;
+		free(profile->devices[number]);
+		profile->devices[number] = NULL;
+	}
+}
+
 void profile_finish(struct profile *profile, uint64_t end_ns)
 {
 	struct profiling *state = profile->state;
@@ -271,6 +288,7 @@ void profile_finish(struct profile *profile, uint64_t end_ns)
 	end_recording(profile, profile->span.end_ns);
 	device_state_finish(profile, end_ns);
 	unobserved_finish(profile);
+	drop_unused_devices(profile);
 	vector_for_each(process, &profile->processes)
 		hashmap_free_all(&(*process)->allocations);
 	vector_sort(&profile->processes, compare_processes);

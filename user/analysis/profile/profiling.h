@@ -94,6 +94,7 @@ struct profiling {
 	struct hashmap pools;		   /* By the id of their track. */
 	size_t site_room, row_room, allocation_room;
 	struct unseen unseen;
+	bool is_interpreted; /* Some of it is from the PyTorch profiler. */
 
 	struct hashmap open_gaps;
 	struct coverage unobserved[GAP_SUBJECTS], unobserved_in_all;

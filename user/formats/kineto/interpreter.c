@@ -184,6 +184,8 @@ static void begin_call(struct interpreter *interpreter, struct seen_thread *thre
 		return;
 	} else if (function->is_recorded || slice->work) {
 		added->function = function;
+		added->is_unfinished = foreign_find(&slice->args, "incomplete");
+		added->is_under_way = foreign_find(&slice->args, "began_at");
 		added->details = details_of_call(&interpreter->names, &slice->args);
 		submit(interpreter, thread, added, slice->work);
 	} else {
@@ -270,30 +272,32 @@ static void close_slice(struct interpreter *interpreter, struct seen_thread *thr
 	if (slice->function) {
 		thread->process->held_calls += is_call(slice);
 		queue_push(interpreter,
-			   &(struct held){ is_call(slice) ? HELD_CALL : HELD_COLLECTIVE_END,
-					   slice->function->category,
-					   thread->process->open_captures, is_unfinished,
-					   slice->start_ns, end_ns, .process = thread->process,
-					   .thread = thread, .function = slice->function,
-					   .stack = stack_of(interpreter, thread, index),
-					   .submission = slice->submission,
-					   .details = slice->details });
+			   &(struct held){
+				   is_call(slice) ? HELD_CALL : HELD_COLLECTIVE_END,
+				   slice->function->category, thread->process->open_captures,
+				   is_unfinished || slice->is_unfinished, slice->is_under_way,
+				   slice->start_ns, end_ns, .process = thread->process,
+				   .thread = thread, .function = slice->function,
+				   .stack = stack_of(interpreter, thread, index),
+				   .submission = slice->submission, .details = slice->details });
 	}
 	vector_erase(&thread->open, index, 1);
 	for (size_t i = index; i < thread->open.count; i++)
 		thread->open.items[i].stack = NULL;
 }
 
-static void end_slice(struct interpreter *interpreter, uint64_t time_ns, uint32_t id)
+static void end_slice(struct interpreter *interpreter, uint64_t time_ns,
+		      const struct foreign_slice *end)
 {
-	struct seen_track *track = hashmap_get(&interpreter->tracks, id);
+	struct seen_track *track = hashmap_get(&interpreter->tracks, end->track);
 	if (track && track->too_deep) {
 		track->too_deep--;
 		return;
 	}
 	for (size_t i = track ? track->thread->open.count : 0; i--;) {
-		if (track->thread->open.items[i].track == id) {
-			close_slice(interpreter, track->thread, i, time_ns, false);
+		if (track->thread->open.items[i].track == end->track) {
+			close_slice(interpreter, track->thread, i, time_ns,
+				    foreign_find(&end->args, "incomplete"));
 			return;
 		}
 	}
@@ -367,8 +371,7 @@ static void note_own_event(struct interpreter *interpreter, const struct event *
 		process->has_labels |= labels_hash(info->labels) != 0;
 	} else if (event->kind == EVENT_START) {
 		interpreter->start_ns = event->time_ns;
-	} else if (event->kind == EVENT_PART_END) {
-		end_input(interpreter, event->time_ns);
+
 	} else if (event->kind == EVENT_END) {
 		end_trace(interpreter, event->time_ns);
 	}
@@ -379,6 +382,7 @@ static void consume(void *state, const struct event *event)
 	struct interpreter *interpreter = state;
 	switch (event->kind) {
 	case EVENT_FOREIGN_FACTS:
+		end_input(interpreter, event->time_ns);
 		foreign_rank(&event->foreign_facts->facts, &interpreter->rank);
 		break;
 	case EVENT_FOREIGN_TRACK:
@@ -388,7 +392,7 @@ static void consume(void *state, const struct event *event)
 		begin_slice(interpreter, event->time_ns, event->foreign_slice);
 		break;
 	case EVENT_FOREIGN_END:
-		end_slice(interpreter, event->time_ns, event->foreign_slice->track);
+		end_slice(interpreter, event->time_ns, event->foreign_slice);
 		break;
 	case EVENT_FOREIGN_WORK:
 		add_work(interpreter, event->time_ns, event->foreign_work);

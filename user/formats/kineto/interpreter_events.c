@@ -107,6 +107,8 @@ static void emit_begin(const struct sink *sink, const struct held *held)
 	}
 	if (held->work && !held->process->has_own_work)
 		args_set(&call.args, NUMBER_WORK, held->work);
+	if (held->is_under_way)
+		args_set(&call.args, NUMBER_IS_UNDER_WAY, 1);
 	if (held->is_captured)
 		args_set(&call.args, NUMBER_CAPTURED, 1);
 	if (held->kind == HELD_COLLECTIVE_BEGIN)

@@ -64,7 +64,7 @@ enum held_kind { HELD_CALL, HELD_COLLECTIVE_BEGIN, HELD_COLLECTIVE_END, HELD_WOR
 /* Whatever it points to lasts until the trace's end, but for the submission. */
 struct held {
 	uint8_t kind, category;
-	bool is_captured, is_unfinished;
+	bool is_captured, is_unfinished, is_under_way;
 	uint64_t start_ns, end_ns, work, awaited_work;
 	struct seen_process *process;
 	struct seen_thread *thread; /* NULL for work. */
@@ -92,10 +92,11 @@ struct open_slice {
 	uint32_t track;
 	enum slice_role role;
 	uint64_t start_ns, inner_ns;
-	const struct frame *frame;	 /* NULL for a call. */
-	const struct stack_node *stack;	 /* Up to here; NULL until a call needs it. */
-	struct operator_total *total;	 /* NULL for a Python function and a call. */
-	const struct function *function; /* Of a call or a collective; or NULL. */
+	bool is_unfinished, is_under_way; /* A cut has taken its end, or its start. */
+	const struct frame *frame;	  /* NULL for a call. */
+	const struct stack_node *stack;	  /* Up to here; NULL until a call needs it. */
+	struct operator_total *total;	  /* NULL for a Python function and a call. */
+	const struct function *function;  /* Of a call or a collective; or NULL. */
 	struct work_details details;
 	struct submission *submission;
 	uint64_t begin_number; /* Of a collective, in the queue. */

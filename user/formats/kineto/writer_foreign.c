@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "formats/kineto/arguments.h"
 #include "formats/kineto/read_flows.h"
+#include "formats/kineto/read_places.h"
 #include "formats/kineto/writer_state.h"
 
 static void put_arg(byte_vector *out, const struct foreign_arg *arg)
@@ -79,6 +80,11 @@ static bool is_numbered(const struct foreign_track *info)
 	       !strncmp(info->name, "thread ", strlen("thread "));
 }
 
+static int64_t tid_of_stream(uint64_t stream)
+{
+	return stream == EVERY_STREAM ? -1 : (int64_t)stream;
+}
+
 static void add_track(struct kineto_writer *writer, const struct foreign_track *info)
 {
 	struct written_track *track = track_find(&writer->foreign_tracks, info->id);
@@ -100,7 +106,7 @@ static void add_track(struct kineto_writer *writer, const struct foreign_track *
 		writer_put_name(writer, &track->place, "process_name", info->process_name);
 	if (info->kind == TRACK_OF_COUNTER)
 		return;
-	place_set(&track->place, pid, is_on_device ? (int64_t)info->stream : info->tid);
+	place_set(&track->place, pid, is_on_device ? tid_of_stream(info->stream) : info->tid);
 	writer_put_name(writer, &track->place, "thread_name", info->name);
 }
 
@@ -156,7 +162,7 @@ static void put_work(struct kineto_writer *writer, const struct foreign_work *wo
 {
 	byte_vector *out = &writer->out;
 	writer_name_device(writer, work->device);
-	place_set(&writer->place, work->device, (int64_t)work->stream);
+	place_set(&writer->place, work->device, tid_of_stream(work->stream));
 	line_open(out, "X", work->category.text, work->name.text, &writer->place, start_ns);
 	json_add_microseconds(out, "dur", work->duration_ns);
 	json_open_object(out, "args");
