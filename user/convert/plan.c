@@ -150,7 +150,7 @@ static void warn_of_holes(const struct plan *plan)
 		log_warning("in all, there are %zu times that no input covers", holes);
 }
 
-struct error *plan_times(struct plan *plan, struct time_range range)
+static struct error *plan_times(struct plan *plan, struct time_range range)
 {
 	choose_clock(plan);
 	struct error *err = apply_range(plan, range);

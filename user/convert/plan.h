@@ -26,8 +26,7 @@ void plan_deinit(struct plan *plan);
 /* Drops the pieces that lie outside the range, and warns of those that do not fit together. */
 struct error *plan_make(struct plan *plan, struct time_range range);
 
-/* The steps, in their order. */
-struct error *plan_times(struct plan *plan, struct time_range range);
+/* Two of its steps, once the times are known. */
 struct error *plan_processes(struct plan *plan);
 struct error *plan_devices(struct plan *plan);
 

@@ -8,6 +8,8 @@
 /* Above any pid of Linux, so that a true one stays in the last seven digits. */
 enum { ID_STRIDE = 10000000, MAX_ID_SHIFT = INT_MAX / ID_STRIDE * ID_STRIDE - ID_STRIDE };
 
+enum { SHORT_ID_LENGTH = 12 };
+
 #define NO_MACHINE SIZE_MAX
 
 enum kinship { STRANGERS, SAME_PROCESS, CLASH };
@@ -17,9 +19,25 @@ static const char *host_of(const struct piece *piece)
 	return piece->survey.start.host;
 }
 
-static bool may_share_host(const struct piece *a, const struct piece *b)
+/* A container's host name is its pod's name or the start of its id, unless it is the node's. */
+static bool may_be_on_host(const struct piece *foreign, const struct piece *own)
 {
-	return !*host_of(a) || !*host_of(b) || !strcmp(host_of(a), host_of(b));
+	const char *host = host_of(foreign);
+	size_t length = strcspn(host, ".");
+	if (!length || !*host_of(own) ||
+	    (length == strcspn(host_of(own), ".") && !strncmp(host, host_of(own), length)))
+		return true;
+	hashmap_for_each(entry, &foreign->survey.processes) {
+		const struct surveyed_process *process =
+			hashmap_get(&own->survey.processes, entry->key);
+		char *const *texts = process && process->labels ? process->labels->texts : NULL;
+		if (texts && texts[LABEL_POD] && !strcmp(texts[LABEL_POD], host))
+			return true;
+		if (texts && texts[LABEL_CONTAINER] && length == SHORT_ID_LENGTH &&
+		    !strncmp(texts[LABEL_CONTAINER], host, length))
+			return true;
+	}
+	return false;
 }
 
 static bool look_alike(const struct surveyed_process *a, const struct surveyed_process *b)
@@ -64,7 +82,7 @@ static size_t count_common_ids(const struct piece *a, const struct piece *b)
 static size_t match_of(const struct piece *foreign, const struct piece *own)
 {
 	if (own->survey.is_foreign || !own->survey.start.epoch_ns ||
-	    !may_share_host(foreign, own) || !pieces_overlap_ns(foreign, own) ||
+	    !may_be_on_host(foreign, own) || !pieces_overlap_ns(foreign, own) ||
 	    kinship_of(foreign, own) != SAME_PROCESS)
 		return 0;
 	bool has_same_rank = false;
@@ -113,7 +131,7 @@ static bool is_on_machine_of(const struct piece *piece, const struct piece *othe
 	if (!piece->survey.is_foreign)
 		return pieces_share_boot(piece, other);
 	if (*host_of(piece) && *host_of(other))
-		return may_share_host(piece, other);
+		return !strcmp(host_of(piece), host_of(other));
 	return other->survey.is_foreign && kinship_of(piece, other) == SAME_PROCESS;
 }
 
@@ -209,13 +227,25 @@ static void name_places(const struct plan *plan)
 	}
 }
 
+static bool have_twins(const struct piece *a, const struct piece *b)
+{
+	hashmap_for_each(entry, &a->survey.processes) {
+		const struct surveyed_process *own = entry->value;
+		const struct surveyed_process *other =
+			hashmap_get(&b->survey.processes, entry->key);
+		if (other && own->rank == other->rank && look_alike(own, other))
+			return true;
+	}
+	return false;
+}
+
 static void warn_of_doubles(const struct plan *plan)
 {
 	vector_for_each(piece, &plan->pieces) {
 		for (struct piece **other = plan->pieces.items; other < piece; other++) {
 			if ((*other)->machine != (*piece)->machine ||
 			    (*other)->survey.is_foreign != (*piece)->survey.is_foreign ||
-			    !pieces_overlap_ns(*other, *piece) || !kinship_of(*other, *piece))
+			    !pieces_overlap_ns(*other, *piece) || !have_twins(*other, *piece))
 				continue;
 			log_warning("%s and %s have a pid of one host at the same time. They stay "
 				    "apart, so what both have recorded counts twice",

@@ -14,6 +14,7 @@ struct reading {
 void report_reader_deinit(struct report_reader *reader)
 {
 	text_vector_deinit(&reader->names);
+	hashmap_deinit(&reader->foreign);
 }
 
 static void begin_profile(struct reading *reading)
@@ -31,6 +32,8 @@ static void consume(void *state, const struct event *event)
 	struct reading *reading = state;
 	if (event->kind == EVENT_START)
 		begin_profile(reading);
+	if (event->kind == EVENT_FOREIGN_FACTS)
+		hashmap_put_number(&reading->reader->foreign, (uintptr_t)reading->profile, 1);
 	profile_add(reading->profile, event);
 	hot_code_add(&reading->report->inputs.items[reading->report->inputs.count - 1].hot, event);
 	if (reading->report->ranks)
@@ -61,6 +64,39 @@ static char *describe_warning(const char *path, const char *warning)
 		       : must_format("%s is from the %s", path, warning);
 }
 
+static bool share_process(const struct profile *a, const struct profile *b)
+{
+	if (a->epoch_ns >= b->epoch_ns + (b->span.end_ns - b->span.start_ns) ||
+	    b->epoch_ns >= a->epoch_ns + (a->span.end_ns - a->span.start_ns))
+		return false;
+	vector_for_each(own, &a->processes) {
+		vector_for_each(other, &b->processes) {
+			if ((*own)->pid == (*other)->pid)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Only a merge finds out whether the two are of one process. */
+static void notice_doubles(const struct report_reader *reader, struct report *report)
+{
+	const struct report_input *last = &report->inputs.items[report->inputs.count - 1];
+	bool is_foreign = hashmap_get_number(&reader->foreign, (uintptr_t)last->profile);
+	for (const struct report_input *each = report->inputs.items; each < last; each++) {
+		if (is_foreign == hashmap_get_number(&reader->foreign, (uintptr_t)each->profile) ||
+		    !share_process(each->profile, last->profile))
+			continue;
+		vector_push(
+			&report->notices,
+			must_format(
+				"%s and %s have one pid at the same time. If that is one process, "
+				"its calls count twice; merge the two with `gpuobs convert` first.",
+				each->path, last->path));
+		return;
+	}
+}
+
 struct error *report_reader_add(struct report_reader *reader, struct source *source,
 				struct report *report)
 {
@@ -76,6 +112,7 @@ struct error *report_reader_add(struct report_reader *reader, struct source *sou
 
 	report->inputs.items[report->inputs.count - 1].damage =
 		describe_damage(source, reading.name);
+	notice_doubles(reader, report);
 	for (size_t i = 0; i < source->reading.warning_count; i++)
 		vector_push(&report->notices,
 			    describe_warning(reading.name, source->reading.warnings[i]));

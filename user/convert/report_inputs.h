@@ -10,6 +10,7 @@ struct report_reader {
 	struct profile_options options;
 	struct html_page *page; /* Or NULL. */
 	text_vector names;
+	struct hashmap foreign; /* The profiles that have another profiler's events. */
 };
 
 void report_reader_deinit(struct report_reader *reader);

@@ -17,6 +17,7 @@ void survey_deinit(struct survey *survey)
 	hashmap_for_each(entry, &survey->processes) {
 		struct surveyed_process *process = entry->value;
 		free(process->name);
+		labels_destroy(process->labels);
 		vector_deinit(&process->devices);
 		hashmap_deinit(&process->device_after);
 	}
@@ -50,6 +51,8 @@ static void describe_process(struct survey *survey, int pid, const char *name,
 		return;
 	free(process->name);
 	process->name = must_strdup(name);
+	labels_destroy(process->labels);
+	process->labels = labels_copy(labels);
 	const char *container = labels ? labels->texts[LABEL_CONTAINER] : NULL;
 	process->identities[1] = hash_string(name, hash_string(container ? container : "", 0)) | 1;
 	if (!process->identities[0])

@@ -9,6 +9,7 @@ struct surveyed_process {
 	int pid;
 	char *name;
 	uint64_t identities[2]; /* Its name and container, as first and as last described. */
+	struct labels *labels;	/* Or NULL. */
 	int64_t rank;
 	int_vector devices;
 	struct hashmap device_after; /* By the number that the program has for it. */
