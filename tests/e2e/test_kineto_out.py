@@ -72,17 +72,20 @@ class Exported:
         return pairs
 
 
+def record_cuda(session):
+    steps = "init runtime kernel=_ZN2at4gemmIfEEvPT_ launch=700 stream=1 upload=4096 fill=300"
+    steps += " capture kernel=first launch=10 kernel=last launch=150000 instantiate replay sync"
+    environment = os.environ | with_cupti() | {"RANK": "3"}
+    return session.record(STREAMS, *steps.split(), args=TIMED, env=environment)
+
+
 @pytest.fixture(scope="module")
 def cuda(tmp_path_factory):
     """A recording of rank 3 on the stand-in, and what its driver really ran."""
     if not standin_cupti(13).exists():
         skip_outside_ci("CUPTI's headers are not installed")
     session = Session(tmp_path_factory.mktemp("cuda"))
-    steps = "init runtime kernel=_ZN2at4gemmIfEEvPT_ launch=700 stream=1 upload=4096 fill=300"
-    steps += " capture kernel=first launch=10 kernel=last launch=150000 instantiate replay sync"
-    environment = os.environ | with_cupti() | {"RANK": "3"}
-    run = session.record(STREAMS, *steps.split(), args=TIMED, env=environment)
-    yield session.output, true_work(run.stdout)
+    yield session.output, true_work(record_cuda(session).stdout)
     session.close()
 
 
@@ -106,6 +109,15 @@ def test_cuda(cuda):
     [trace] = report_of(path)["traces"]
     assert exported.facts["baseTimeNanoseconds"] == trace["start_epoch_ns"] - trace["start_ns"]
     assert "--device-timing" not in exported.warnings
+
+
+def test_two_processes_keep_their_streams_and_graphs_apart(cuda, session):
+    record_cuda(session)
+    pairs = Exported(cuda[0], session.output).launched()
+    assert [call["name"] for call, work in pairs if work["name"] == "last"] == [
+        "cudaGraphLaunch"
+    ] * 2
+    assert len({(work["pid"], work["tid"]) for _, work in pairs}) == 4
 
 
 def test_pocl_has_the_same_figures_when_it_is_read_back(session):

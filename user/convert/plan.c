@@ -202,6 +202,8 @@ static struct error *plan_serials(const struct plan *plan)
 		for (int serial = 0; serial < SERIALS; serial++) {
 			bool counts_on = serial <= SERIAL_CAPTURE && is_next_file(before, piece);
 			uint64_t shift = counts_on ? before->serial_shifts[serial] : used[serial];
+			/* The last part of a submission has the odd id after the first's. */
+			shift += serial == SERIAL_WORK ? shift % 2 : 0;
 			uint64_t limit = serial >= SERIAL_TRACK ? INT_MAX : 1ULL << 59;
 			if (piece->survey.used.highest[serial] > limit - shift)
 				return error_create("%s has ids that are too large for a merge",
