@@ -5,6 +5,7 @@
 
 #include "base/hashmap.h"
 #include "symbols/demangle.h"
+#include "symbols/line_programs.h"
 
 enum { MAX_NESTING = 256, MAX_OVERLAPS = 16 };
 
@@ -124,6 +125,7 @@ static const span_vector *functions_of(struct dwarf_source *source, Dwarf_Die *u
 	if (!spans) {
 		spans = NEW(span_vector);
 		collect_functions(unit, spans);
+		line_program_hide_wide_discriminators(source->elf, unit);
 		hashmap_put(&source->functions, dwarf_dieoffset(unit), spans);
 	}
 	return spans;
