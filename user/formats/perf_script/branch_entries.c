@@ -54,7 +54,8 @@ static const char *start_of_end(struct piece text, bool is_target)
 		if (depth > 0 ||
 		    (is_target ? character != '/' : !is_blank(character) || angles > 0))
 			continue;
-		if (!ends_operator((struct piece){ text.at, at - 1 }))
+		if (!ends_operator((struct piece){ text.at, at - 1 }) &&
+		    !piece_take(&(struct piece){ at, text.end }, "const+"))
 			break;
 	}
 	return at;

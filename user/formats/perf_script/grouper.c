@@ -115,9 +115,10 @@ static void add_frame(struct grouper *grouper, char **text)
 		grouper->sample.cut = grouper->sample.cut ? grouper->sample.cut : "it is too deep";
 		return;
 	}
-	grouper->looks_like_stack |= line->has_tab;
+	grouper->looks_like_stack |=
+		line->has_tab || (grouper->follows_blank && line->width != ADDRESS_WIDTH + 1);
 	grouper->looks_like_samples |= line->width > ADDRESS_WIDTH;
-	grouper->has_seen_padded_frame |= line->width >= ADDRESS_WIDTH;
+	grouper->has_seen_indented_frame |= is_blank(**text);
 	vector_push(&grouper->spots, line->spot);
 	keep(grouper, text);
 }
@@ -146,7 +147,7 @@ static bool take_count_or_tid(struct grouper *grouper, char **text)
 	bool is_mapped =
 		script_processes_find(&grouper->maker->processes, -1, &line->spot, &ignored);
 	if (is_indented ? !is_short || is_in_sample
-			: !grouper->has_seen_padded_frame && (is_mapped || is_in_sample))
+			: !grouper->has_seen_indented_frame && (is_mapped || is_in_sample))
 		return false;
 	close_sample(grouper);
 	if (grouper->sample.count)
@@ -243,6 +244,8 @@ static void add_line(struct grouper *grouper, char **text)
 	}
 	if (has_branches)
 		add_branches(grouper);
+	if (line->kind != LINE_COMMENT)
+		grouper->follows_blank = line->kind == LINE_BLANK;
 }
 
 /* What may have lost its last characters would be another address, path or name. */

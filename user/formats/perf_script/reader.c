@@ -18,6 +18,11 @@ static struct piece bare_line(struct piece text)
 	return text;
 }
 
+static char line_end_of(const char *head, size_t size)
+{
+	return !memchr(head, '\n', size) && memchr(head, '\r', size) ? '\r' : '\n';
+}
+
 static bool is_proof(const struct script_line *line, bool follows_heading)
 {
 	struct piece text = piece_trimmed(line->rest);
@@ -39,9 +44,10 @@ bool perf_script_is(const char *head, size_t size)
 			return false;
 	}
 	struct script_line line = { 0 };
+	char line_end = line_end_of(head, size);
 	bool is_proven = false, is_first = true;
 	while (piece_size(rest) && !is_proven) {
-		const char *end = piece_find(rest, "\n");
+		const char *end = memchr(rest.at, line_end, piece_size(rest));
 		bool follows_heading = line.kind == LINE_HEADING;
 		script_line_parse(bare_line((struct piece){ rest.at, end ? end : rest.end }),
 				  &line);
@@ -95,6 +101,9 @@ static void add_line(struct grouper *grouper, struct piece text, bool is_cut)
 
 static struct error *read_lines(struct input *input, struct grouper *grouper)
 {
+	size_t size;
+	const char *head = input_peek(input, READ_BYTES, &size);
+	char line_end = line_end_of(head, size);
 	byte_vector buffer = { 0 };
 	struct error *err = NULL;
 	while (!err) {
@@ -103,7 +112,7 @@ static struct error *read_lines(struct input *input, struct grouper *grouper)
 		if (!got)
 			break;
 		const char *start = buffer.items, *at = start + buffer.count, *end = at + got;
-		for (; !err && (at = memchr(at, '\n', (size_t)(end - at))); start = ++at) {
+		for (; !err && (at = memchr(at, line_end, (size_t)(end - at))); start = ++at) {
 			add_line(grouper, (struct piece){ start, at }, false);
 			if (script_processes_are_too_many(&grouper->maker->processes))
 				err = error_create("%s, line %" PRIu64
