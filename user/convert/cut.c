@@ -333,6 +333,11 @@ static void consume(void *state, const struct event *event)
 	case EVENT_FOREIGN_TRACK:
 		emit_within(cut, *event);
 		break;
+	case EVENT_WARNING:
+		/* An earlier one may still hold. */
+		if (event->time_ns < cut->to_ns)
+			emit_within(cut, *event);
+		break;
 	case EVENT_OFF_CPU:
 	case EVENT_DEVICE_WORK:
 	case EVENT_FOREIGN_WORK:

@@ -259,6 +259,8 @@ static void start(const struct plan *plan, const struct sink *sink)
 					 plan->epoch_ns };
 	vector_for_each(piece, &plan->pieces) {
 		const struct recording_start *own = &(*piece)->survey.start;
+		if (plan->machines.count == 1 && own->system.name)
+			facts.system = own->system;
 		facts.follows_off_cpu |= own->follows_off_cpu;
 		facts.times_devices |= own->times_devices;
 		facts.cpu_sample_hz = MAX(facts.cpu_sample_hz, own->cpu_sample_hz);

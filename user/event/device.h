@@ -48,6 +48,8 @@ struct device_error {
 struct work_period {
 	int device;
 	uint64_t uid, start_ns, end_ns, active_ns;
+	/* Added to those, gives the clock of the events. Only files bring it. */
+	int64_t raw_lag_ns;
 };
 
 /* One stage of a job in the kernel's GPU scheduler. An end has only `span` and `incomplete`. */

@@ -237,6 +237,7 @@ enum event_kind {
 	/* See event/part.h. Only merged traces bring these. */
 	EVENT_PART_BEGIN,
 	EVENT_PART_END,
+	EVENT_WARNING, /* That a recorder left in its trace. Only files bring it. */
 };
 
 struct call_end {
@@ -330,6 +331,7 @@ struct event {
 		const struct thread_cost *thread_cost;
 		const struct recording_start *start;
 		const struct part *part;
+		const char *warning;
 		const struct process_mapping *mapped;
 		const struct foreign_facts *foreign_facts;
 		const struct foreign_track *foreign_track;

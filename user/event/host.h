@@ -102,11 +102,17 @@ struct thread_cost {
 	uint64_t unlisted_off_cpu_ns[OFF_CPU_REASONS];
 };
 
+/* As uname gives them. Constant; all NULL if unknown. */
+struct system_names {
+	const char *name, *version, *release, *machine;
+};
+
 struct recording_start {
 	const char *host;
 	uint64_t epoch_ns; /* The event's time on CLOCK_REALTIME, or 0 if unknown. */
 	bool follows_off_cpu, times_devices;
 	unsigned int cpu_sample_hz; /* Or 0. */
+	struct system_names system; /* Only files bring it. */
 };
 
 /* Where the process had it. If the mapping is unplaced, the address that the source gave. */

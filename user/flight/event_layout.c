@@ -70,6 +70,7 @@ struct event_layout event_layout_of(enum event_kind kind)
 	case EVENT_FOREIGN_COUNTER:
 	case EVENT_PART_BEGIN:
 	case EVENT_PART_END:
+	case EVENT_WARNING:
 		break;
 	}
 	return (struct event_layout){ 0 };
