@@ -21,9 +21,10 @@ EVERY_KIND_OF_ARG = {
     "debug.text": ("string", "[[2,3]]"),
     "debug.Input Dims": ("string", "[[2,3]]"),
 }
+# A work period's raw times move to the trace's clock, and its slice stays.
 ARGS = """(select group_concat(key || '=' || display_value) from (select * from args a
     where a.arg_set_id = s.arg_set_id and key not in ('upid', 'hw_queue_id', 'utid')
-    and key not glob 'callsite_id' order by key))"""
+    and key not in ('callsite_id', 'start_time_ns', 'end_time_ns') order by key))"""
 PATHS = """with recursive paths(id, path) as (
     select c.id, ifnull(f.name, '') || f.rel_pc from stack_profile_callsite c
     join stack_profile_frame f on f.id = frame_id where parent_id is null union all

@@ -108,6 +108,8 @@ static void say_names(byte_vector *out, struct hashed_text category, struct hash
 
 static void say_any_event(byte_vector *out, const struct event *event)
 {
+	if (event->kind == EVENT_WARNING)
+		SAY("%s ", event->warning);
 	if (event->kind < EVENT_FOREIGN_FACTS || event->kind > EVENT_FOREIGN_COUNTER) {
 		say_event(out, event);
 		return;

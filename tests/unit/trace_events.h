@@ -101,6 +101,13 @@ static void emit_launches(const struct sink *sink, struct kernel *kernel)
 	replay.start_ns = MS(3.3);
 	emit_call(sink, replay, status(0, false));
 	kernel_release(plain);
+
+	/* As command lists that are submitted together. */
+	struct graph *list = replay.replayed;
+	replay.replayed = graph_create(0, NULL);
+	vector_push(&replay.replayed->parts, list);
+	replay.start_ns = MS(0.25);
+	emit_call(sink, replay, status(0, false));
 	graph_release(replay.replayed);
 
 	replay.replayed = graph_create(0, "it is older");
@@ -148,6 +155,7 @@ static void emit_tracks(const struct sink *sink)
 	EMIT(EVENT_GAP_BEGIN, 8.5, gap, gap, 51, 0, "no answer", "/lib/x.so", GAP_OF_DEVICE_TIMES);
 	EMIT(EVENT_GAP_END, 9, gap, gap, 50);
 	EMIT(EVENT_GAP_END, 9.5, gap, gap, 51, .subject = GAP_OF_DEVICE_TIMES);
+	sink_emit(sink, (struct event){ EVENT_WARNING, MS(8.7), .warning = "the disk is full" });
 	EMIT(EVENT_ESTIMATE, 9, estimate, estimate, MAIN, 2.5, true);
 	EMIT(EVENT_LOSSES, 9, losses, losses, 0, 0, 0, 0, 0, 6);
 }
@@ -184,6 +192,8 @@ static void emit_devices(const struct sink *sink, struct kernel *kernel)
 	work = (struct device_work){ 99, PID, 0, 1, 1000, "opencl", "copy" };
 	work.args.direction = DIRECTION_HOST_TO_DEVICE;
 	args_set(&work.args, NUMBER_BYTES, 64);
+	args_set(&work.args, NUMBER_BEGAN_AT, MS(1));
+	work.args.incomplete = PAST_RANGE;
 	sink_emit(sink, (struct event){ EVENT_DEVICE_WORK, MS(1.2), .work = &work });
 }
 

@@ -90,7 +90,7 @@ static void every_kind_of_event_comes_back(void **state)
 		struct trace_reading reading;
 		struct lines written = write_trace(path, compression, 0, emit_every_kind);
 		struct lines read = read_trace(path, &reading);
-		assert_int_equal(written.kinds, (2ULL << EVENT_END) - 1);
+		assert_int_equal(written.kinds, ((2ULL << EVENT_END) - 1) | 1ULL << EVENT_WARNING);
 		assert_same_lines(read.text.items, written.text.items);
 		assert_false(reading.cut_bytes || reading.lacks_end || reading.lacks_start ||
 			     reading.damage);

@@ -110,8 +110,10 @@ static size_t begin_payload(const struct event *event, byte_vector *out)
 		payload = proto_begin(out, FTRACE_GPU_WORK_PERIOD);
 		proto_number(out, WORK_GPU_ID, event->work_period->device);
 		proto_number(out, WORK_UID, event->work_period->uid);
-		proto_number(out, WORK_START, event->work_period->start_ns);
-		proto_number(out, WORK_END, event->work_period->end_ns);
+		proto_number(out, WORK_START,
+			     event->work_period->start_ns + event->work_period->raw_lag_ns);
+		proto_number(out, WORK_END,
+			     event->work_period->end_ns + event->work_period->raw_lag_ns);
 		proto_number(out, WORK_ACTIVE, event->work_period->active_ns);
 		return payload;
 	default:

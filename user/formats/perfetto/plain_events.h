@@ -12,6 +12,9 @@ enum { PLAIN_SEQUENCE_ID = 1 };
 #define COUNTER_TRACK_UUID(number) (3ULL << 32 | (uint32_t)(number))
 #define OFF_CPU_TRACK_UUID(number) (4ULL << 32 | (uint32_t)(number))
 
+/* Added to the number of a capture. The flows of scheduler jobs count from 1. */
+#define CAPTURE_FLOW_BIT (1ULL << 62)
+
 /* A packet and its payload, which packet_close ends. */
 struct open_packet {
 	size_t packet, payload;

@@ -13,6 +13,7 @@ struct parts {
 	uint32_t present; /* A bit for each of the annotations below. */
 	uint64_t of[ANNOTATION_KINDS - ANNOTATE_CALL];
 	const struct interned_tables *tables;
+	struct proto_span event;
 };
 
 static bool has(const struct parts *parts, enum annotation kind)
@@ -81,6 +82,7 @@ static bool read_parts(const struct interned_tables *tables, struct proto_span e
 	args->known_numbers = args->known_shapes = args->known_texts = 0;
 	parts->category_id = parts->name_id = parts->stack_id = parts->present = 0;
 	parts->tables = tables;
+	parts->event = event;
 	proto_take(&event, TRACK_EVENT_CATEGORY_IID, WIRE_VARINT, &parts->category_id);
 	proto_take(&event, TRACK_EVENT_NAME_IID, WIRE_VARINT, &parts->name_id);
 	while (event.size) {
@@ -209,6 +211,9 @@ static void find_graphs(struct trace_reader *reader, const struct parts *parts)
 							       : read_constant("it does not say"));
 	size_t kernels = call->captured_into ? call->captured_into->kernels.count : 0;
 	graph_note_call(call);
+	/* Only for their arrows: the replay has their kernels already. */
+	if (call->replayed)
+		read_graph_parts(call->replayed, call->captured_into, parts->event);
 	for (; call->captured_into && kernels < call->captured_into->kernels.count; kernels++) {
 		const struct kernel *kernel = call->captured_into->kernels.items[kernels].kernel;
 		reader->captured_bytes +=
@@ -273,6 +278,8 @@ static const char *begin_call(struct trace_reader *reader, struct read_sequence 
 									    : EVENT_CALL_INSTANT,
 					    call->start_ns, .call = call });
 	if (has_graph) {
+		if (call->replayed)
+			read_graph_parts_forget(call->replayed);
 		graph_release(call->replayed);
 		graph_release(call->captured_into);
 	}

@@ -167,8 +167,12 @@ static const char *read_level(struct trace_reader *reader, const struct proto_fi
 		return OUT_OF_RANGE;
 	int device = (int)fields[FREQUENCY_GPU_ID].value;
 	struct device_level level = { device, 0, fields[FREQUENCY_KHZ].value };
-	struct work_period period = { device, fields[WORK_UID].value, fields[WORK_START].value,
-				      fields[WORK_END].value, fields[WORK_ACTIVE].value };
+	struct work_period period = { device,
+				      fields[WORK_UID].value,
+				      fields[WORK_START].value,
+				      fields[WORK_END].value,
+				      fields[WORK_ACTIVE].value,
+				      reader->raw_lag_ns };
 	struct event event = { EVENT_FREQUENCY, reader->time_ns, .level = &level };
 	if (payload->number == FTRACE_GPU_MEMORY) {
 		event.kind = EVENT_MEMORY;
@@ -200,6 +204,16 @@ const char *read_ftrace(struct trace_reader *reader, struct proto_span bundle)
 	return NULL;
 }
 
+/* All other work has only "device" left, which its packet also says. */
+static void read_cut_mark(const char *name, uint64_t value, struct interned *string,
+			  struct call_args *args)
+{
+	if (!strcmp(name, "began_at"))
+		args_set(args, NUMBER_BEGAN_AT, value);
+	else if (!strcmp(name, "incomplete") && string)
+		args->incomplete = interned_constant(string);
+}
+
 static bool read_work_arg(const struct interned_tables *tables, struct proto_span arg,
 			  struct device_work *work)
 {
@@ -223,6 +237,8 @@ static bool read_work_arg(const struct interned_tables *tables, struct proto_spa
 		work->args.direction = string->direction;
 	else if (meaning == WORK_ARG_GLOBAL_SIZE && string && string->shape)
 		args_set_shape(&work->args, SHAPE_GLOBAL_SIZE, string->shape);
+	else if (meaning < 0 && name && name->text[0] != 'd')
+		read_cut_mark(name->text, value.value, string, &work->args);
 	return name;
 }
 
@@ -266,6 +282,7 @@ const char *read_device_work(struct trace_reader *reader, struct read_sequence *
 	work->stream = work->is_in_graph = 0;
 	work->args.known_numbers = work->args.known_shapes = 0;
 	work->args.direction = DIRECTION_UNKNOWN;
+	work->args.incomplete = NULL;
 	bool is_whole = read_launch(tables, launch, work);
 	const struct interned *kernel =
 		interned_find(tables, INTERNED_COMPUTE_KERNELS, numbers[STAGE_KERNEL_IID]);

@@ -1,9 +1,12 @@
 /* A replay's kernels: from its capture if that is in the trace, and else from its description. */
 #include "event/graph.h"
+#include "formats/perfetto/plain_events.h"
 #include "formats/perfetto/reader_state.h"
 
 /* Past either, all captures so far are forgotten. */
 enum { MAX_CAPTURES = 1 << 12, MAX_CAPTURED_BYTES = 32 << 20 };
+/* Far beyond the lists that one call can submit. */
+enum { MAX_PARTS = 1 << 10 };
 
 void read_graphs_forget(struct trace_reader *reader)
 {
@@ -67,9 +70,33 @@ struct graph *read_replayed_graph(struct trace_reader *reader, uint64_t capture,
 	made->runs = runs;
 	parse_description(made, description ? description->text : "");
 	if (description) {
+		/* One that was cut, or has unnamed kernels early, would come out otherwise. */
+		made->description = must_strdup(description->text);
+		made->description_hash = hash_string(made->description, 0);
 		reader->bytes += graph ? 0 : made->kernels.count * BYTES_PER_ITEM;
 		graph_release(graph);
 		description->graph = graph_retain(made);
 	}
 	return made;
+}
+
+void read_graph_parts(struct graph *graph, const struct graph *own, struct proto_span event)
+{
+	for (struct proto_field field;
+	     graph->parts.count < MAX_PARTS && proto_read_field(&event, &field);) {
+		uint64_t flow = 0;
+		if (field.number == TRACK_EVENT_FLOW && field.type == WIRE_FIXED64)
+			memcpy(&flow, field.content.bytes, sizeof(flow));
+		uint64_t capture = flow ^ CAPTURE_FLOW_BIT;
+		if (capture < flow && capture != graph->capture &&
+		    !(own && capture == own->capture))
+			vector_push(&graph->parts, graph_create(capture, NULL));
+	}
+}
+
+void read_graph_parts_forget(struct graph *graph)
+{
+	vector_for_each(part, &graph->parts)
+		graph_release(*part);
+	vector_deinit(&graph->parts);
 }

@@ -255,8 +255,10 @@ static void end_span(struct trace_reader *reader, uint64_t uuid, const char *inc
 					 : (struct event){ EVENT_GAP_END, time_ns, .gap = &gap });
 }
 
-static void note_warning(struct trace_reading *reading, const char *text)
+static void note_warning(struct trace_reader *reader, const char *text)
 {
+	sink_emit(reader->sink, (struct event){ EVENT_WARNING, reader->time_ns, .warning = text });
+	struct trace_reading *reading = reader->reading;
 	if (reading->warning_count == MAX_READ_WARNINGS)
 		return;
 	const char *constant = read_constant(text);
@@ -301,7 +303,7 @@ const char *read_plain_event(struct trace_reader *reader, struct proto_span even
 	else if (type == TYPE_SLICE_END)
 		end_span(reader, uuid, args.incomplete);
 	else if (proto_span_is(category, "warning"))
-		note_warning(reader->reading, name);
+		note_warning(reader, name);
 	plain_args_deinit(&args);
 	return NULL;
 }

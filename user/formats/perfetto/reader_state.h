@@ -70,6 +70,7 @@ struct trace_reader {
 	struct trace_reading *reading;
 	uint64_t time_ns;   /* Of the packet at hand, or else of an earlier one. */
 	uint64_t latest_ns; /* Of all events so far. */
+	int64_t raw_lag_ns; /* See struct work_period. */
 	size_t bytes;	    /* About what all that is kept takes. */
 
 	struct hashmap sequences;
@@ -132,6 +133,9 @@ void read_ahead(struct trace_reader *reader, const struct packet *packet);
 struct graph *read_captured_graph(struct trace_reader *reader, uint64_t capture);
 struct graph *read_replayed_graph(struct trace_reader *reader, uint64_t capture, uint64_t runs,
 				  struct interned *description);
+/* Gives `graph` an empty part for each flow of the event that neither it nor `own` stands for. */
+void read_graph_parts(struct graph *graph, const struct graph *own, struct proto_span event);
+void read_graph_parts_forget(struct graph *graph);
 void read_graphs_forget(struct trace_reader *reader);
 
 /* read_tracks.c */

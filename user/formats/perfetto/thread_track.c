@@ -3,9 +3,6 @@
 #include "event/graph.h"
 #include "formats/perfetto/plain_events.h"
 
-/* Those of scheduler jobs count from 1. */
-#define CAPTURE_FLOW_ID(capture) (1ULL << 62 | (capture))
-
 void thread_track_clear(struct thread_track *track)
 {
 	interning_deinit(&track->sequence.interning);
@@ -158,7 +155,7 @@ static void annotate_text(struct thread_track *track, enum annotation kind, cons
 static void put_flow(const struct graph *graph, byte_vector *out)
 {
 	if (graph->capture)
-		proto_fixed64(out, TRACK_EVENT_FLOW, CAPTURE_FLOW_ID(graph->capture));
+		proto_fixed64(out, TRACK_EVENT_FLOW, CAPTURE_FLOW_BIT | graph->capture);
 }
 
 static void annotate_contents(struct thread_track *track, const struct call *call, byte_vector *out)

@@ -21,7 +21,8 @@ struct reading {
 	const char *path;
 	uint64_t packets;
 	uint64_t made_ns, made_epoch_ns; /* The first snapshot. */
-	bool is_own;			 /* It begins as only traces of gpuobs do. */
+	struct system_names system;
+	bool is_own; /* It begins as only traces of gpuobs do. */
 	bool promises_start, has_started, has_ended;
 	byte_vector early; /* The packets that came before the start. */
 	uint64_t start_ns, end_ns;
@@ -197,11 +198,13 @@ static struct error *start(struct reading *reading, const struct packet *packet)
 			    : (struct proto_span){ 0 },
 		     START_SAMPLE_HZ);
 	AUTO_FREE char *host = read_text(fields[START_HOST].content);
-	struct recording_start start = {
-		host, packet ? fields[START_EPOCH].value : reading->made_epoch_ns,
-		fields[START_FOLLOWS_OFF_CPU].value, fields[START_TIMES_DEVICES].value,
-		fields[START_SAMPLE_HZ].value
-	};
+	struct recording_start start = { host,
+					 packet ? fields[START_EPOCH].value
+						: reading->made_epoch_ns,
+					 fields[START_FOLLOWS_OFF_CPU].value,
+					 fields[START_TIMES_DEVICES].value,
+					 fields[START_SAMPLE_HZ].value,
+					 reading->system };
 	struct trace_reader *reader = &reading->reader;
 	reader->time_ns = MIN(packet ? packet->timestamp : reading->made_ns, MAX_READ_NS);
 	reader->reading->lacks_start = !packet;
@@ -217,6 +220,22 @@ static struct error *start(struct reading *reading, const struct packet *packet)
 	return err;
 }
 
+static const char *constant_of(const struct proto_field *field)
+{
+	AUTO_FREE char *text = read_text(field->content);
+	return read_constant(text);
+}
+
+static void read_system(struct reading *reading, struct proto_span info)
+{
+	PROTO_UNPACK(names, proto_find_content(info, SYSTEM_UTSNAME), UTSNAME_MACHINE);
+	if (names[UTSNAME_SYSNAME].number)
+		reading->system = (struct system_names){ constant_of(&names[UTSNAME_SYSNAME]),
+							 constant_of(&names[UTSNAME_VERSION]),
+							 constant_of(&names[UTSNAME_RELEASE]),
+							 constant_of(&names[UTSNAME_MACHINE]) };
+}
+
 static struct error *read_head(struct reading *reading, const struct packet *packet)
 {
 	uint64_t *format = &reading->reader.reading->format;
@@ -225,7 +244,12 @@ static struct error *read_head(struct reading *reading, const struct packet *pac
 	if (packet->payload_field == PACKET_CLOCK_SNAPSHOT && !reading->made_ns) {
 		reading->made_ns = snapshot_time(packet->payload, CLOCK_ID_BOOTTIME);
 		reading->made_epoch_ns = snapshot_time(packet->payload, CLOCK_ID_REALTIME);
+		reading->reader.raw_lag_ns =
+			(int64_t)(reading->made_ns -
+				  snapshot_time(packet->payload, CLOCK_ID_MONOTONIC_RAW));
 	}
+	if (packet->payload_field == PACKET_SYSTEM_INFO)
+		read_system(reading, packet->payload);
 	struct proto_span attribute = proto_find_content(packet->payload, ATTRIBUTES_ATTRIBUTE);
 	if (packet->payload_field == PACKET_TRACE_ATTRIBUTES &&
 	    proto_span_is(proto_find_content(attribute, ATTRIBUTE_KEY), FORMAT_ATTRIBUTE))

@@ -5,8 +5,9 @@
  * calls constant are equal exactly if their addresses are, and last as long as the program. Equal
  * stacks and kernels have equal hashes. A call's `replayed` has only `capture`, and `runs` with the
  * kernels or else `unknown_because`. Those kernels have full names only if their capture is in the
- * trace. Own tracks, gaps and jobs' spans have new ids. An EVENT_CALL_END has a begin that is not
- * later, and each device is under MAX_DEVICES.
+ * trace. Its `parts` have only `capture`, and last for the event. Own tracks, foreign tracks, gaps
+ * and jobs' spans have new ids. An EVENT_CALL_END has a begin that is not later, and each device is
+ * under MAX_DEVICES.
  */
 #pragma once
 

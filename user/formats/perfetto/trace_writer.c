@@ -60,30 +60,36 @@ static void put_clocks(const struct event *start, byte_vector *out)
 		put_clock(out, CLOCK_ID_MONOTONIC, clock_read_ns(CLOCK_MONOTONIC));
 		put_clock(out, CLOCK_ID_MONOTONIC_RAW, clock_read_ns(CLOCK_MONOTONIC_RAW));
 		put_clock(out, CLOCK_ID_REALTIME, clock_read_ns(CLOCK_REALTIME));
-	} else if (start->start->epoch_ns) {
-		put_clock(out, CLOCK_ID_REALTIME, start->start->epoch_ns);
+	} else {
+		/* Work periods need it. They move by their lag. */
+		put_clock(out, CLOCK_ID_MONOTONIC_RAW, start->time_ns);
+		if (start->start->epoch_ns)
+			put_clock(out, CLOCK_ID_REALTIME, start->start->epoch_ns);
 	}
 	proto_end(out, snapshot);
 	proto_end(out, packet);
 }
 
-static void put_system(byte_vector *out)
+static void put_system(const struct system_names *system, byte_vector *out)
 {
-	struct utsname system;
-	uname(&system);
 	size_t part = proto_begin(out, SYSTEM_UTSNAME);
-	proto_string(out, UTSNAME_SYSNAME, system.sysname);
-	proto_string(out, UTSNAME_VERSION, system.version);
-	proto_string(out, UTSNAME_RELEASE, system.release);
-	proto_string(out, UTSNAME_MACHINE, system.machine);
+	proto_string(out, UTSNAME_SYSNAME, system->name);
+	proto_string(out, UTSNAME_VERSION, system->version);
+	proto_string(out, UTSNAME_RELEASE, system->release);
+	proto_string(out, UTSNAME_MACHINE, system->machine);
 	proto_end(out, part);
 }
 
-static void put_versions(bool is_recorded_here, byte_vector *out)
+static void put_versions(const struct event *start, byte_vector *out)
 {
 	struct open_packet open = packet_open(out, PACKET_SYSTEM_INFO);
-	if (is_recorded_here)
-		put_system(out);
+	struct utsname own;
+	if (!start && !uname(&own))
+		put_system(&(struct system_names){ own.sysname, own.version, own.release,
+						   own.machine },
+			   out);
+	else if (start && start->start->system.name)
+		put_system(&start->start->system, out);
 	proto_string(out, SYSTEM_TRACER_VERSION, "gpuobs " GPUOBS_VERSION);
 	packet_close(out, open);
 
@@ -215,7 +221,7 @@ void trace_writer_put_head(struct trace_writer *writer, const struct event *star
 		batch_writer_put_notice(&writer->batches, start ? start->time_ns : clock_now_ns());
 	put_clocks(start, &writer->batches.packets);
 	record_put_head(&writer->batches.packets);
-	put_versions(!start, &writer->batches.packets);
+	put_versions(start, &writer->batches.packets);
 	trace_writer_flush(writer);
 }
 
@@ -335,6 +341,9 @@ static void put_device_event(struct trace_writer *writer, const struct event *ev
 		counter_tracks_close(&writer->counters, event->time_ns, out);
 		record_put_event(event, out);
 		break;
+	case EVENT_WARNING:
+		span_tracks_put_warning(&writer->spans, event->time_ns, event->warning, out);
+		break;
 	case EVENT_PART_BEGIN:
 	case EVENT_PART_END:
 		host_tracks_settle(&writer->host, out);
@@ -414,8 +423,7 @@ void trace_writer_add(struct trace_writer *writer, const struct event *event)
 
 void trace_writer_add_warning(struct trace_writer *writer, uint64_t time_ns, const char *text)
 {
-	span_tracks_put_warning(&writer->spans, time_ns, text, &writer->batches.packets);
-	trace_writer_flush_if_due(writer);
+	trace_writer_add(writer, &(struct event){ EVENT_WARNING, time_ns, .warning = text });
 }
 
 bool trace_writer_is_done(const struct trace_writer *writer)

@@ -127,6 +127,11 @@ static void put_launch(struct interning *interning, const struct device_work *wo
 		put_constant_arg(interning, "direction", direction_name(args->direction), out);
 	if (work->is_in_graph)
 		put_arg(interning, "in_graph", COMPUTE_ARG_UINT, 1, out);
+	if (args_have(args, NUMBER_BEGAN_AT))
+		put_arg(interning, "began_at", COMPUTE_ARG_UINT, args->numbers[NUMBER_BEGAN_AT],
+			out);
+	if (args->incomplete)
+		put_constant_arg(interning, "incomplete", args->incomplete, out);
 	proto_end(out, launch);
 }
 
