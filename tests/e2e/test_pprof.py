@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 
+from tools.conversions import launch, write_kineto
 from tools.cupti import STREAMS, with_cupti
 from tools.device_times import TIMED, device_work
 from tools.host_side import ON_CPU
@@ -128,3 +129,18 @@ def test_cpu_samples(session):
     assert profile.total("samples") == count > 0
     assert profile.total("cpu") == count * 1_000_000
     assert profile.top("cpu", column=2)["main"] > 0
+
+
+def test_pytorch_traces_of_two_hosts_with_equal_pids(session):
+    paths = [
+        write_kineto(
+            session.folder / f"{host}.json",
+            launch("gemm", 10, 1, duration_us=duration_us) + launch("relu", 30, 2, duration_us=2),
+            host_name=host,
+        )
+        for host, duration_us in [("north", 100), ("south", 300)]
+    ]
+    profile = Profile(session, *paths)
+    assert profile.top("device_time", "-tagfocus=host=north") == {"gemm": 100_000, "relu": 2000}
+    assert profile.top("device_time", "-tagfocus=host=south") == {"gemm": 300_000, "relu": 2000}
+    assert profile.total("host_time") == 4 * 5000 and profile.labels()["pid"] == {"7"}

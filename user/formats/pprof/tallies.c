@@ -57,7 +57,9 @@ static struct site *site_of(struct tallies *all, int pid, const struct stack *st
 	pprof_put_stack(&all->tables, stack, &site->fields);
 	if (labels->count)
 		vector_append(&site->fields, labels->items, labels->count);
-	AUTO_FREE char *number = pid ? must_format("%d", pid) : NULL;
+	AUTO_FREE char *number = pid > all->id_shift && pid - all->id_shift != UNKNOWN_PID
+					 ? must_format("%d", pid - all->id_shift)
+					 : NULL;
 	pprof_put_label(&all->tables, "pid", number, &site->fields);
 	pprof_put_label(&all->tables, "host", all->host, &site->fields);
 	pprof_put_label(&all->tables, "category", category, &site->fields);
@@ -220,6 +222,14 @@ static void add_cpu_sample(struct tallies *all, const struct cpu_sample *sample)
 	tally->values[CPU_TIME] += sample->period_ns;
 }
 
+static void move_to(struct tallies *all, const char *host, int id_shift)
+{
+	settle_work(all, all->waiting.count);
+	free(all->host);
+	all->host = must_strdup(host ? host : "");
+	all->id_shift = id_shift;
+}
+
 void tallies_add(struct tallies *all, const struct event *event)
 {
 	switch (event->kind) {
@@ -253,9 +263,13 @@ void tallies_add(struct tallies *all, const struct event *event)
 		all->losses = *event->losses;
 		break;
 	case EVENT_START:
-		all->host = must_strdup(event->start->host ? event->start->host : "");
+		move_to(all, event->start->host, 0);
 		all->start_ns = event->time_ns;
 		all->epoch_ns = event->start->epoch_ns;
+		break;
+	case EVENT_PART_BEGIN:
+		if (!event->part->is_joined)
+			move_to(all, event->part->start.host, event->part->id_shift);
 		break;
 	case EVENT_END:
 		all->end_ns = event->time_ns;

@@ -33,6 +33,7 @@ struct tallies {
 	VECTOR(struct waiting_work) waiting;
 	struct unseen unseen;
 	char *host;
+	int id_shift; /* What a merge has added to the pids at hand. */
 	uint64_t start_ns, end_ns, epoch_ns, untimed_calls;
 	struct losses losses;
 	bool has_work, has_pauses;
