@@ -74,7 +74,9 @@ static void close_sample(struct grouper *grouper)
 		}
 	} else if (grouper->spots.count || sample->branch_count ||
 		   (grouper->has_heading && !grouper->is_doubtful)) {
-		sample->lacks_callers = grouper->is_single || !grouper->spots.count;
+		sample->lacks_callers =
+			grouper->is_single || (!grouper->spots.count && !grouper->has_seen_stack);
+		grouper->has_seen_stack |= !sample->lacks_callers;
 		give(grouper, grouper->spots.items, grouper->spots.count);
 	} else if (grouper->has_heading) {
 		warn_of_text(grouper, sample->line_number, grouper->texts.items[0]);

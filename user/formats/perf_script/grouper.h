@@ -8,7 +8,7 @@ struct grouper {
 	struct sample_maker *maker;
 	uint64_t line_number; /* Of the line at hand. */
 	struct script_line line;
-	bool has_seen_data, has_seen_indented_frame, follows_blank;
+	bool has_seen_data, has_seen_stack, has_seen_indented_frame, follows_blank;
 
 	/* The sample so far. */
 	bool has_heading, is_doubtful, is_single;
