@@ -58,6 +58,10 @@ static void end_part(struct merge *merge, uint64_t time_ns)
 			span_end_early(entry->key, time_ns, OUTLASTS_PART, merge->next);
 	}
 	hashmap_deinit(&merge->open_spans);
+	AUTO_FREE char *warning = must_format("%s was cut short", merge->piece->name);
+	if (merge->piece->is_cut_short)
+		sink_emit(merge->next,
+			  (struct event){ EVENT_WARNING, time_ns, .warning = warning });
 	merge->earlier_losses = merge->losses;
 	sink_emit(merge->next, (struct event){ EVENT_PART_END, time_ns });
 }

@@ -80,6 +80,10 @@ struct error *pieces_add(piece_vector *pieces, struct source *source, const char
 		error_destroy(gathering.failure);
 	else
 		err = gathering.failure;
+	if (pieces->count > first)
+		pieces->items[pieces->count - 1]->is_cut_short = source->reading.cut_bytes ||
+								 source->reading.lacks_end ||
+								 input_early_end(source->input);
 
 	/* The reader gives tracks and spans new ids, and it is those that a survey has to know. */
 	for (size_t i = first; !err && i < pieces->count; i++) {

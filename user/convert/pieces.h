@@ -13,6 +13,7 @@ struct piece {
 	const char *path;	   /* NULL if it is in `spool`. */
 	struct output_file *spool; /* Or NULL. */
 	struct survey survey;
+	bool is_cut_short;
 
 	/* From the plan. */
 	size_t position, machine;
