@@ -2,6 +2,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 from decimal import Decimal
 
@@ -174,6 +175,8 @@ def restyled(style):
         return '{"traceEvents":' + json.dumps(events, sort_keys=True) + "," + json.dumps(FACTS)[1:]
     if style == "bare array, trailing commas":
         return json.dumps(events).replace("}", ",}").replace("1]", "1,]")[:-1] + ",{},]"
+    if style == "whole numbers with a point":
+        return re.sub(r'((?:pid|tid|"id|seconds)": \d+)', r"\1.0", json.dumps(whole))
     if style == "shuffled":
         random.Random(1).shuffle(events)
     if style == "quoted numbers":
@@ -190,6 +193,7 @@ def restyled(style):
         "bare array, trailing commas",
         "shuffled",
         "quoted numbers",
+        "whole numbers with a point",
     ],
 )
 def test_another_style_reads_like_the_clean_file(tmp_path, cuda, style):

@@ -1,6 +1,6 @@
 #include "formats/json/numbers.h"
 
-#define MOST_THOUSANDTHS ((1ULL << 62) - 1)
+#define MOST_FIXED_POINT ((1ULL << 62) - 1)
 
 static unsigned int digit_of(char byte)
 {
@@ -57,7 +57,7 @@ static bool read_exponent(const char *at, const char *end, int64_t *exponent_out
 	       *exponent_out > -1000 && *exponent_out < 1000;
 }
 
-bool json_to_thousandths(struct json_text text, int64_t *thousandths_out)
+bool json_to_fixed_point(struct json_text text, int decimals, int64_t *value_out)
 {
 	if (!text.size)
 		return false;
@@ -71,15 +71,15 @@ bool json_to_thousandths(struct json_text text, int64_t *thousandths_out)
 		return false;
 
 	/* The digits that count, with zeros for those that are missing; the next one rounds. */
-	int64_t wanted = (point ?: after) - start + exponent + 3;
+	int64_t wanted = (point ?: after) - start + exponent + decimals;
 	uint64_t value = 0;
 	for (const char *at = start; wanted >= 0; wanted--) {
 		at += at == point;
 		unsigned int digit = at < after ? digit_of(*at++) : 0;
-		if (wanted && value > MOST_THOUSANDTHS / 10)
+		if (wanted && value > MOST_FIXED_POINT / 10)
 			return false;
 		value = wanted ? value * 10 + digit : value + (digit >= 5);
 	}
-	*thousandths_out = is_negative ? -(int64_t)value : (int64_t)value;
-	return value <= MOST_THOUSANDTHS;
+	*value_out = is_negative ? -(int64_t)value : (int64_t)value;
+	return value <= MOST_FIXED_POINT;
 }

@@ -223,6 +223,13 @@ static bool copy_word(struct json_scanner *scanner)
 	return true;
 }
 
+static bool copy_scalar(struct json_scanner *scanner, char closer)
+{
+	if (*scanner->at != '"')
+		return copy_word(scanner);
+	return copy_string(scanner, closer == ']' ? JSON_IN_ARRAY : JSON_IN_OBJECT);
+}
+
 static bool copy_key(struct json_scanner *scanner)
 {
 	if (*scanner->at != '"' || !copy_string(scanner, JSON_AS_KEY) || !pass_colon(scanner))
@@ -245,13 +252,7 @@ static bool copy_nested(struct json_scanner *scanner)
 		if (is_first) {
 			closers[depth++] = first == '[' ? ']' : '}';
 			vector_push(&scanner->scratch, *scanner->at++);
-		} else if (!depth) {
-			return false;
-		} else if (first == '"') {
-			bool is_in_array = closers[depth - 1] == ']';
-			if (!copy_string(scanner, is_in_array ? JSON_IN_ARRAY : JSON_IN_OBJECT))
-				return false;
-		} else if (!copy_word(scanner)) {
+		} else if (!depth || !copy_scalar(scanner, closers[depth - 1])) {
 			return false;
 		}
 

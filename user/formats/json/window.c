@@ -42,7 +42,7 @@ void window_extend(struct window *window)
 	} else {
 		window->counted_position.line = 1;
 	}
-	if (window->capacity <= 2 * size) {
+	if (!window->buffer || window->capacity <= 2 * size) {
 		window->capacity = MAX(2 * size, FIRST_CAPACITY);
 		window->buffer = must_realloc(window->buffer, window->capacity + WINDOW_PADDING, 1);
 	}

@@ -1,7 +1,11 @@
 #include "formats/kineto/read_document.h"
 
+#include "formats/kineto/reader.h"
+
 /* How many bytes may be scanned in vain, beyond as many as have been passed. */
 enum { WASTE_ALLOWANCE = 4 << 20 };
+
+enum { MAX_BANNER_BYTES = 64 << 10 };
 
 enum stage { AT_START, AMONG_FACTS, AMONG_EVENTS, AFTER_END, DONE };
 enum outcome { GOT_DAMAGE, GOT_ITEM, GOT_EVENT_LIST, GOT_END };
@@ -106,8 +110,9 @@ static enum outcome scan_event(struct document *document)
 {
 	struct json_scanner *scanner = &document->scanner;
 	struct json_value *fields = document->item.fields;
+	const struct json_value absent = { JSON_ABSENT, { "", 0 } };
 	for (size_t i = 0; i < FIELD_KINDS; i++)
-		fields[i] = (struct json_value){ JSON_ABSENT, { "", 0 } };
+		fields[i] = absent;
 	if (*scanner->at != '{')
 		return GOT_DAMAGE;
 	scanner->at++;
@@ -128,6 +133,9 @@ static enum outcome scan_event(struct document *document)
 			is_read = json_scan_value(scanner, &fields[field]);
 		if (!is_read)
 			return GOT_DAMAGE;
+		if (field != FIELD_KINDS && fields[field].kind == JSON_OTHER &&
+		    *fields[field].text.bytes == 'n')
+			fields[field] = absent;
 	}
 }
 
@@ -306,6 +314,25 @@ static struct error *read_item(struct document *document, const struct document_
 	return NULL;
 }
 
+static const char *after_blanks(const char *at, const char *end)
+{
+	while (at < end && json_is_blank(*at))
+		at++;
+	return at;
+}
+
+const char *kineto_find_start(const char *bytes, size_t size)
+{
+	const char *end = bytes + MIN(size, MAX_BANNER_BYTES);
+	for (const char *at = bytes; at && (at = after_blanks(at, end)) < end;
+	     at = memchr(at, '\n', end - at)) {
+		const char *next = after_blanks(at + 1, end);
+		if (next < end && ((*at == '{' && *next == '"') || (*at == '[' && *next == '{')))
+			return at;
+	}
+	return NULL;
+}
+
 static struct error *read_start(struct document *document)
 {
 	struct window *window = &document->window;
@@ -317,6 +344,19 @@ static struct error *read_start(struct document *document)
 	if (!memcmp(at, "\xef\xbb\xbf", 3))
 		window->at += 3;
 	pass_blanks(window, false);
+	window_want(window, MAX_BANNER_BYTES);
+	const char *start = kineto_find_start(window->at, window_left(window));
+	if (start && start != window->at) {
+		flaws_note_skip(document->flaws, FLAW_BEFORE_START, here(document),
+				start - window->at);
+		window->at = start;
+		if (*start == '{' && starts_event(start)) {
+			/* It is a bare array whose start is damaged. */
+			document->is_bare_array = document->has_event_list = true;
+			document->stage = AMONG_EVENTS;
+			return NULL;
+		}
+	}
 	if (*window->at != '{' && *window->at != '[')
 		return error_at(here(document), "it is no JSON object or array");
 	document->is_bare_array = document->has_event_list = *window->at++ == '[';

@@ -27,7 +27,7 @@ struct json_member {
 struct document_item {
 	bool is_event;
 	struct text_position position;
-	struct json_value fields[FIELD_KINDS]; /* The text of one that is absent is empty. */
+	struct json_value fields[FIELD_KINDS]; /* One that is null is absent, with an empty text. */
 	/* An event's "args" and its unknown members, or the one top-level member. */
 	VECTOR(struct json_member) members;
 };

@@ -170,7 +170,7 @@ static void name_owner(struct owner *owner)
 {
 	if (!owner->name)
 		owner->name = must_strdup(owner->pid ? "" : owner->text);
-	if (!owner->label || !*owner->label)
+	if (!owner->label || !*owner->label || !strcmp(owner->label, owner->name))
 		return;
 	AUTO_FREE char *name = owner->name;
 	owner->name =

@@ -18,7 +18,9 @@ static void read_device_names(struct kineto_trace *trace, struct json_text prope
 		json_t *id = json_object_get(json_array_get(devices, i), "id");
 		const char *name =
 			json_string_value(json_object_get(json_array_get(devices, i), "name"));
-		double device = json_is_number(id) ? json_number_value(id) : (double)i;
+		double device = json_is_number(id)   ? json_number_value(id)
+				: json_is_string(id) ? strtod(json_string_value(id), NULL)
+						     : (double)i;
 		if (name && device >= 0 && device < MAX_DEVICES &&
 		    !trace->device_names[(int)device])
 			trace->device_names[(int)device] =
@@ -27,15 +29,23 @@ static void read_device_names(struct kineto_trace *trace, struct json_text prope
 	json_decref(devices);
 }
 
+static void read_base_time(struct loader *loader, const struct document_item *item)
+{
+	struct json_text text = item->members.items[0].value.text;
+	int64_t base_ns;
+	if (json_to_fixed_point(text, 0, &base_ns) && base_ns >= 0)
+		loader->trace->base_ns = base_ns;
+	else
+		flaws_note(&loader->flaws, FLAW_NO_CLOCK, item->position, text);
+}
+
 static void take_fact(struct loader *loader, const struct document_item *item, size_t count)
 {
 	struct kineto_trace *trace = loader->trace;
 	const struct json_member *fact = item->members.items;
 	struct json_text text = fact->value.text;
-	int64_t base_ns;
-	if (json_text_is(fact->key, "baseTimeNanoseconds") &&
-	    value_to_integer(&fact->value, &base_ns) && base_ns > 0)
-		trace->base_ns = base_ns;
+	if (json_text_is(fact->key, "baseTimeNanoseconds"))
+		read_base_time(loader, item);
 	else if (json_text_is(fact->key, "host_name") && !trace->host)
 		trace->host = read_text((struct proto_span){ text.bytes, text.size });
 	else if (json_text_is(fact->key, "deviceProperties") && text.size < MAX_NAME_BYTES)

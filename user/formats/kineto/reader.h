@@ -6,6 +6,9 @@
 
 struct kineto_trace;
 
+/* The first line that opens JSON with a key or an event, after any lines of a log; or NULL. */
+const char *kineto_find_start(const char *bytes, size_t size);
+
 /* The file has no order, so this reads all of it. What exceeds a fixed memory waits on disk. */
 struct error *kineto_trace_load(struct input *input, struct kineto_trace **trace_out);
 void kineto_trace_destroy(struct kineto_trace *trace);
