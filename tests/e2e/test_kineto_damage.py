@@ -105,6 +105,15 @@ def test_damaged_metadata_costs_neither_the_events_nor_the_clock(tmp_path):
         assert result.warnings[1].endswith("follows the end of the trace; skipped 3 bytes")
 
 
+def test_lines_of_a_log_before_the_trace_are_skipped(tmp_path):
+    banner = "[W1230 11:07:07 kineto_shim.cpp:415] Warning: {no GPU}\n12\n"
+    with converted(tmp_path, banner + json.dumps({"traceEvents": GOOD}, indent=1)) as result:
+        assert result.spans() == GOOD_SPANS
+        assert result.warnings == [
+            f"line 1, byte 0: something comes before the trace; skipped {len(banner)} bytes"
+        ]
+
+
 def test_a_cut_file_keeps_its_whole_events(tmp_path):
     content = document([*GOOD, raw()]).encode().partition(b'odd"')[0]
     start = content.splitlines()[-1]

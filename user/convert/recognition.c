@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "formats/kineto/reader.h"
 #include "formats/perf_script/reader.h"
 #include "formats/perfetto/packet_reader.h"
 
@@ -122,6 +123,12 @@ static enum input_format format_of_json(struct head text)
 	return has_own_key || depth <= 0 ? INPUT_OWN_JSON : INPUT_KINETO;
 }
 
+static bool is_trace_after_a_log(struct head head)
+{
+	const char *start = is_text(head) ? kineto_find_start(head.at, head.end - head.at) : NULL;
+	return start && format_of_json((struct head){ start, head.end }) == INPUT_KINETO;
+}
+
 /* Such as "main;train 12". */
 static bool is_folded(struct head text)
 {
@@ -188,6 +195,10 @@ struct error *recognise(struct input *input, enum input_format *format_out)
 		*format_out = format_of_json(text_of(head));
 		if (*format_out == INPUT_OWN_JSON)
 			*format_out = format_of_json(text_of(peek(input, JSON_HEAD_BYTES)));
+		return NULL;
+	}
+	if (is_trace_after_a_log(head)) {
+		*format_out = INPUT_KINETO;
 		return NULL;
 	}
 	if (perf_script_is(head.at, head.end - head.at)) {
