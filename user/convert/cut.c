@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/log.h"
 #include "convert/cut_state.h"
 #include "convert/renumbering.h"
 
@@ -348,6 +349,13 @@ static void consume(void *state, const struct event *event)
 		break;
 	case EVENT_ESTIMATE:
 		pass_estimate(cut, event);
+		break;
+	case EVENT_CPU_SAMPLE:
+		if (event->cpu_sample->lacks_time && !cut->has_met_timeless)
+			log_warning("samples of a perf script have no times, so --range counts 1us "
+				    "for each");
+		cut->has_met_timeless |= event->cpu_sample->lacks_time;
+		pass_rest(cut, event);
 		break;
 	case EVENT_LOSSES:
 		pass_losses(cut, event);

@@ -33,6 +33,7 @@ struct cut {
 	uint64_t from_ns, to_ns;
 	struct sink next;
 	uint64_t number, start_ns;
+	bool has_met_timeless;
 	struct hashmap lanes, threads, processes;
 	struct hashmap
 		carried_to;    /* From the number of a begin before the range to its new time. */
