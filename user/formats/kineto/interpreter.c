@@ -12,7 +12,7 @@ struct seen_track {
 struct interpreter *interpreter_create(struct sink next)
 {
 	struct interpreter *interpreter = NEW(struct interpreter);
-	*interpreter = (struct interpreter){ next, NO_RANK, .queue.file = -1 };
+	*interpreter = (struct interpreter){ next, NO_RANK };
 	return interpreter;
 }
 
@@ -34,7 +34,7 @@ static void forget_trace(struct interpreter *interpreter)
 	hashmap_deinit(&interpreter->taken_tids);
 	queue_deinit(&interpreter->queue);
 	names_deinit(&interpreter->names);
-	*interpreter = (struct interpreter){ interpreter->next, NO_RANK, .queue.file = -1 };
+	*interpreter = (struct interpreter){ interpreter->next, NO_RANK };
 }
 
 void interpreter_destroy(struct interpreter *interpreter)
@@ -144,12 +144,11 @@ static void submit(struct interpreter *interpreter, struct seen_thread *thread,
 	submission->waiting_calls++;
 	submission->function = call->function;
 	/* An annotation takes only what no operator submitted. */
-	for (size_t i = thread->open.count; i--;) {
-		struct operator_total *total = thread->open.items[i].total;
-		if (total && (!submission->submitter || total->kind == OPERATOR_OF_FRAMEWORK))
-			submission->submitter = total;
-		if (total && total->kind == OPERATOR_OF_FRAMEWORK)
-			break;
+	vector_for_each(outer, &thread->open) {
+		const struct operator_total *known = submission->submitter;
+		if (outer->total && (outer->total->kind == OPERATOR_OF_FRAMEWORK || !known ||
+				     known->kind != OPERATOR_OF_FRAMEWORK))
+			submission->submitter = outer->total;
 	}
 	const struct open_slice *collective = open_collective(thread);
 	struct held *begin =

@@ -2,13 +2,9 @@
  * A call waits in a ring until its work has had time to come. Then it is settled, and waits for the
  * trace's end, on disk if there are many.
  */
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
-
-#include "base/file.h"
 #include "base/log.h"
 #include "formats/kineto/interpreter_state.h"
+#include <unistd.h>
 
 enum {
 	/* Drivers block a thread that is a few thousand launches ahead. */
@@ -43,7 +39,7 @@ void queue_deinit(struct interpreter_queue *queue)
 	hashmap_free_all(&queue->submissions);
 	free(queue->waiting);
 	vector_deinit(&queue->settled);
-	close_indirect(&queue->file);
+	output_file_destroy(queue->file);
 }
 
 struct submission *queue_submission(struct interpreter_queue *queue, uint64_t foreign_id)
@@ -62,11 +58,13 @@ static void play_filed(struct interpreter *interpreter)
 {
 	enum { AT_ONCE = 1 << 10 };
 	struct interpreter_queue *queue = &interpreter->queue;
+	if (!queue->file)
+		return;
+	AUTO_CLOSE int fd = output_file_read_back(queue->file);
 	AUTO_FREE struct held *items = must_calloc(AT_ONCE, sizeof(*items));
 	for (uint64_t done = 0; done < queue->filed; done += AT_ONCE) {
 		size_t count = MIN(queue->filed - done, AT_ONCE), size = count * sizeof(*items);
-		if (pread(queue->file, items, size, (off_t)(done * sizeof(*items))) !=
-		    (ssize_t)size) {
+		if (pread(fd, items, size, (off_t)(done * sizeof(*items))) != (ssize_t)size) {
 			log_warning("cannot read a temporary file back, so %llu calls and kernels "
 				    "are missing",
 				    (unsigned long long)(queue->filed - done));
@@ -76,7 +74,8 @@ static void play_filed(struct interpreter *interpreter)
 			held_emit(&interpreter->next, &items[i]);
 	}
 	queue->filed = 0;
-	close_indirect(&queue->file);
+	output_file_destroy(queue->file);
+	queue->file = NULL;
 }
 
 void queue_play(struct interpreter *interpreter)
@@ -94,20 +93,19 @@ static void keep(struct interpreter *interpreter, const struct held *held)
 	vector_push(&queue->settled, *held);
 	if (queue->settled.count < SETTLED_IN_MEMORY)
 		return;
-	const char *folder = getenv("TMPDIR");
-	if (queue->file < 0)
-		queue->file = open(folder && *folder ? folder : "/tmp",
-				   O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
-	if (queue->file >= 0 && file_write_all(queue->file, queue->settled.items,
-					       queue->settled.count * sizeof(*held))) {
+	struct error *err = queue->file ? NULL : output_file_create_scratch(&queue->file);
+	if (!err)
+		err = output_file_append(queue->file, queue->settled.items,
+					 queue->settled.count * sizeof(*held));
+	if (!err) {
 		queue->filed += queue->settled.count;
 		queue->settled.count = 0;
 		return;
 	}
 	if (!queue->has_warned)
-		log_warning("cannot write a temporary file (%s), so calls that both PyTorch and "
-			    "gpuobs recorded may count twice; set TMPDIR",
-			    strerror(errno));
+		log_warning("calls that both PyTorch and gpuobs recorded may count twice: %s",
+			    err->message);
+	error_destroy(err);
 	queue->has_warned = true;
 	queue_play(interpreter);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/hashmap.h"
+#include "base/output_file.h"
 #include "base/vector.h"
 #include "formats/kineto/interpreter.h"
 
@@ -125,7 +126,7 @@ struct interpreter_queue {
 	struct hashmap submissions;
 	uint64_t last_id;
 	VECTOR(struct held) settled; /* The latest; the others are in the file. */
-	int file;		     /* -1 if there is none. */
+	struct output_file *file;    /* Or NULL. */
 	uint64_t filed;
 	bool has_warned;
 };
