@@ -99,20 +99,36 @@ static uint64_t describe_thread(struct foreign_tracks *tracks, struct foreign_se
 	return uuid;
 }
 
+/* Kineto writes "thread 12 (python)", and the viewer adds the number again. */
+static char *shown_thread_name(const struct foreign_track *track)
+{
+	AUTO_FREE char *start = must_format("thread %" PRId64 " (", track->tid);
+	size_t skipped = strlen(start), size = strlen(track->name);
+	if (size > skipped + 1 && !strncmp(track->name, start, skipped) &&
+	    track->name[size - 1] == ')')
+		return must_format("%.*s", (int)(size - skipped - 1), track->name + skipped);
+	return must_strdup(size ? track->name : "thread");
+}
+
 /* The viewer merges siblings of one name, so only lanes may share it. */
 static char *shown_name(const struct foreign_track *track, bool is_under_thread)
 {
+	if (is_under_thread)
+		return shown_thread_name(track);
+	if (track->kind == TRACK_OF_THREAD)
+		return must_format("%s %" PRId64, *track->name ? track->name : "thread",
+				   track->tid);
+	/* Waits for an event or a whole device have the stream -1. */
+	if (track->kind == TRACK_OF_STREAM && (uint32_t)track->stream == UINT32_MAX)
+		return must_format("GPU %d waits", track->device);
 	if (track->kind == TRACK_OF_STREAM)
 		return must_format("GPU %d stream %" PRIu64 " annotations", track->device,
 				   track->stream);
-	if (track->kind == TRACK_OF_THREAD && !is_under_thread)
-		return must_format("%s %" PRId64, *track->name ? track->name : "thread",
-				   track->tid);
 	if (track->pid <= 0 && *track->process_name && *track->name)
 		return must_format("%s: %s", track->process_name, track->name);
-	return must_strdup(*track->name			    ? track->name
-			   : track->kind == TRACK_OF_THREAD ? "thread"
-							    : track->process_name);
+	return must_strdup(*track->name		  ? track->name
+			   : *track->process_name ? track->process_name
+						  : "profiler");
 }
 
 static void put_record(const struct foreign_track *track, byte_vector *out)
