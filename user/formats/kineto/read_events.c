@@ -235,6 +235,7 @@ static void take_timed(struct loader *loader, const struct document_item *event,
 		take_mark(loader, event, phase, time);
 	} else {
 		hold_slice(loader, event, RECORD_INSTANT, time, 0);
+		put_field(loader, "dur", event->fields[FIELD_DURATION]);
 		if (phase == 'n')
 			loader->held_head.place = async_place(loader, event);
 		if (json_text_is(event->fields[FIELD_NAME].text, "[memory]"))
