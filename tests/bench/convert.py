@@ -25,6 +25,12 @@ def write(path: Path, *command: str | Path) -> float:
     return path.stat().st_size / 1e6
 
 
+def convert(source: Path, trace: Path) -> Run:
+    """Its messages would break up the table."""
+    quietly = 'exec "$@" 2>/dev/null'
+    return timed("sh", "-c", quietly, "sh", BUILD / "gpuobs", "convert", source, "-o", trace)
+
+
 def measure() -> None:
     plain, packed, trace = SCRATCH / "job.json", SCRATCH / "job.json.gz", SCRATCH / "job.pftrace"
     plain_mb = write(plain, BUILD / "tests/bench/kineto_job", MEGABYTES)
@@ -32,8 +38,8 @@ def measure() -> None:
     floors, from_plain, from_packed = [], [], []
     for _ in range(ROUNDS):
         floors.append(timed("gzip", "-dc", packed))
-        from_packed.append(timed(BUILD / "gpuobs", "convert", packed, "-o", trace))
-        from_plain.append(timed(BUILD / "gpuobs", "convert", plain, "-o", trace))
+        from_packed.append(convert(packed, trace))
+        from_plain.append(convert(plain, trace))
 
     def rate_of(runs: list[Run]) -> float:
         return plain_mb / statistics.median(run.wall_s for run in runs)
