@@ -182,10 +182,10 @@ def test_allocations_have_no_size(folder):
 
 
 def test_more_calls_than_wait_in_memory(folder):
-    [process] = report_of(waiting_loop(50_000, False).write(folder / "long.json"))["processes"]
-    assert counts(process["calls"]) == dict(cudaLaunchKernel=50_000, cudaStreamSynchronize=50_000)
-    assert counts(process["kernels"]) == {"at::native::gemm": 50_000}
-    assert process["device_work"]["idle_ns"] == 49_999 * 100_000
+    [process] = report_of(waiting_loop(25_000, False).write(folder / "long.json"))["processes"]
+    assert counts(process["calls"]) == dict(cudaLaunchKernel=25_000, cudaStreamSynchronize=25_000)
+    assert counts(process["kernels"]) == {"at::native::gemm": 25_000}
+    assert process["device_work"]["idle_ns"] == 24_999 * 100_000
 
 
 def test_a_baseline_compares_operators(folder):

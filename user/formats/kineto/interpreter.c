@@ -127,9 +127,9 @@ static bool is_call(const struct open_slice *slice)
 
 static struct open_slice *open_collective(struct seen_thread *thread)
 {
-	for (size_t i = thread->open.count; i--;) {
-		if (thread->open.items[i].role == ROLE_OPERATOR && thread->open.items[i].function)
-			return &thread->open.items[i];
+	vector_for_each(slice, &thread->open) {
+		if (slice->role == ROLE_OPERATOR && slice->function)
+			return slice;
 	}
 	return NULL;
 }
