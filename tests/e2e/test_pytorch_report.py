@@ -218,6 +218,7 @@ def test_the_late_rank(folder, is_merged):
         paths = [folder / "all.pftrace"]
     report = report_of(*paths)
     [late] = [finding for finding in report["findings"] if finding["id"] == "late-rank"]
+    assert len(report["notices"]) == 1
     assert (late["rank"], late["frame"]["function"]) == ("2", "reduce")
     assert sorted(process["labels"]["rank"] for process in report["processes"]) == ["0", "1", "2"]
     for process in report["processes"]:

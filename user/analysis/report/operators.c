@@ -192,29 +192,41 @@ void operator_changes_to_json(const struct report *now, const struct report *bef
 	vector_deinit(&changes);
 }
 
+void operators_add_caveat(struct report *report)
+{
+	bool has_calls = false, has_python = false;
+	vector_for_each(input, &report->inputs) {
+		vector_for_each(process, &input->profile->processes) {
+			const struct interpretation *seen = &(*process)->from_pytorch;
+			has_calls |= seen->calls > 0;
+			has_python |= seen->calls && seen->has_python;
+		}
+	}
+	if (!has_calls)
+		return;
+	const char *about_lines =
+		has_python ? "A line is mostly where its function starts, and not that of the call."
+			   : "With with_stack=True, findings would name Python functions instead "
+			     "of operators.";
+	vector_push(
+		&report->notices,
+		must_format("The PyTorch profiler does not record results or its own overhead. So "
+			    "failures and memory are not judged, and host times include that "
+			    "overhead. %s",
+			    about_lines));
+}
+
 text_vector operators_notices(const struct profile *profile)
 {
 	struct interpretation sum = { 0 };
 	vector_for_each(process, &profile->processes) {
 		const struct interpretation *added = &(*process)->from_pytorch;
-		sum.calls += added->calls;
+
 		sum.doubled_calls += added->doubled_calls;
 		sum.doubled_work += added->doubled_work;
 		sum.stray_work += added->stray_work;
-		sum.has_python |= added->calls && added->has_python;
 	}
 	text_vector notices = { 0 };
-	if (sum.calls)
-		vector_push(
-			&notices,
-			must_format("The PyTorch profiler does not record results or its own "
-				    "overhead. So failures and memory are not judged, and host "
-				    "times include that overhead. %s",
-				    sum.has_python
-					    ? "A line is mostly where its function starts, and "
-					      "not that of the call."
-					    : "With with_stack=True, findings would name Python "
-					      "functions instead of operators."));
 	if (sum.doubled_calls)
 		vector_push(&notices,
 			    must_format("gpuobs recorded the same process as the PyTorch profiler, "

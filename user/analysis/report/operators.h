@@ -11,7 +11,9 @@ void operator_changes_to_document(const struct report *now, const struct report 
 void operator_changes_to_json(const struct report *now, const struct report *before,
 			      byte_vector *json);
 
-/* What the reader must know of such a trace. Deinit the result. */
+/* One notice of what that profiler does not record, however many ranks there are. */
+void operators_add_caveat(struct report *report);
+/* What was left out of such a trace. Deinit the result. */
 text_vector operators_notices(const struct profile *profile);
 /* Whether any call or operator in the report is the PyTorch profiler's. */
 bool report_rests_on_pytorch(const struct report *report);

@@ -121,6 +121,7 @@ static void add_notices(struct report *report, const struct report_input *input)
 
 void report_conclude(struct report *report)
 {
+	operators_add_caveat(report);
 	vector_for_each(input, &report->inputs) {
 		hot_code_finish(&input->hot);
 		findings_add(&report->findings, input->profile);
