@@ -236,6 +236,11 @@ def test_mappings_follow_forks_execs_and_replacements(write):
     assert first.start == 0x500000 and second.start not in first
 
 
+def test_a_sample_whose_stack_is_empty_counts(write):
+    report = report_of(write("my app \n\t          500123 f\n\nmy app \n\n"))
+    assert (report["traces"][0]["cpu_samples"]["count"], report["notices"]) == (2, [])
+
+
 def test_offsets_in_unnamed_files_get_a_remedy(write):
     assert "add dso to the fields" in as_script(write(MAPPINGS + "\t             123\n")).stderr
 

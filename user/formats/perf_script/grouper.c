@@ -73,7 +73,10 @@ static void close_sample(struct grouper *grouper)
 			sample->count = 1;
 		}
 	} else if (grouper->spots.count || sample->branch_count ||
-		   (grouper->has_heading && !grouper->is_doubtful)) {
+		   (grouper->has_heading &&
+		    (!grouper->is_doubtful || grouper->has_bare_headings))) {
+		/* perf leaves a stack empty where the kernel could not take it. */
+		grouper->has_bare_headings |= grouper->is_doubtful;
 		sample->lacks_callers =
 			grouper->is_single || (!grouper->spots.count && !grouper->has_seen_stack);
 		grouper->has_seen_stack |= !sample->lacks_callers;
