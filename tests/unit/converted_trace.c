@@ -1,6 +1,7 @@
 /*
- * With a path and a word, it only writes a trace there: of foreign events "alone", "before" or "after"
- * the recorder's, or with many "names". Any other word is a trace to pass through its events.
+ * With a path and a word, it only writes a trace there: of foreign events "alone", "before" or
+ * "after" the recorder's, or with many "names". Any other word is a trace to pass through its
+ * events.
  */
 #include <stdio.h>
 #include <sys/mman.h>
@@ -164,6 +165,7 @@ static void steps_take_few_bytes_and_always_the_same(void **state)
 	AUTO_FREE char *again = file_read_all(path, 64 << 20, &size_again);
 	assert_int_equal(size, size_again);
 	assert_memory_equal(bytes, again, size);
+	/* With only the search of zstd, each takes 11 bytes. */
 	assert_in_range(size, 0, 60000 * 9);
 }
 
@@ -218,7 +220,8 @@ int main(int count, char **arguments)
 		free(write_trace(arguments[1], COMPRESSION_ZSTD,
 				 !strcmp(arguments[2], "alone")	  ? emit_alone
 				 : !strcmp(arguments[2], "names") ? emit_unique_names
-				 : is_foreign_first || !strcmp(arguments[2], "after") ? emit_both : emit_copy));
+				 : is_foreign_first || !strcmp(arguments[2], "after") ? emit_both
+										      : emit_copy));
 		return 0;
 	}
 	const struct CMUnitTest tests[] = {

@@ -35,17 +35,6 @@ size_t foreign_packet_open(struct foreign_sequence *sequence, uint64_t time_ns)
 	return packet;
 }
 
-static void close_timeless(struct foreign_sequence *sequence, size_t packet)
-{
-	byte_vector *added = &sequence->base.interning.added;
-	if (added->count) {
-		proto_bytes(sequence->out, PACKET_INTERNED_DATA, added->items, added->count);
-		sequence->interned_bytes += added->count;
-		added->count = 0;
-	}
-	proto_end(sequence->out, packet);
-}
-
 void foreign_packet_close(struct foreign_sequence *sequence, size_t packet, uint64_t time_ns)
 {
 	/* A step back wraps around, in Perfetto too. */
@@ -58,7 +47,12 @@ void foreign_packet_close(struct foreign_sequence *sequence, size_t packet, uint
 		out->items[out->count - 1] |= (char)0x80;
 		out->items[out->count++] = 0;
 	}
-	close_timeless(sequence, packet);
+	byte_vector *added = &sequence->base.interning.added;
+	if (added->count)
+		proto_bytes(out, PACKET_INTERNED_DATA, added->items, added->count);
+	sequence->interned_bytes += added->count;
+	added->count = 0;
+	proto_end(out, packet);
 }
 
 static uint64_t intern_arg_name(struct interning *interning, const struct foreign_arg *arg,
