@@ -42,7 +42,8 @@ TABLES = {
         join slice s on s.id = e.slice_id join paths on paths.id = e.callsite_id""",
     "sample": f"""{PATHS} select ts, cpu, tid, cpu_mode, path from perf_sample
         join thread using (utid) left join paths on paths.id = callsite_id""",
-    "mapping": "select distinct name, build_id, start, end, exact_offset from stack_profile_mapping",
+    "mapping": """select distinct name, build_id, start, end, exact_offset
+        from stack_profile_mapping""",
     "state": "select ts, dur, tid, state, cpu from thread_state join thread using (utid)",
     "ftrace": f"select ts, s.name, cpu, tid, {ARGS} from ftrace_event s join thread using (utid)",
     "thread": "select tid, t.name, pid from thread t left join process using (upid)",
