@@ -109,7 +109,7 @@ test test-quick test-vm test-fleet:
 	$(call prepare,$(TEST_PURPOSE),$(TEST_PROGRAMS))
 	$(Q)GPUOBS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini $(TEST_PATHS) $(TEST_ARGS)
 
-BENCHMARKS := $(wildcard $(patsubst %,tests/bench/%.py,run devices agent budget idle host report stuck))
+BENCHMARKS := $(wildcard $(patsubst %,tests/bench/%.py,run devices agent budget idle host report stuck convert))
 
 bench:
 	$(call prepare,bench,bench-programs)
