@@ -113,12 +113,6 @@ static void totals_get_the_ranges_share(void **state)
 		   "unseen=5 cost=500 lost=12 unseen=2.5 cost=250 ");
 }
 
-int main(void)
-{
-	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_parent_that_comes_after_its_child_stays_around_it),
-		cmocka_unit_test(only_what_held_in_the_range_is_kept),
-		cmocka_unit_test(totals_get_the_ranges_share),
-	};
-	return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(cmocka_unit_test(a_parent_that_comes_after_its_child_stays_around_it),
+	  cmocka_unit_test(only_what_held_in_the_range_is_kept),
+	  cmocka_unit_test(totals_get_the_ranges_share))

@@ -82,8 +82,8 @@ static const struct option_spec options[] = {
 
 static const struct command_spec spec = {
 	"gpuobs convert --help",
-	"Converts, cuts and merges traces. It needs no root. An input is a Perfetto trace,\n"
-	"the PyTorch profiler's JSON or the text of `perf script`, packed or not; or -.\n"
+	"Converts, cuts and merges traces. It needs no root. An input is a Perfetto\n"
+	"trace, the PyTorch profiler's JSON or `perf script` text, packed or not; or -.\n"
 	"\n"
 	"  gpuobs convert torch.json.gz -o torch.pftrace\n"
 	"  gpuobs convert job.pftrace -o job.pb.gz\n"

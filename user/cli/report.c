@@ -135,8 +135,13 @@ static struct error *open_input(const struct operands *inputs, size_t index, str
 	bool was_snapshot = source->format == INPUT_OWN_JSON;
 	source_deinit(source);
 	struct error *err = source_open(inputs->words.items[index], source);
-	if (err || was_snapshot == (source->format == INPUT_OWN_JSON))
+	if (err)
 		return err;
+	/* Among snapshots, their own reader says best what is wrong with any JSON. */
+	if (was_snapshot && source->format == INPUT_KINETO)
+		source->format = INPUT_OWN_JSON;
+	if (was_snapshot == (source->format == INPUT_OWN_JSON))
+		return NULL;
 	return error_create("only one of %s and %s is JSON without events; give either traces, or "
 			    "files from `gpuobs stuck --json`",
 			    inputs->words.items[0], inputs->words.items[index]);
