@@ -19,6 +19,8 @@ enum {
 	NEAR_BYTES = 5,
 	/* The search reads whole words, so it stops this far from the end. */
 	MARGIN = 32,
+	/* With so many at a repeated distance, others are rarely worth the search. */
+	GOOD_BYTES = 8,
 };
 
 /* Prices, tuned on real traces. A match is cheaper than in truth, since most cannot be avoided. */
@@ -210,6 +212,21 @@ static int bits_to(const struct packet_matcher *matcher, const struct match *mat
 	return bits;
 }
 
+static inline void consider_latest(const struct packet_matcher *matcher, uint32_t at,
+				   struct choices *choices)
+{
+	/* The byte at hand has ended a match, so it is most likely new. So may the next be. */
+	uint32_t next = at + 1;
+	uint64_t word = word_at(matcher->bytes + next);
+	consider_new(matcher, at, next - matcher->latest_long[slot_of(word, LONG_HASH_BYTES)], 0,
+		     choices);
+	consider_new(matcher, at, next - matcher->latest_short[slot_of(word, MIN_MATCH)], 0,
+		     choices);
+	consider_new(matcher, at,
+		     next + 1 - matcher->latest_long[slot_of(word >> 8, LONG_HASH_BYTES)], 0,
+		     choices);
+}
+
 /* The one that gets most cheaply to where the longest ends. */
 static struct match best_match(const struct packet_matcher *matcher, uint32_t at,
 			       const struct packet_start *packet)
@@ -218,19 +235,16 @@ static struct match best_match(const struct packet_matcher *matcher, uint32_t at
 	choices.count = choices.farthest_end = 0;
 	for (int i = 0; i < REPEATS; i++)
 		consider(matcher, at, matcher->repeats[i], i > 1, &choices);
-	for (size_t kind = 0; kind < ARRAY_SIZE(run_kinds); kind++)
-		consider_new(matcher, at, packet->offsets[kind], run_kinds[kind].bonus_bits,
-			     &choices);
-	/* The byte at hand has ended a match, so it is most likely new. So may the next be. */
-	uint32_t next = at + 1;
-	uint64_t word = word_at(matcher->bytes + next);
-	consider_new(matcher, at, next - matcher->latest_long[slot_of(word, LONG_HASH_BYTES)], 0,
-		     &choices);
-	consider_new(matcher, at, next - matcher->latest_short[slot_of(word, MIN_MATCH)], 0,
-		     &choices);
-	consider_new(matcher, at,
-		     next + 1 - matcher->latest_long[slot_of(word >> 8, LONG_HASH_BYTES)], 0,
-		     &choices);
+	bool has_good_repeat = choices.farthest_end >= at + GOOD_BYTES;
+	for (size_t kind = 0; kind < ARRAY_SIZE(run_kinds); kind++) {
+		if (!kind || packet->offsets[kind] != packet->offsets[kind - 1])
+			consider_new(matcher, at, packet->offsets[kind], run_kinds[kind].bonus_bits,
+				     &choices);
+	}
+	if (!has_good_repeat)
+		consider_latest(matcher, at, &choices);
+	if (choices.count == 1)
+		return choices.items[0];
 
 	struct match best = { .bits = INT_MAX };
 	for (struct match *match = choices.items; match < choices.items + choices.count; match++) {
