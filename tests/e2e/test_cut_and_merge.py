@@ -262,6 +262,19 @@ def test_the_profilers_device_is_the_one_that_gpuobs_saw_it_use(session, hosts):
     assert "is in both" in run_convert(*hosts.paths, nameless, "-o", os.devnull).stderr
 
 
+def test_the_profilers_trace_of_another_rank_does_not_join_by_its_pid(session):
+    session.record(STEPS, "kernel=k", "launch=5", "sync=20", env=os.environ | {"RANK": "3"})
+    recording, call = session.output, session.trace().calls()[0]
+    epoch_ns = report_of(recording)["traces"][0]["start_epoch_ns"]
+    events = [span("cpu_op", "step", 1000, 5000, call.pid, call.tid)]
+    for rank, id_shift in ((3, 0), (11, STRIDE)):
+        path = session.folder / "torch.json"
+        write_kineto(path, events, epoch_ns, distributedInfo={"rank": rank})
+        [step] = converted(session, recording, path).slices("s.category = 'cpu_op'")
+        assert step.pid == call.pid + id_shift
+        assert ("stays apart" in session.last_run.stderr) == bool(id_shift)
+
+
 def test_an_input_without_a_wall_clock_is_said_to_be(session):
     text = session.folder / "perf.txt"
     text.write_text("job 41 5.000001: 1000 cpu-clock:\n\t1010 main+0x4 (/bin/job)\n\n")

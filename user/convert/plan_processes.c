@@ -86,11 +86,16 @@ static size_t match_of(const struct piece *foreign, const struct piece *own)
 	    kinship_of(foreign, own) != SAME_PROCESS)
 		return 0;
 	bool has_same_rank = false;
+	int64_t rank = foreign->survey.foreign_rank;
 	hashmap_for_each(entry, &foreign->survey.processes) {
 		const struct surveyed_process *other =
 			hashmap_get(&own->survey.processes, entry->key);
-		has_same_rank |= other && other->rank != NO_SURVEYED_RANK &&
-				 other->rank == foreign->survey.foreign_rank;
+		if (!other || other->rank == NO_SURVEYED_RANK || rank == NO_SURVEYED_RANK)
+			continue;
+		/* Launchers number ranks in several ways, so a host's name counts for more. */
+		if (other->rank != rank && !*host_of(foreign))
+			return 0;
+		has_same_rank |= other->rank == rank;
 	}
 	return 1 + count_common_ids(foreign, own) + (has_same_rank ? INT_MAX : 0);
 }
@@ -241,18 +246,23 @@ static bool have_twins(const struct piece *a, const struct piece *b)
 
 static void warn_of_doubles(const struct plan *plan)
 {
+	size_t count = 0;
 	vector_for_each(piece, &plan->pieces) {
 		for (struct piece **other = plan->pieces.items; other < piece; other++) {
 			if ((*other)->machine != (*piece)->machine ||
 			    (*other)->survey.is_foreign != (*piece)->survey.is_foreign ||
 			    !pieces_overlap_ns(*other, *piece) || !have_twins(*other, *piece))
 				continue;
-			log_warning("%s and %s have a pid of one host at the same time. They stay "
-				    "apart, so what both have recorded counts twice",
-				    (*other)->name, (*piece)->name);
+			if (!count++)
+				log_warning(
+					"%s and %s have a pid of one host at the same time. They "
+					"stay apart, so what both have recorded counts twice",
+					(*other)->name, (*piece)->name);
 			break;
 		}
 	}
+	if (count > 1)
+		log_warning("in all, %zu inputs repeat a pid of another in that way", count);
 }
 
 /* A foreign piece follows its partner, and one process's pieces follow each other. */

@@ -60,8 +60,8 @@ static struct line *line_of(struct folded *folded, const struct stack *stack, co
 {
 	byte_vector text = { 0 };
 	folded_append_whole(&text, stack, SIZE_MAX);
-	if (leaf)
-		append_name(&text, leaf, SIZE_MAX, ';');
+	if (leaf || !text.count)
+		append_name(&text, leaf ? leaf : "[unknown]", SIZE_MAX, ';');
 	text.items[text.count - 1] = '\0';
 
 	uint64_t hash = hash_string(text.items, 0);

@@ -13,7 +13,7 @@ struct folded {
 };
 
 void folded_deinit(struct folded *folded);
-/* Counts one. Either `stack` or `leaf` may be NULL; without a leaf, the stack has a frame. */
+/* Counts one. `stack` and `leaf` may be NULL. */
 void folded_add(struct folded *folded, const struct stack *stack, const char *leaf);
 /* In the order of their text. */
 void folded_write(const struct folded *folded, struct output *output);

@@ -24,7 +24,7 @@ static void add_call(struct folded_writer *writer, const struct call *call)
 static void add_sample(struct folded_writer *writer, const struct stack *stack)
 {
 	writer->samples++;
-	folded_add(&writer->of_samples, stack, stack && stack->depth ? NULL : "[unknown]");
+	folded_add(&writer->of_samples, stack, NULL);
 }
 
 static void consume(void *state, const struct event *event)

@@ -1,0 +1,1 @@
+TYPED_PYTHON += tests/workloads/torch_with_opencl.py
