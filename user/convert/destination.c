@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "convert/splitter.h"
 #include "formats/folded_writer.h"
 #include "formats/kineto/interpreter.h"
 #include "formats/kineto/writer.h"
@@ -19,6 +20,7 @@ struct destination {
 	struct output *output;		 /* Or NULL. */
 	struct format_writer writer;	 /* Or zeroed. */
 	struct interpreter *interpreter; /* Or NULL. */
+	struct splitter *splitter;	 /* Or NULL. */
 };
 
 const char *const output_format_names[OUTPUT_FORMATS] = {
@@ -79,6 +81,8 @@ void destination_destroy(struct destination *destination)
 {
 	if (!destination)
 		return;
+	if (destination->splitter)
+		splitter_destroy(destination->splitter);
 	if (destination->interpreter)
 		interpreter_destroy(destination->interpreter);
 	if (destination->writer.destroy)
@@ -109,7 +113,12 @@ struct sink destination_sink(struct destination *destination, const char *name)
 	    destination->options->format != OUTPUT_PPROF)
 		return destination->writer.sink;
 	destination->interpreter = interpreter_create(destination->writer.sink);
-	return interpreter_sink(destination->interpreter);
+	struct sink sink = interpreter_sink(destination->interpreter);
+	if (destination->options->format == OUTPUT_FOLDED)
+		return sink;
+	/* Its labels name each input's own host and pids. */
+	destination->splitter = splitter_create(sink, true);
+	return splitter_sink(destination->splitter);
 }
 
 struct output_file *destination_file(struct destination *destination)

@@ -1,7 +1,5 @@
 #include "formats/pprof/tallies.h"
 
-#include "analysis/coverage.h"
-
 /* Work may come before or after its launch, but not by this many others. */
 enum { MAX_WAITING_WORK = 1 << 17, MAX_RECENT_LAUNCHES = 1 << 18 };
 enum { MAX_PAST_CALLS = 256 };
@@ -43,9 +41,10 @@ static struct site *site_of(struct tallies *all, int pid, const struct stack *st
 			    const char *function, const char *category)
 {
 	const byte_vector *labels = labels_of(all, pid);
-	const uint64_t parts[] = { pid, stack ? stack->hash : 0, (uintptr_t)function,
-				   (uintptr_t)category,
-				   hash_bytes(labels->items, labels->count, 0) };
+	const uint64_t parts[] = {
+		pid, stack ? stack->hash : 0, (uintptr_t)function, (uintptr_t)category,
+		hash_bytes(labels->items, labels->count, hash_string(all->host, 0))
+	};
 	uint64_t key = hash_bytes(parts, sizeof(parts), 0);
 	struct site *site = hashmap_get(&all->sites, key);
 	if (site)
@@ -57,9 +56,7 @@ static struct site *site_of(struct tallies *all, int pid, const struct stack *st
 	pprof_put_stack(&all->tables, stack, &site->fields);
 	if (labels->count)
 		vector_append(&site->fields, labels->items, labels->count);
-	AUTO_FREE char *number = pid > all->id_shift && pid - all->id_shift != UNKNOWN_PID
-					 ? must_format("%d", pid - all->id_shift)
-					 : NULL;
+	AUTO_FREE char *number = pid && pid != UNKNOWN_PID ? must_format("%d", pid) : NULL;
 	pprof_put_label(&all->tables, "pid", number, &site->fields);
 	pprof_put_label(&all->tables, "host", all->host, &site->fields);
 	pprof_put_label(&all->tables, "category", category, &site->fields);
@@ -206,13 +203,6 @@ static void end_thread(struct thread *thread, uint64_t time_ns)
 	free(thread);
 }
 
-static void end_threads(struct tallies *all)
-{
-	hashmap_for_each(entry, &all->threads)
-		end_thread(entry->value, all->end_ns);
-	hashmap_deinit(&all->threads);
-}
-
 static void add_cpu_sample(struct tallies *all, const struct cpu_sample *sample)
 {
 	const char *leaf = sample->stack ? NULL : "[its stack is not known]";
@@ -222,12 +212,36 @@ static void add_cpu_sample(struct tallies *all, const struct cpu_sample *sample)
 	tally->values[CPU_TIME] += sample->period_ns;
 }
 
-static void move_to(struct tallies *all, const char *host, int id_shift)
+static void begin_recording(struct tallies *all, uint64_t time_ns,
+			    const struct recording_start *start)
 {
-	settle_work(all, all->waiting.count);
 	free(all->host);
-	all->host = must_strdup(host ? host : "");
-	all->id_shift = id_shift;
+	all->host = must_strdup(start->host ? start->host : "");
+	all->recordings++;
+	all->start_ns = time_ns;
+	all->epoch_ns = start->epoch_ns;
+}
+
+/* The next one's ids start afresh. */
+static void end_recording(struct tallies *all, uint64_t time_ns)
+{
+	hashmap_for_each(entry, &all->threads)
+		end_thread(entry->value, time_ns);
+	hashmap_deinit(&all->threads);
+	settle_work(all, all->waiting.count);
+	hashmap_deinit(&all->launches[0]);
+	hashmap_deinit(&all->launches[1]);
+	hashmap_for_each(entry, &all->labels_by_pid)
+		vector_deinit((byte_vector *)entry->value);
+	hashmap_free_all(&all->labels_by_pid);
+	unseen_deinit(&all->unseen);
+	all->lost_events += all->lost_in_recording;
+	all->lost_in_recording = 0;
+
+	struct interval *span = &all->wall_span;
+	if (all->recordings == 1 || all->epoch_ns < span->start_ns)
+		span->start_ns = all->epoch_ns;
+	span->end_ns = MAX(span->end_ns, all->epoch_ns + time_between(all->start_ns, time_ns));
 }
 
 void tallies_add(struct tallies *all, const struct event *event)
@@ -260,21 +274,13 @@ void tallies_add(struct tallies *all, const struct event *event)
 		unseen_add_estimate(&all->unseen, event->estimate);
 		break;
 	case EVENT_LOSSES:
-		all->losses = *event->losses;
+		all->lost_in_recording = event->losses->calls + event->losses->agent_records;
 		break;
 	case EVENT_START:
-		move_to(all, event->start->host, 0);
-		all->start_ns = event->time_ns;
-		all->epoch_ns = event->start->epoch_ns;
-		break;
-	case EVENT_PART_BEGIN:
-		if (!event->part->is_joined)
-			move_to(all, event->part->start.host, event->part->id_shift);
+		begin_recording(all, event->time_ns, event->start);
 		break;
 	case EVENT_END:
-		all->end_ns = event->time_ns;
-		end_threads(all);
-		settle_work(all, all->waiting.count);
+		end_recording(all, event->time_ns);
 		break;
 	default:
 		break;
@@ -283,23 +289,15 @@ void tallies_add(struct tallies *all, const struct event *event)
 
 void tallies_deinit(struct tallies *all)
 {
-	end_threads(all);
-	vector_for_each(work, &all->waiting)
-		kernel_release(work->kernel);
+	end_recording(all, 0);
 	vector_for_each(tally, &all->ordered)
 		kernel_release((*tally)->kernel);
-	hashmap_for_each(entry, &all->labels_by_pid)
-		vector_deinit((byte_vector *)entry->value);
 	hashmap_for_each(entry, &all->sites)
 		vector_deinit(&((struct site *)entry->value)->fields);
-	hashmap_free_all(&all->labels_by_pid);
 	hashmap_free_all(&all->sites);
 	hashmap_free_all(&all->by_key);
-	hashmap_deinit(&all->launches[0]);
-	hashmap_deinit(&all->launches[1]);
 	vector_deinit(&all->ordered);
 	vector_deinit(&all->waiting);
-	unseen_deinit(&all->unseen);
 	pprof_tables_deinit(&all->tables);
 	free(all->host);
 }

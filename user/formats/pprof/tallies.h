@@ -1,6 +1,7 @@
 /* Adds calls, device work and CPU samples up by stack, kernel and process. */
 #pragma once
 
+#include "analysis/coverage.h"
 #include "analysis/unseen.h"
 #include "formats/pprof/tables.h"
 
@@ -32,12 +33,15 @@ struct tallies {
 	struct hashmap launches[2]; /* From the id of work to a site. The first are the newer. */
 	VECTOR(struct waiting_work) waiting;
 	struct unseen unseen;
+	/* Of the recording at hand. */
 	char *host;
-	int id_shift; /* What a merge has added to the pids at hand. */
-	uint64_t start_ns, end_ns, epoch_ns, untimed_calls;
-	struct losses losses;
+	uint64_t start_ns, epoch_ns, lost_in_recording;
+	/* Of all. */
+	struct interval wall_span;
+	uint64_t recordings, untimed_calls, lost_events;
 	bool has_work, has_pauses;
 };
 
+/* Takes one recording after another, each from its EVENT_START to its EVENT_END. */
 void tallies_add(struct tallies *all, const struct event *event);
 void tallies_deinit(struct tallies *all);

@@ -1,6 +1,5 @@
 #include <math.h>
 
-#include "analysis/coverage.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "formats/perfetto/proto.h"
@@ -58,7 +57,7 @@ static void put_caveats(struct tallies *all, const uint64_t *totals, byte_vector
 				       units_count(all->untimed_calls).text,
 				       plural(all->untimed_calls)),
 			   out);
-	uint64_t lost = all->losses.calls + all->losses.agent_records;
+	uint64_t lost = all->lost_events;
 	if (lost)
 		put_caveat(all,
 			   must_format("the totals leave out %s event%s that the recording lost",
@@ -98,8 +97,8 @@ static void put_head(struct tallies *all, const uint64_t *totals, byte_vector *o
 	proto_number(out, PROFILE_DEFAULT_TYPE, pprof_text(&all->tables, measures[shown].name));
 	put_type(all, PROFILE_PERIOD_TYPE, CALLS, out);
 	proto_number(out, PROFILE_PERIOD, 1);
-	proto_number(out, PROFILE_TIME, all->epoch_ns);
-	proto_number(out, PROFILE_DURATION, time_between(all->start_ns, all->end_ns));
+	proto_number(out, PROFILE_TIME, all->wall_span.start_ns);
+	proto_number(out, PROFILE_DURATION, all->wall_span.end_ns - all->wall_span.start_ns);
 	put_caveats(all, totals, out);
 }
 
