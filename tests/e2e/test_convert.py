@@ -101,7 +101,8 @@ def test_the_extension_chooses_the_format_unless_to_does(folder):
     trace = output("a.pftrace")
     assert trace == output("a.pb") == output("a.out") == output("b.json", "--to", "pftrace")
     assert trace == run_convert(STORED, "-o", "-").stdout
-    assert "--to pftrace" in run_convert(STORED, "-o", "x.json", "--compress=zstd", status=2).stderr
+    assert trace == output("c.json", "--compress=zstd") == output("c.pprof", "--compress=zstd")
+    assert output("a.gz", "--to=folded", "--compress=none") == output("a.folded")
 
 
 def test_report_tells_the_profilers_json_from_stucks_whatever_comes_first(kineto):

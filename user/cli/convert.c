@@ -106,23 +106,25 @@ static struct error *choose_format(struct convert_settings *settings)
 						   : (enum output_format)settings->format;
 	if (destination->format == OUTPUT_PFTRACE)
 		return NULL;
+	bool is_pprof = destination->format == OUTPUT_PPROF;
 	enum packing named = packing_of_path(destination->path);
-	destination->packing = settings->has_compression ? packings[destination->compression]
-			       : named			 ? named
-			       : destination->format == OUTPUT_PPROF ? PACKING_GZIP
-								     : PACKING_NONE;
-	if (destination->format == OUTPUT_PPROF && destination->packing != PACKING_GZIP)
+	if (is_pprof && !named)
+		named = PACKING_GZIP;
+	destination->packing =
+		settings->has_compression ? packings[destination->compression] : named;
+	/* Scripts that recompress a trace give it any name. */
+	if (settings->format < 0 && destination->packing != named) {
+		log_warning("--compress does not fit the name %s, so that will be a Perfetto "
+			    "trace; for %s, add --to or leave it out",
+			    destination->path, output_format_names[destination->format]);
+		destination->format = OUTPUT_PFTRACE;
+		return NULL;
+	}
+	if (is_pprof && destination->packing != PACKING_GZIP)
 		return error_create("a pprof profile is always gzip; name it .pb.gz, and leave out "
 				    "--compress");
-	if (destination->format == OUTPUT_PPROF || destination->packing == named)
-		return NULL;
-	if (destination->format == OUTPUT_FOLDED && !named)
+	if (destination->format == OUTPUT_FOLDED && !named && destination->packing)
 		return error_create("folded stacks are plain text; leave out --compress");
-	/* Whoever opens it goes by the name. */
-	if (named || settings->format < 0)
-		return error_create("--compress does not fit the name %s, which stands for %s; for "
-				    "a Perfetto trace, add --to pftrace",
-				    destination->path, output_format_names[destination->format]);
 	return NULL;
 }
 
