@@ -6,6 +6,7 @@ import math
 import pytest
 
 from tools.kineto_files import complete, converted, document, event, flow, metadata, run_convert
+from tools.reports import report_of
 
 US = 1000
 GOOD = [complete("cpu_op", "before", 1, 1), complete("cpu_op", "after", 90, 1)]
@@ -164,6 +165,23 @@ def test_events_that_cannot_be_shown_are_counted(tmp_path):
             ("unfinished", 5 * US, 0, {"dur": -1}),
             ("begin", 80 * US, 11 * US, {"incomplete": "the trace has no end event for it"}),
         ]
+
+
+def test_parts_of_events_that_are_lost_are_named(tmp_path):
+    odd = [
+        (flow("f", 7, 1) | {"args": {"why": 1}}, "arguments of a flow event (why)"),
+        (complete("kernel", "stray", 7, 1, pid="GPUs"), "as a plain slice (stray)"),
+        (raw('x", "name": "y'), "repeated key (y)"),
+    ]
+    with converted(tmp_path, between_good(*(each for each, _ in odd))) as result:
+        for line, (warning, (_, what)) in enumerate(zip(result.warnings, odd, strict=True), 3):
+            assert warning.startswith(f"line {line}, byte ") and what in warning
+
+
+def test_the_converted_trace_remembers_what_was_lost(tmp_path):
+    assert run_convert(tmp_path, between_good(raw())[:-60]).returncode == 0
+    notices = report_of(tmp_path / "out.pftrace")["notices"]
+    assert sum("not read: line 4" in each and "cut off" in each for each in notices) == 1
 
 
 def test_negative_times_move_the_whole_trace(tmp_path):

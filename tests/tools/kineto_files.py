@@ -60,7 +60,8 @@ class Converted:
             for category, name, ts, dur, set_id in self.trace.rows(
                 f"""select {hexed("ifnull(extract_arg(arg_set_id, 'category'), category)")},
                     {hexed('name')}, cast(ts as text), dur, arg_set_id from slice
-                    where category is not 'notice' order by ts, dur desc, name"""
+                    where ifnull(category, '') not in ('notice', 'warning')
+                    order by ts, dur desc, name"""
             )
         ]
 

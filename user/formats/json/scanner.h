@@ -44,6 +44,7 @@ enum json_mend {
 	MEND_COMMA,
 	MEND_NO_VALUE,
 	MEND_BARE_WORD,
+	MEND_REPEATED_KEY,
 	MEND_KINDS,
 };
 

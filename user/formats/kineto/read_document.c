@@ -122,12 +122,15 @@ static enum outcome scan_event(struct document *document)
 		if (step != JSON_GOES_ON)
 			return step == JSON_CLOSED ? GOT_ITEM : GOT_DAMAGE;
 		enum field field = field_of(key);
+		bool is_repeated = field != FIELD_KINDS && fields[field].kind != JSON_ABSENT;
+		if (is_repeated)
+			json_note_mend(scanner, MEND_REPEATED_KEY, scanner->at);
 		bool is_read;
 		if (field == FIELD_KINDS && *scanner->at == '{' && json_text_is(key, "args"))
 			is_read = scan_arguments(document);
 		else if (field == FIELD_KINDS)
 			is_read = scan_member(document, key);
-		else if (scanner->is_tolerant && fields[field].kind != JSON_ABSENT)
+		else if (scanner->is_tolerant && is_repeated)
 			is_read = false; /* Two events have run together. */
 		else
 			is_read = json_scan_value(scanner, &fields[field]);

@@ -98,6 +98,9 @@ static struct record_head make_head(struct loader *loader, const struct document
 		head.kind = RECORD_WORK;
 		if (correlation)
 			flows_note_work(&loader->trace->flows, head.correlation);
+	} else if (side == SIDE_WORK && kind == RECORD_SLICE) {
+		flaws_note(&loader->flaws, FLAW_NO_STREAM, event->position,
+			   event->fields[FIELD_NAME].text);
 	}
 	return head;
 }
@@ -203,6 +206,9 @@ static void take_flow(struct loader *loader, const struct document_item *event, 
 		loader->holds_slice && held->place == flow.place && loader->held_key.time == time &&
 		held->flow_count < MAX_HEAD_FLOWS &&
 		(!flow_is_launch(flow.point.key) || held->correlation == flow.point.key);
+	if (event->members.count)
+		flaws_note(&loader->flaws, FLAW_FLOW_ARGUMENTS, event->position,
+			   event->members.items[0].key);
 	bool has_id = event->fields[FIELD_ID].kind != JSON_ABSENT;
 	if (has_id && !follows_its_slice)
 		flows_add_loose(flows, time, &flow);

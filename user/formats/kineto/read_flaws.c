@@ -24,6 +24,8 @@ static const char *const descriptions[FLAW_KINDS] = {
 	[FLAW_NO_BEGIN] = "skipped an end event without a begin",
 	[FLAW_NO_END] = "a begin event without an end lasts until the trace ends",
 	[FLAW_UNBOUND_FLOW] = "skipped a flow event without an id or a slice to bind to",
+	[FLAW_FLOW_ARGUMENTS] = "skipped the arguments of a flow event",
+	[FLAW_NO_STREAM] = "kept a kernel or copy without a device and a stream as a plain slice",
 	[FLAW_NO_COUNT] = "skipped a counter's value that is no number",
 	[FLAW_UNKNOWN_METADATA] = "skipped metadata of an unknown kind",
 	[FLAW_NO_CLOCK] = "the wall clock is unknown, as \"baseTimeNanoseconds\" is no time",
@@ -35,6 +37,7 @@ static const char *const descriptions[FLAW_KINDS] = {
 	[FLAW_FIRST_MEND + MEND_COMMA] = "read past a missing or extra comma",
 	[FLAW_FIRST_MEND + MEND_NO_VALUE] = "read a missing value as null",
 	[FLAW_FIRST_MEND + MEND_BARE_WORD] = "read a value without quotes as a string",
+	[FLAW_FIRST_MEND + MEND_REPEATED_KEY] = "kept only the last value of a repeated key",
 };
 
 void flaws_deinit(struct flaws *flaws)
@@ -93,6 +96,17 @@ char *flaws_worst(const struct flaws *flaws)
 	for (enum flaw flaw = 0; flaw < FLAW_KINDS; flaw++) {
 		if (flaws->tallies[flaw].count)
 			return describe(flaws, flaw);
+	}
+	return NULL;
+}
+
+char *flaws_worst_loss(const struct flaws *flaws)
+{
+	static const enum flaw losses[] = { FLAW_CUT,	   FLAW_DAMAGE,	       FLAW_AFTER_END,
+					    FLAW_NO_PHASE, FLAW_UNKNOWN_PHASE, FLAW_NO_TIME };
+	for (size_t i = 0; i < ARRAY_SIZE(losses); i++) {
+		if (flaws->tallies[losses[i]].count)
+			return describe(flaws, losses[i]);
 	}
 	return NULL;
 }

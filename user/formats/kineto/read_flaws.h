@@ -18,6 +18,8 @@ enum flaw {
 	FLAW_NO_BEGIN,
 	FLAW_NO_END,
 	FLAW_UNBOUND_FLOW,
+	FLAW_FLOW_ARGUMENTS,
+	FLAW_NO_STREAM,
 	FLAW_NO_COUNT,
 	FLAW_UNKNOWN_METADATA,
 	FLAW_NO_CLOCK,
@@ -44,6 +46,8 @@ void flaws_note_skip(struct flaws *flaws, enum flaw flaw, struct text_position p
 		     uint64_t bytes);
 /* The line about the worst kind, to be freed; or NULL. */
 char *flaws_worst(const struct flaws *flaws);
+/* The same for the worst kind that has cost whole events. */
+char *flaws_worst_loss(const struct flaws *flaws);
 void flaws_warn(const struct flaws *flaws, struct input *input);
 
 ERROR_RESULT PRINTF_LIKE(2) struct error *error_at(struct text_position position,

@@ -47,6 +47,9 @@ static void play_start(struct player *player)
 								       &player->arguments) };
 	sink_emit(player->sink,
 		  (struct event){ EVENT_FOREIGN_FACTS, start.time_ns, .foreign_facts = &facts });
+	if (trace->loss)
+		sink_emit(player->sink,
+			  (struct event){ EVENT_WARNING, start.time_ns, .warning = trace->loss });
 	for (int device = 0; device < MAX_DEVICES; device++) {
 		const char *name = trace->device_names[device] ?: "";
 		struct device_info info = { device, name, vendor_of(name), "", "" };

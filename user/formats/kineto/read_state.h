@@ -14,6 +14,7 @@ struct kineto_trace {
 	int64_t earliest_ns, latest_ns;
 
 	byte_vector facts; /* As a record's arguments. */
+	char *loss;	   /* A warning that stays with the trace; or NULL. */
 	char *host, *device_names[MAX_DEVICES];
 	uint64_t base_ns;
 	struct recording_start start;

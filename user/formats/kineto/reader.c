@@ -114,6 +114,8 @@ static struct error *load(struct loader *loader, struct input *input)
 		return spill_file_failure(&trace->spill);
 
 	flaws_warn(&loader->flaws, input);
+	AUTO_FREE char *loss = flaws_worst_loss(&loader->flaws);
+	trace->loss = loss ? must_format("a part of its JSON was not read: %s", loss) : NULL;
 	flows_warn_of_halves(&trace->flows, input);
 	if (!loader->order)
 		input_warn(input, "the trace holds no slice, instant or counter");
@@ -154,6 +156,7 @@ void kineto_trace_destroy(struct kineto_trace *trace)
 	spill_file_deinit(&trace->spill);
 	vector_deinit(&trace->facts);
 	free(trace->host);
+	free(trace->loss);
 	for (size_t i = 0; i < MAX_DEVICES; i++)
 		free(trace->device_names[i]);
 	free(trace);
