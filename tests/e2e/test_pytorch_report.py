@@ -111,6 +111,28 @@ def test_without_python_a_finding_names_the_operator(folder):
     assert "with_stack=True" in report["notices"][0]
 
 
+@pytest.mark.parametrize("place", [("rank 0", 5), (0, 5), (4242, "main")], ids=str)
+def test_pids_and_tids_that_are_no_numbers(folder, place):
+    trace = waiting_loop()
+    for event in trace.events:
+        if event["cat"] != "kernel":
+            event["pid"], event["tid"] = place
+    [process] = report_of(trace.write(folder / "loop.json"))["processes"]
+    assert counts(process["calls"]) == dict(cudaLaunchKernel=100, cudaStreamSynchronize=100)
+    assert by_name(process["operators"])["aten::mm"]["device_ns"] == 10_000_000
+
+
+def test_the_bare_array_of_the_profiler_before_kineto(folder):
+    where = dict(name="aten::mm", ph="X", ts=10, dur=30)
+    events = [where | dict(pid="CPU functions", tid=tid) for tid in (1, 2)]
+    events.append(where | dict(pid="CUDA functions", tid=0))
+    (folder / "old.json").write_text(json.dumps(events))
+    [process] = report_of(folder / "old.json")["processes"]
+    assert process["operators"] == [
+        dict(name="aten::mm", kind="operator", count=2, total_ns=60_000, self_ns=60_000)
+    ]
+
+
 def test_a_wait_that_ends_before_the_kernel_was_not_for_it(folder):
     trace = waiting_loop(waits_for_last=False)
     # The device is idle for long, so that only the waits' ends can clear the loop.

@@ -1,4 +1,5 @@
 /* Follows which slices are open in each thread, and so finds each call's stack and operator. */
+#include "base/log.h"
 #include "formats/kineto/arguments.h"
 #include "formats/kineto/interpreter_state.h"
 
@@ -16,17 +17,24 @@ struct interpreter *interpreter_create(struct sink next)
 	return interpreter;
 }
 
+void interpreter_keep_stacks(struct interpreter *interpreter)
+{
+	interpreter->keeps_stacks = true;
+}
+
 static void forget_trace(struct interpreter *interpreter)
 {
 	hashmap_for_each(entry, &interpreter->processes) {
 		struct seen_process *process = entry->value;
 		hashmap_free_all(&process->operators);
+		hashmap_free_all(&process->stack_totals);
 		free(process->name);
 	}
 	hashmap_for_each(entry, &interpreter->threads) {
 		struct seen_thread *thread = entry->value;
 		vector_deinit(&thread->open);
 		free(thread->name);
+		free(thread->owner);
 	}
 	hashmap_free_all(&interpreter->processes);
 	hashmap_free_all(&interpreter->threads);
@@ -34,7 +42,8 @@ static void forget_trace(struct interpreter *interpreter)
 	hashmap_deinit(&interpreter->taken_tids);
 	queue_deinit(&interpreter->queue);
 	names_deinit(&interpreter->names);
-	*interpreter = (struct interpreter){ interpreter->next, NO_RANK };
+	*interpreter =
+		(struct interpreter){ interpreter->next, NO_RANK, interpreter->keeps_stacks };
 }
 
 void interpreter_destroy(struct interpreter *interpreter)
@@ -70,54 +79,28 @@ static int take_tid(struct interpreter *interpreter, int64_t wanted)
 
 static void add_track(struct interpreter *interpreter, const struct foreign_track *track)
 {
-	if (track->kind != TRACK_OF_THREAD || hashmap_get(&interpreter->tracks, track->id))
+	bool is_numbered = track->kind == TRACK_OF_THREAD;
+	if ((!is_numbered && track->kind != TRACK_OF_NO_THREAD) ||
+	    hashmap_get(&interpreter->tracks, track->id))
 		return;
 	struct seen_process *process = process_of(interpreter, track->pid);
 	process->rank = interpreter->rank;
-	if (!process->name && *track->process_name)
+	if (track->pid && !process->name && *track->process_name)
 		process->name = must_strdup(track->process_name);
 	uint64_t key = hash_bytes(&track->tid, sizeof(track->tid), track->pid);
+	if (!is_numbered)
+		key = hash_string(track->name, hash_string(track->process_name, key));
 	struct seen_thread *thread = hashmap_get(&interpreter->threads, key);
 	if (!thread) {
 		thread = NEW(struct seen_thread);
 		*thread = (struct seen_thread){ process, take_tid(interpreter, track->tid),
 						must_strdup(track->name) };
+		thread->owner = track->pid ? NULL : must_strdup(track->process_name);
 		hashmap_put(&interpreter->threads, key, thread);
 	}
 	struct seen_track *seen = NEW(struct seen_track);
 	seen->thread = thread;
 	hashmap_put(&interpreter->tracks, track->id, seen);
-}
-
-static struct operator_total *total_of(struct interpreter *interpreter,
-				       struct seen_process *process, const char *lasting_name,
-				       enum operator_kind kind)
-{
-	struct operator_total *total = hashmap_get(&process->operators, (uintptr_t)lasting_name);
-	if (total || !names_take_room(&interpreter->names, sizeof(*total)))
-		return total;
-	total = NEW(struct operator_total);
-	*total = (struct operator_total){ lasting_name, kind };
-	hashmap_put(&process->operators, (uintptr_t)lasting_name, total);
-	return total;
-}
-
-/* Of the first `count` open slices. */
-static const struct stack_node *stack_of(struct interpreter *interpreter,
-					 struct seen_thread *thread, size_t count)
-{
-	struct open_slice *open = thread->open.items;
-	size_t known = count;
-	while (known && !open[known - 1].stack)
-		known--;
-	const struct stack_node *stack = known ? open[known - 1].stack : NULL;
-	for (size_t i = known; i < count; i++) {
-		if (open[i].frame &&
-		    !(stack = names_node(&interpreter->names, stack, open[i].frame)))
-			return NULL;
-		open[i].stack = stack;
-	}
-	return stack;
 }
 
 static bool is_call(const struct open_slice *slice)
@@ -189,7 +172,7 @@ static void begin_call(struct interpreter *interpreter, struct seen_thread *thre
 		submit(interpreter, thread, added, slice->work);
 	} else {
 		added->total =
-			total_of(interpreter, thread->process, function->name, OPERATOR_CALL);
+			totals_find(interpreter, thread->process, function->name, OPERATOR_CALL);
 	}
 	if (function)
 		thread->process->open_captures =
@@ -201,9 +184,9 @@ static void begin_operator(struct interpreter *interpreter, struct seen_thread *
 {
 	struct seen_process *process = thread->process;
 	if (added->frame)
-		added->total = total_of(interpreter, process, added->frame->function,
-					added->role == ROLE_OPERATOR ? OPERATOR_OF_FRAMEWORK
-								     : OPERATOR_ANNOTATION);
+		added->total = totals_find(interpreter, process, added->frame->function,
+					   added->role == ROLE_OPERATOR ? OPERATOR_OF_FRAMEWORK
+									: OPERATOR_ANNOTATION);
 	struct held begin = { HELD_COLLECTIVE_BEGIN, CATEGORY_COLLECTIVE,
 			      .start_ns = added->start_ns, .process = process, .thread = thread };
 	if (added->role != ROLE_OPERATOR)
@@ -211,11 +194,22 @@ static void begin_operator(struct interpreter *interpreter, struct seen_thread *
 	begin.function = collective_of(&interpreter->names, slice, &begin.collective);
 	if (!begin.function || open_collective(thread))
 		return;
-	begin.stack = stack_of(interpreter, thread, thread->open.count);
+	begin.stack = open_stack(interpreter, thread, thread->open.count);
 	begin.is_captured = process->open_captures;
 	added->function = begin.function;
 	added->begin_number = queue_push(interpreter, &begin);
 	process->held_calls++;
+}
+
+/* All whose pid is no number share pid 0. Kineto's own rows there must not name it. */
+static void name_after_owner(struct seen_process *process, const char *owner)
+{
+	static const char several[] = "several processes";
+	if (process->name && (!strcmp(process->name, owner) || !strcmp(process->name, several)))
+		return;
+	const char *name = process->name ? several : owner;
+	free(process->name);
+	process->name = must_strdup(name);
 }
 
 static void begin_slice(struct interpreter *interpreter, uint64_t time_ns,
@@ -231,6 +225,11 @@ static void begin_slice(struct interpreter *interpreter, uint64_t time_ns,
 		return;
 	}
 	struct open_slice added = { slice->track, slice_role_of(slice->category.text), time_ns };
+	/* The profiler before Kineto has no categories. */
+	if (thread->owner && !slice->category.size && !strcmp(thread->owner, "CPU functions"))
+		added.role = ROLE_OPERATOR;
+	if (thread->owner && added.role > ROLE_PYTHON)
+		name_after_owner(thread->process, thread->owner);
 	thread->process->is_foreign |= added.role > ROLE_PYTHON;
 	thread->process->result.has_python |= added.role == ROLE_PYTHON;
 	if (added.role >= ROLE_RUNTIME)
@@ -242,32 +241,13 @@ static void begin_slice(struct interpreter *interpreter, uint64_t time_ns,
 	vector_push(&thread->open, added);
 }
 
-static void count_time(struct seen_thread *thread, size_t index, uint64_t duration_ns)
-{
-	const struct open_slice *slice = &thread->open.items[index];
-	bool has_parent = false, is_recursive = false;
-	for (size_t i = index; i--;) {
-		struct open_slice *outer = &thread->open.items[i];
-		is_recursive |= outer->total == slice->total;
-		if (has_parent || outer->role <= ROLE_PYTHON)
-			continue;
-		has_parent = true;
-		outer->inner_ns += duration_ns;
-	}
-	if (!slice->total)
-		return;
-	slice->total->count++;
-	slice->total->total_ns += is_recursive ? 0 : duration_ns;
-	slice->total->self_ns += duration_ns - MIN(duration_ns, slice->inner_ns);
-}
-
 static void close_slice(struct interpreter *interpreter, struct seen_thread *thread, size_t index,
 			uint64_t time_ns, bool is_unfinished)
 {
 	const struct open_slice *slice = &thread->open.items[index];
 	uint64_t end_ns = MAX(time_ns, slice->start_ns);
 	if (slice->role > ROLE_PYTHON)
-		count_time(thread, index, end_ns - slice->start_ns);
+		totals_add(interpreter, thread, index, end_ns - slice->start_ns);
 	if (slice->function) {
 		thread->process->held_calls += is_call(slice);
 		queue_push(interpreter,
@@ -277,7 +257,7 @@ static void close_slice(struct interpreter *interpreter, struct seen_thread *thr
 				   is_unfinished || slice->is_unfinished, slice->is_under_way,
 				   slice->start_ns, end_ns, .process = thread->process,
 				   .thread = thread, .function = slice->function,
-				   .stack = stack_of(interpreter, thread, index),
+				   .stack = open_stack(interpreter, thread, index),
 				   .submission = slice->submission, .details = slice->details });
 	}
 	vector_erase(&thread->open, index, 1);
@@ -349,6 +329,10 @@ static void end_trace(struct interpreter *interpreter, uint64_t time_ns)
 	hashmap_for_each(entry, &interpreter->processes) {
 		struct seen_process *process = entry->value;
 		process->result.is_over_limit |= interpreter->names.is_full;
+		if (process->is_foreign && process->result.is_over_limit &&
+		    interpreter->keeps_stacks)
+			log_warning("pid %d has too many or too deep stacks, so some are missing",
+				    process->result.pid);
 		if (process->is_foreign)
 			process_emit(&interpreter->next, process, interpreter->start_ns);
 	}
@@ -370,7 +354,6 @@ static void note_own_event(struct interpreter *interpreter, const struct event *
 		process->has_labels |= labels_hash(info->labels) != 0;
 	} else if (event->kind == EVENT_START) {
 		interpreter->start_ns = event->time_ns;
-
 	} else if (event->kind == EVENT_END) {
 		end_trace(interpreter, event->time_ns);
 	}

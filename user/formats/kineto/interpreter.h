@@ -12,6 +12,9 @@ struct interpreter;
 struct interpreter *interpreter_create(struct sink next);
 void interpreter_destroy(struct interpreter *interpreter);
 struct sink interpreter_sink(struct interpreter *interpreter);
+/* For a sink of stacks: it gets `operator_stacks`, and the interpreter warns of what it leaves out.
+ */
+void interpreter_keep_stacks(struct interpreter *interpreter);
 
 enum operator_kind { OPERATOR_OF_FRAMEWORK, OPERATOR_ANNOTATION, OPERATOR_CALL };
 
@@ -25,6 +28,12 @@ struct operator_total {
 	uint64_t device_ns; /* Of the work that it submitted itself. */
 };
 
+/* The operators or annotations that have one stack, whose innermost frame they are. */
+struct operator_stack {
+	struct stack *stack;
+	uint64_t count, self_ns;
+};
+
 /* What no other event can say of one process. It comes as EVENT_FOREIGN_FACTS, before its calls. */
 struct interpretation {
 	struct foreign_facts facts;
@@ -35,6 +44,9 @@ struct interpretation {
 	bool has_python, is_over_limit;
 	const struct operator_total *operators;
 	size_t operator_count;
+	/* Only of a process without any call. */
+	const struct operator_stack *operator_stacks;
+	size_t operator_stack_count;
 };
 
 /* NULL for any other event. */

@@ -14,6 +14,30 @@ const struct interpretation *interpretation_of(const struct event *event)
 		       : NULL;
 }
 
+static struct stack *stack_of(const struct stack_node *node)
+{
+	const struct frame *frames[MAX_STACK_DEPTH];
+	size_t depth = 0;
+	for (; node && depth < MAX_STACK_DEPTH; node = node->caller)
+		frames[depth++] = node->frame;
+	return depth ? stack_create(frames, depth, node ? "too deep" : NULL) : NULL;
+}
+
+typedef VECTOR(struct operator_stack) operator_stack_vector;
+
+static operator_stack_vector operator_stacks_of(const struct seen_process *process)
+{
+	operator_stack_vector stacks = { 0 };
+	if (process->held_calls || process->has_own_calls)
+		return stacks;
+	hashmap_for_each(entry, &process->stack_totals) {
+		const struct stack_total *total = entry->value;
+		vector_push(&stacks, (struct operator_stack){ stack_of(total->node), total->count,
+							      total->self_ns });
+	}
+	return stacks;
+}
+
 void process_emit(const struct sink *sink, struct seen_process *process, uint64_t time_ns)
 {
 	struct interpretation *result = &process->result;
@@ -32,20 +56,17 @@ void process_emit(const struct sink *sink, struct seen_process *process, uint64_
 	result->facts.format = interpreted;
 	result->operators = operators.items;
 	result->operator_count = operators.count;
+	operator_stack_vector stacks = operator_stacks_of(process);
+	result->operator_stacks = stacks.items;
+	result->operator_stack_count = stacks.count;
 	*(process->has_own_calls ? &result->doubled_calls : &result->calls) = process->held_calls;
 	result->doubled_work = process->has_own_work ? process->held_work : 0;
 	sink_emit(sink,
 		  (struct event){ EVENT_FOREIGN_FACTS, time_ns, .foreign_facts = &result->facts });
 	vector_deinit(&operators);
-}
-
-static struct stack *stack_of(const struct stack_node *node)
-{
-	const struct frame *frames[MAX_STACK_DEPTH];
-	size_t depth = 0;
-	for (; node && depth < MAX_STACK_DEPTH; node = node->caller)
-		frames[depth++] = node->frame;
-	return depth ? stack_create(frames, depth, node ? "too deep" : NULL) : NULL;
+	vector_for_each(each, &stacks)
+		free(each->stack);
+	vector_deinit(&stacks);
 }
 
 static void set_details(const struct work_details *details, struct call_args *args)

@@ -17,6 +17,7 @@ struct seen_process {
 	uint64_t held_calls, held_work;
 	int open_captures;
 	struct hashmap operators;
+	struct hashmap stack_totals; /* By their node. */
 };
 
 enum slice_role {
@@ -32,6 +33,11 @@ enum slice_role {
 struct stack_node {
 	const struct stack_node *caller;
 	const struct frame *frame;
+};
+
+struct stack_total {
+	const struct stack_node *node;
+	uint64_t count, self_ns;
 };
 
 /* What a call learns from its work. A size of 0 is an unknown one. */
@@ -107,6 +113,7 @@ struct seen_thread {
 	struct seen_process *process;
 	int tid;
 	char *name;
+	char *owner; /* What stands for its pid, if that is no number; or NULL. */
 	bool is_announced;
 	VECTOR(struct open_slice) open; /* Of all its lanes, the earliest first. */
 	struct submitted {
@@ -134,6 +141,7 @@ struct interpreter_queue {
 struct interpreter {
 	struct sink next;
 	int64_t rank; /* Of the input at hand. */
+	bool keeps_stacks;
 	struct hashmap processes, threads, taken_tids, tracks;
 	struct seen_process *latest;
 	uint64_t start_ns;
@@ -173,6 +181,17 @@ uint64_t queue_push(struct interpreter *interpreter, const struct held *held);
 struct held *queue_find(struct interpreter_queue *queue, uint64_t number);
 void queue_settle_all(struct interpreter *interpreter);
 void queue_play(struct interpreter *interpreter);
+
+/* interpreter_totals.c */
+/* NULL past the limit of memory. */
+struct operator_total *totals_find(struct interpreter *interpreter, struct seen_process *process,
+				   const char *lasting_name, enum operator_kind kind);
+/* Of the first `count` open slices. */
+const struct stack_node *open_stack(struct interpreter *interpreter, struct seen_thread *thread,
+				    size_t count);
+/* For an open slice that ends. */
+void totals_add(struct interpreter *interpreter, struct seen_thread *thread, size_t index,
+		uint64_t duration_ns);
 
 /* interpreter_events.c */
 void held_emit(const struct sink *sink, const struct held *held);
