@@ -105,6 +105,9 @@ static void check_event(void *state, const struct event *event)
 		assert_in_range(event->foreign_work->device, 0, MAX_DEVICES - 1);
 		check_text(reading, event->foreign_work->name);
 		reading->slices++;
+	} else if (event->kind == EVENT_WARNING) {
+		assert_true(reading->warnings);
+		assert_text(text_valid_utf8(event->warning), event->warning);
 	} else if (event->kind == EVENT_END) {
 		for (size_t i = 0; i < MOST_TRACKS; i++)
 			assert_int_equal(reading->depths[i], 0);
