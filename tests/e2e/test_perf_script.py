@@ -209,6 +209,36 @@ def test_perfs_own_names_serve_without_the_binary(session, write):
     assert parse(as_script(source).stdout).samples[0].frames == [0x1234, 0x7F2200000010]
 
 
+HEAD = "app 71 1.5: 1 cycles: "
+FRAMES = "\n\t          500123 f (/gone/my app)\n\t          500456 g (/gone/my app)\n"
+LEAF = "           500123 f (/gone/my app)"
+BRANCH = " 0x500140/0x500123/P/-/-/3 "
+REGISTERS = " ABI:2    AX:0x479ce    SP:0x7f591665bea0 "
+CODE = " ilen: 3 insn: 48 01 c2"
+
+
+@pytest.mark.parametrize(
+    "before, plain, after",
+    [
+        (HEAD, FRAMES + BRANCH, REGISTERS + BRANCH + CODE),
+        (HEAD, LEAF + BRANCH, REGISTERS + BRANCH + CODE),
+        (HEAD, LEAF, REGISTERS),
+        (HEAD, LEAF, "        1f3e4000 4K N/A"),
+        (HEAD, FRAMES, "        1f3e4000 2M 4K"),
+        (HEAD, FRAMES, "\n|19       \ttotal += i;"),
+        (HEAD + "    7f8e935d45e0 table+0x8 (/gone/libidle.so)", FRAMES, ""),
+        (HEAD + "      1e05080021 |OP N/A|LVL N/A or N/A              35", FRAMES, ""),
+        ("    7f8e935d45e0", FRAMES, ""),
+    ],
+    ids=range(9),
+)
+def test_other_fields_are_neither_samples_nor_frames(write, before, plain, after):
+    expected = hot(write(MAPPINGS + 2 * f"{HEAD if HEAD in before else ''}{plain}\n"))
+    report = report_of(write(MAPPINGS + 2 * f"{before}{plain.removesuffix(BRANCH)}{after}\n"))
+    assert (report["traces"][0]["cpu_samples"], report["notices"]) == (expected, [])
+    assert (expected["count"], expected["functions"][0]["function"]) == (2, "f")
+
+
 def test_mappings_follow_forks_execs_and_replacements(write):
     def mapping(pid, start, size, name):
         return f"PERF_RECORD_MMAP2 {pid}/{pid}: [{start:#x}({size:#x}) @ 0 0:0 0 0]: r-xp /{name}\n"

@@ -106,9 +106,34 @@ static void lose_frame(struct grouper *grouper)
 		grouper->sample.cut = "a frame cannot be read";
 }
 
+/* The fields addr, data_src and weight look like an address, until a stack follows them. */
+static void forget_false_leaf(struct grouper *grouper)
+{
+	const struct script_line *line = &grouper->line;
+	bool is_false = grouper->is_single ? line->has_tab || line->width > ADDRESS_WIDTH + 1
+					   : line->has_tab && grouper->spots.count == 1 &&
+						     grouper->follows_field;
+	if (!is_false)
+		return;
+	grouper->spots.count = 0;
+	grouper->is_single = false;
+}
+
+/* perf pads them as it does a frame, but without the tab. */
+static bool looks_like_field(const struct script_line *line)
+{
+	return line->kind == LINE_ADDRESS && !line->has_tab && line->width == ADDRESS_WIDTH;
+}
+
 static void add_frame(struct grouper *grouper, char **text)
 {
 	const struct script_line *line = &grouper->line;
+	/* The field phys_addr ends a stack. */
+	if (looks_like_field(line) && grouper->follows_tab && grouper->has_heading) {
+		close_sample(grouper);
+		return;
+	}
+	forget_false_leaf(grouper);
 	bool is_full =
 		grouper->spots.count == MAX_SCRIPT_FRAMES || grouper->text_bytes > MAX_SAMPLE_BYTES;
 	if (grouper->is_single || (is_full && are_samples(grouper))) {
@@ -249,8 +274,13 @@ static void add_line(struct grouper *grouper, char **text)
 	}
 	if (has_branches)
 		add_branches(grouper);
-	if (line->kind != LINE_COMMENT)
-		grouper->follows_blank = line->kind == LINE_BLANK;
+	if (line->kind == LINE_COMMENT || line->kind == LINE_SOURCE) {
+		grouper->follows_blank &= line->kind == LINE_COMMENT;
+		return;
+	}
+	grouper->follows_blank = line->kind == LINE_BLANK;
+	grouper->follows_tab = line->kind == LINE_ADDRESS && line->has_tab;
+	grouper->follows_field = looks_like_field(line);
 }
 
 /* What may have lost its last characters would be another address, path or name. */

@@ -8,8 +8,9 @@ struct grouper {
 	struct sample_maker *maker;
 	uint64_t line_number; /* Of the line at hand. */
 	struct script_line line;
-	bool has_seen_data, has_seen_stack, has_seen_indented_frame, follows_blank;
-	bool has_bare_headings; /* Doubtful ones have had frames. */
+	bool has_seen_data, has_seen_stack, has_seen_indented_frame;
+	bool follows_blank, follows_tab, follows_field; /* What the line before was like. */
+	bool has_bare_headings;				/* Doubtful ones have had frames. */
 
 	/* The sample so far. */
 	bool has_heading, is_doubtful, is_single;

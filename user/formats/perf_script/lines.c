@@ -1,6 +1,7 @@
 /*
  * The fields have no names, and any may be missing. They come in one order:
- *   comm pid/tid [cpu] misc time: period event: text address symbol (module) branches
+ *   comm pid/tid [cpu] misc time: period event: text address symbol (module) registers branches
+ *   instruction physical_address page_sizes
  * The time, the CPU and pid/tid are known by their looks, and the rest by their places and widths.
  */
 #include "formats/perf_script/lines.h"
@@ -242,6 +243,47 @@ static enum line_kind read_sample_line(struct piece text, struct script_line *li
 										: LINE_OTHER;
 }
 
+static struct piece before_mark(struct piece text, const char *mark)
+{
+	const char *found = piece_find(text, mark);
+	return (struct piece){ text.at, found ? found : text.end };
+}
+
+static struct piece last_word(struct piece text)
+{
+	const char *blank = piece_size(text) ? memrchr(text.at, ' ', piece_size(text)) : NULL;
+	return (struct piece){ blank ? blank + 1 : text.end, text.end };
+}
+
+static bool is_page_size(struct piece word)
+{
+	uint64_t size;
+	return piece_is(word, "N/A") ||
+	       (piece_take_number(&word, 10, &size) &&
+		(piece_is(word, "K") || piece_is(word, "M") || piece_is(word, "G")));
+}
+
+/* They would pass for a part of the symbol, or for damaged branches. */
+static struct piece without_last_fields(struct piece text)
+{
+	text = before_mark(before_mark(text, " ilen: "), " insn: ");
+	for (int i = 0; i < 2 && is_page_size(last_word(text)); i++)
+		text.end = last_word(text).at - 1;
+	if (piece_size(text) <= ADDRESS_WIDTH || text.end[-ADDRESS_WIDTH - 1] != ')')
+		return text;
+	struct piece physical = { text.end - ADDRESS_WIDTH, text.end };
+	uint64_t address;
+	return is_hex(piece_trimmed(physical), &address) ? (struct piece){ text.at, physical.at }
+							 : text;
+}
+
+/* "|19    total += i;", of the field srccode. */
+static bool is_source_code(struct piece text)
+{
+	uint64_t number;
+	return piece_take(&text, "|") && piece_take_number(&text, 10, &number);
+}
+
 void script_line_parse(struct piece text, struct script_line *line)
 {
 	*line = (struct script_line){ .heading = NO_HEADING, .branches = line->branches };
@@ -250,7 +292,8 @@ void script_line_parse(struct piece text, struct script_line *line)
 	const char *record = piece_find(text, "PERF_RECORD_");
 	if (!piece_size(line->rest)) {
 		line->kind = LINE_BLANK;
-	} else if (piece_take(&line->rest, "#") || piece_take(&line->rest, "//")) {
+	} else if (piece_take(&line->rest, "#") || piece_take(&line->rest, "//") ||
+		   is_source_code(line->rest)) {
 		line->kind = LINE_COMMENT;
 	} else if (record) {
 		struct words words = { .count = 0 };
@@ -259,8 +302,12 @@ void script_line_parse(struct piece text, struct script_line *line)
 		line->rest.at = record;
 		line->kind = LINE_RECORD;
 	} else {
-		text = branch_entries_take(text, line);
-		line->kind = piece_size(piece_trimmed(text)) ? read_sample_line(text, line)
-							     : LINE_BRANCHES;
+		text = before_mark(branch_entries_take(without_last_fields(text), line), " ABI:");
+		/* After a stack, the other fields fill the line that is otherwise blank. */
+		if (piece_size(piece_trimmed(text)))
+			line->kind = read_sample_line(text, line);
+		else
+			line->kind = line->branches.count || line->bad_branches ? LINE_BRANCHES
+										: LINE_BLANK;
 	}
 }
