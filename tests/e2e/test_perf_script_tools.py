@@ -116,6 +116,10 @@ def test_llvm_profgen_makes_the_same_profile_after_the_round_trip(stepped, tmp_p
     assert entries_in(before) == ENTRIES
     assert re.findall(r"^ \d+: (\d+) step:(\d+)$", before, re.M) == [("60", "60"), ("12", "12")]
     assert "!CFGChecksum" in before
+    # As a recording's samples in the kernel are, these are without branches.
+    bare = "".join(f"\t{address:16x}\n" for address in stepped.branches[-1].stack)
+    source.write_text(f"\n{bare}\n{timeless(stepped)}\n{bare}")
+    assert profile_of(as_script(source).stdout, tmp_path) == before
 
 
 @pytest.mark.parametrize("frames_are_offsets", [False, True])

@@ -26,13 +26,15 @@ static void only_branches_in_user_space_are_kept(void **state)
 		{ 0 },
 		{ 0x402020, 0x401015, .predicted = 1 },
 	};
-	__u64 words[ARRAY_SIZE(entries) * BRANCH_WORDS];
-	memcpy(words, entries, sizeof(words));
+	struct host_stack_record record = { .branch_count = ARRAY_SIZE(entries) };
+	memcpy(record.words, entries, sizeof(entries));
 	struct branch found[ARRAY_SIZE(entries)];
-	assert_int_equal(host_decode_branches(words, ARRAY_SIZE(entries), found), 2);
+	assert_int_equal(host_decode_branches(&record, found), 2);
 	assert_true(found[0].from == 0x401010 && found[0].to == 0x402000);
 	assert_true(found[0].cycles == 65535 && found[0].is_mispredicted && !found[0].is_predicted);
 	assert_true(found[1].to == 0x401015 && !found[1].is_mispredicted && found[1].is_predicted);
+	record.is_in_kernel = true;
+	assert_int_equal(host_decode_branches(&record, found), 0);
 }
 
 RUN_TESTS(cmocka_unit_test(kernels_that_can_deadlock_get_no_stacks),

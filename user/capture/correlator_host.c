@@ -121,7 +121,7 @@ static void report_sample(const struct correlator *correlator, struct traced_pro
 	struct cpu_sample sample = { (int)record->header.pid, (int)record->header.tid, record->cpu,
 				     NS_PER_S / correlator->proven->programs->sample_hz,
 				     record->is_in_kernel };
-	sample.branch_count = host_decode_branches(record->words, record->branch_count, branches);
+	sample.branch_count = host_decode_branches(record, branches);
 	naming_queue_add_host(
 		correlator->queue,
 		(struct event){ EVENT_CPU_SAMPLE, record->header.time_ns, .cpu_sample = &sample },

@@ -168,14 +168,17 @@ struct error *host_find_branches(unsigned int hz, struct perf_event_attr *attr_o
 	return NULL;
 }
 
-size_t host_decode_branches(const __u64 *words, size_t count, struct branch *branches_out)
+size_t host_decode_branches(const struct host_stack_record *record, struct branch *branches_out)
 {
 	_Static_assert(sizeof(struct perf_branch_entry) == BRANCH_WORDS * 8UL,
 		       "BPF counts in words");
+	/* The records stand still there, so each sample of a system call would repeat them. */
+	if (record->is_in_kernel)
+		return 0;
 	size_t kept = 0;
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < record->branch_count; i++) {
 		struct perf_branch_entry entry;
-		memcpy(&entry, &words[i * BRANCH_WORDS], sizeof(entry));
+		memcpy(&entry, &record->words[i * BRANCH_WORDS], sizeof(entry));
 		/* A return to user space would give a kernel address away. */
 		if ((int64_t)entry.from > 0 && (int64_t)entry.to > 0)
 			branches_out[kept++] =

@@ -21,8 +21,8 @@ bool host_stacks_are_safe_on(const char *release, const char *version);
 struct error *host_find_timer(unsigned int hz, struct perf_event_attr *attr_out);
 /* The same with the processor's last branches. The error says plainly why there are none. */
 struct error *host_find_branches(unsigned int hz, struct perf_event_attr *attr_out);
-/* Returns how many of BPF's entries lie in user space. */
-size_t host_decode_branches(const __u64 *words, size_t count, struct branch *branches_out);
+/* Returns how many of the sample's entries count: those in user space, if it was taken there. */
+size_t host_decode_branches(const struct host_stack_record *record, struct branch *branches_out);
 
 /*
  * Starts `best` on each CPU that has it, and the timer on the others. It appends the descriptors,
