@@ -1,4 +1,5 @@
 """The text of perf script: its forms, its binaries, and what is wrong with it."""
+import json
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ import pytest
 from tools.host_side import samples
 from tools.perf_script import as_script, convert, parse, to_trace
 from tools.reports import report_of, run_report
-from tools.session import ROOT, WORKLOADS
+from tools.session import GPUOBS, ROOT, WORKLOADS
 
 MAPPINGS = """\
 PERF_RECORD_MMAP -1/0: [0xffffffff81000000(0x1000000) @ 0xffffffff81000000]: x [kernel.kallsyms]
@@ -266,6 +267,39 @@ def test_mappings_follow_forks_execs_and_replacements(write):
     assert first.start == 0x500000 and second.start not in first
 
 
+@pytest.mark.parametrize("outer, offset", [(0x3010, 0x500123), (0x7F1100000010, 0x100123)])
+def test_other_frames_tell_an_offset_from_an_address(write, outer, offset):
+    """In a large program at its link address, one number can be both."""
+    leaf = "\t          500123 (/gone/large)\n"
+    source = write(
+        MAPPINGS
+        + "PERF_RECORD_MMAP2 71/71: [0x401000(0x900000) @ 0x1000 08:01 1 0]: r-xp /gone/large\n"
+        + f"{HEAD}\n{leaf}\t{outer:16x} (/gone/libidle.so)\n\n{HEAD}\n{leaf}"
+        + " 0x500140(/gone/large)/0x500100(/gone/large)/P/-/-/0\n"
+    )
+    found = hot(source)
+    assert (found["functions"][0]["hex_address"], found["functions"][0]["count"]) == (
+        hex(offset),
+        2,
+    )
+    assert found["branches"][0]["from"]["hex_address"] == "0x100140"
+
+
+def test_without_pids_an_address_is_in_the_latest_mapping(write):
+    source = write(
+        "PERF_RECORD_MMAP2 1/1: [0x3fff0000(0x80020000) @ 0 0:0 0 0]: r-xp /gone/wide\n"
+        "PERF_RECORD_MMAP2 2/2: [0x7ffff000(0x2000) @ 0 0:0 0 0]: r-xp /gone/late\n"
+        "PERF_RECORD_MMAP2 3/3: [0x10080000000(0x1000) @ 0 0:0 0 0]: r-xp /gone/far\n"
+        + "".join(f"{at:17x}\n" for at in (0x7FFFF010, 0x80000010, 0xC0000010, 0x10080000010))
+    )
+    assert [(each["module"], each["hex_address"]) for each in hot(source)["functions"]] == [
+        ("/gone/far", "0x10"),
+        ("/gone/late", "0x10"),
+        ("/gone/late", "0x1010"),
+        ("/gone/wide", "0x80010010"),
+    ]
+
+
 def test_a_sample_whose_stack_is_empty_counts(write):
     report = report_of(write("my app \n\t          500123 f\n\nmy app \n\n"))
     assert (report["traces"][0]["cpu_samples"]["count"], report["notices"]) == (2, [])
@@ -305,6 +339,26 @@ def test_only_the_mapped_binary_gives_symbols(write, tmp_path, in_main, monkeypa
     monkeypatch.setenv("GPUOBS_BINARY_PATH", str(moved))
     assert names("/gone/renamed", build_id) == ("main", "")
     assert hot(write(f"{in_main:17x}\n"))["functions"][0]["function"] == "main"
+
+
+def test_many_binaries_get_their_symbols_or_a_warning(write, tmp_path, in_main):
+    text = ""
+    for number in range(60):
+        (tmp_path / f"{number}").symlink_to(FIXED)
+        text += (
+            f"PERF_RECORD_MMAP2 1/1: [0x401000(0x1000) @ 0x1000 0:0 0 0]: r-xp {tmp_path}/{number}"
+        )
+        text += f"\n\t{in_main:16x}\n\n"
+
+    def report(*limits):
+        command = ["prlimit", "--nofile=%d:%d" % limits, GPUOBS, "report", "--json", write(text)]
+        found = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        functions = found["traces"][0]["cpu_samples"]["functions"]
+        return sum(each.get("function") == "main" for each in functions), found["notices"]
+
+    assert report(100, 1000) == (60, [])
+    named, notices = report(100, 100)
+    assert 0 < named < 60 and "Too many open files" in notices[0]
 
 
 def test_without_mappings_the_binary_has_to_agree_with_perf(session, write, in_main):

@@ -1,8 +1,10 @@
 #include "formats/perf_script/binaries.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -13,30 +15,54 @@ struct found_file {
 	struct module *module; /* Or NULL. */
 };
 
-/* The text may name anything, and opening a device or a pipe has effects. */
-static struct module *open_module(const char *path)
+/* Left for the symbolizer, the debug files and the output. */
+enum { SPARE_DESCRIPTORS = 64 };
+
+static bool leaves_descriptors(int fd)
+{
+	struct rlimit limit;
+	return getrlimit(RLIMIT_NOFILE, &limit) || (rlim_t)fd + SPARE_DESCRIPTORS < limit.rlim_cur;
+}
+
+/*
+ * The text may name anything, and opening a device or a pipe has effects. The code is an errno if
+ * a file that may be the right one is there but cannot be opened, and otherwise 0.
+ */
+static struct module *open_module(const char *path, int *code_out)
 {
 	AUTO_CLOSE int located_fd = open(path, O_PATH | O_CLOEXEC);
+	*code_out = located_fd < 0 && errno != ENOENT && errno != ENOTDIR ? errno : 0;
 	struct stat status;
 	if (located_fd < 0 || fstat(located_fd, &status) || !S_ISREG(status.st_mode) ||
 	    !status.st_size)
 		return NULL;
 	int fd = file_reopen(located_fd);
+	*code_out = fd < 0 ? errno : leaves_descriptors(fd) ? 0 : EMFILE;
+	if (*code_out)
+		close_indirect(&fd);
 	return fd < 0 ? NULL : module_create(fd, open("/", O_PATH | O_DIRECTORY | O_CLOEXEC), path);
 }
 
 void binaries_init(struct binaries *binaries, struct input *input)
 {
 	*binaries = (struct binaries){ input };
+	/* Each binary stays open, here and in the symbolizer's helpers. */
+	struct rlimit limit;
+	if (!getrlimit(RLIMIT_NOFILE, &limit))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 	const char *list = getenv(BINARY_PATH_VARIABLE);
 	for (const char *at = list ? list : ""; *(at += strspn(at, ":")); at += strcspn(at, ":")) {
 		AUTO_FREE char *path = must_format("%.*s", (int)strcspn(at, ":"), at);
 		struct stat status;
-		struct module *module = open_module(path);
+		int code;
+		struct module *module = open_module(path, &code);
 		if (module)
 			vector_push(&binaries->given_files, module);
 		else if (!stat(path, &status) && S_ISDIR(status.st_mode))
 			vector_push(&binaries->given_folders, must_strdup(path));
+		else if (code)
+			log_warning(BINARY_PATH_VARIABLE ": cannot open %s: %s", path,
+				    strerror(code));
 		else
 			log_warning(BINARY_PATH_VARIABLE
 				    ": %s is neither a folder nor a program or "
@@ -90,7 +116,7 @@ static const char *difference(const struct module *module, const struct script_m
 struct search {
 	const struct script_mapping *mapping;
 	struct module *module;
-	char *refusal; /* The first; or NULL. */
+	char *refusal, *failure; /* The first of each; or NULL. */
 };
 
 /* Takes the reference over. */
@@ -109,8 +135,11 @@ static void consider(struct search *search, struct module *module, bool may_be_c
 /* Frees the path. */
 static void try_path(struct search *search, char *path, bool may_be_copy)
 {
+	int code = 0;
 	if (!search->module)
-		consider(search, open_module(path), may_be_copy);
+		consider(search, open_module(path, &code), may_be_copy);
+	if (code && !search->failure)
+		search->failure = must_format("cannot open %s: %s", path, strerror(code));
 	free(path);
 }
 
@@ -150,7 +179,11 @@ static struct module *look_for(const struct binaries *binaries,
 			"the mapping of %s: %s, so its symbols are not used; name the right file, "
 			"or a copy of it, in " BINARY_PATH_VARIABLE,
 			name, search.refusal);
+	else if (!search.module && search.failure)
+		input_warn(binaries->input, "the mapping of %s: %s, so its symbols are not used",
+			   name, search.failure);
 	free(search.refusal);
+	free(search.failure);
 	return search.module;
 }
 

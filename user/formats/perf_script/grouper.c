@@ -44,7 +44,7 @@ static void warn_of_text(const struct grouper *grouper, uint64_t line_number, co
 		   line_number, shown);
 }
 
-static void give(struct grouper *grouper, const struct spot *spots, size_t count)
+static void give(struct grouper *grouper, struct spot *spots, size_t count)
 {
 	struct script_sample *sample = &grouper->sample;
 	sample->spots = spots;

@@ -15,6 +15,7 @@ struct spot {
 	uint32_t offset; /* In the symbol. */
 	int line;
 	bool has_address, has_offset, is_inlined;
+	bool is_in_file; /* The address is known to be an offset in the module. */
 };
 
 /* The fields before a sample's addresses. Ids that are not there are negative. */

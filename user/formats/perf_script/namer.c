@@ -93,7 +93,7 @@ static struct script_mapping *find_unplaced(struct namer *namer, const struct sp
 {
 	if (!piece_size(spot->module)) {
 		struct module *given =
-			spot->has_address && !namer->processes->latest.count
+			spot->has_address && !namer->processes->by_path.count
 				? binaries_find_linked_at(&namer->binaries, spot->address)
 				: NULL;
 		return keep_unplaced(namer, piece_of(given ? given->path : UNKNOWN_MODULE), given,

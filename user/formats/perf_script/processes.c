@@ -2,6 +2,9 @@
 
 /* Forks copy them. */
 enum { MAX_RANGES = 8 * MAX_SCRIPT_MAPPINGS, MAX_NAME_BYTES = 256 };
+enum { ZONE_BITS = 30 };
+
+typedef VECTOR(struct script_mapping *) mapping_vector;
 
 void script_processes_deinit(struct script_processes *all)
 {
@@ -19,7 +22,11 @@ void script_processes_deinit(struct script_processes *all)
 		free(((struct script_thread *)entry->value)->name);
 	hashmap_free_all(&all->threads);
 	vector_deinit(&all->kernel);
-	vector_deinit(&all->latest);
+	for (size_t zone = 0; zone < SCRIPT_ZONES; zone++)
+		vector_deinit(&all->latest[zone]);
+	hashmap_for_each(entry, &all->by_path)
+		vector_deinit((mapping_vector *)entry->value);
+	hashmap_free_all(&all->by_path);
 }
 
 bool script_processes_are_too_many(const struct script_processes *all)
@@ -88,6 +95,27 @@ static void place(script_space *space, struct script_mapping *mapping)
 	insert_range(space, first, added);
 }
 
+static void place_user_code(struct script_processes *all, struct script_mapping *mapping)
+{
+	const struct code_mapping *code = &mapping->code;
+	place(&process_of(all, mapping->listed.pid)->space, mapping);
+	uint64_t first = code->start >> ZONE_BITS;
+	uint64_t zones = MIN(((code->end - 1) >> ZONE_BITS) - first + 1, SCRIPT_ZONES);
+	for (uint64_t zone = first; zone < first + zones; zone++)
+		place(&all->latest[zone % SCRIPT_ZONES], mapping);
+	all->range_count += zones;
+
+	mapping_vector *namesakes = hashmap_get(&all->by_path, mapping->path_hash);
+	if (!namesakes) {
+		namesakes = NEW(mapping_vector);
+		hashmap_put(&all->by_path, mapping->path_hash, namesakes);
+	}
+	vector_push(namesakes, mapping);
+	if (mapping_is_of_file(code))
+		all->offsets_end =
+			MAX(all->offsets_end, code->file_offset + code->end - code->start);
+}
+
 /* "<build id>" or "major:minor inode generation". */
 static void read_identity(struct piece text, struct script_mapping *mapping)
 {
@@ -143,9 +171,7 @@ static bool add_mapping(struct script_processes *all, struct piece text)
 		place(&all->kernel, mapping);
 	} else if (piece_find(protection, "x")) {
 		script_thread_note(all, made.listed.pid, made.listed.tid, (struct piece){ 0 });
-		place(&process_of(all, made.listed.pid)->space, mapping);
-		place(&all->latest, mapping);
-		all->range_count++;
+		place_user_code(all, mapping);
 	}
 	return true;
 }
@@ -226,22 +252,53 @@ static bool has_offset(const struct code_mapping *code, uint64_t offset)
 	return offset - code->file_offset < code->end - code->start;
 }
 
-/* Some versions of perf give a frame as an offset in its module. */
-static struct script_mapping *find_in_module(const script_space *space, const struct spot *spot,
+static uint64_t address_of_offset(const struct code_mapping *code, uint64_t offset)
+{
+	return code->start + offset - code->file_offset;
+}
+
+/* In any process if `space` is NULL. It goes through the shorter of the two lists. */
+static struct script_mapping *find_offset(const struct script_processes *all,
+					  const script_space *space, uint64_t path_hash,
+					  uint64_t offset)
+{
+	const mapping_vector *namesakes = hashmap_get(&all->by_path, path_hash);
+	if (!namesakes)
+		return NULL;
+	bool is_by_space = space && space->count < namesakes->count;
+	for (size_t left = is_by_space ? space->count : namesakes->count; left; left--) {
+		struct script_mapping *mapping =
+			is_by_space ? space->items[left - 1].mapping : namesakes->items[left - 1];
+		if (mapping->path_hash == path_hash && has_offset(&mapping->code, offset) &&
+		    (!space ||
+		     find_address(space, address_of_offset(&mapping->code, offset)) == mapping))
+			return mapping;
+	}
+	return NULL;
+}
+
+static const script_space *latest_around(const struct script_processes *all, uint64_t address)
+{
+	return &all->latest[(address >> ZONE_BITS) % SCRIPT_ZONES];
+}
+
+/* Some versions of perf give a frame as an offset in its module. `own` may be NULL. */
+static struct script_mapping *find_in_module(const struct script_processes *all,
+					     const script_space *own, const struct spot *spot,
 					     uint64_t *address_out)
 {
 	uint64_t path_hash = hash_bytes(spot->module.at, piece_size(spot->module), 0);
-	struct script_mapping *mapping = find_address(space, spot->address);
-	if (mapping && mapping->path_hash == path_hash)
+	struct script_mapping *mapping =
+		find_address(own ? own : latest_around(all, spot->address), spot->address);
+	if (mapping && mapping->path_hash != path_hash)
+		mapping = NULL;
+	struct script_mapping *by_offset = !mapping || spot->is_in_file
+						   ? find_offset(all, own, path_hash, spot->address)
+						   : NULL;
+	if (!by_offset)
 		return mapping;
-	vector_for_each(range, space) {
-		const struct code_mapping *code = &range->mapping->code;
-		if (range->mapping->path_hash == path_hash && has_offset(code, spot->address)) {
-			*address_out = code->start + spot->address - code->file_offset;
-			return range->mapping;
-		}
-	}
-	return NULL;
+	*address_out = address_of_offset(&by_offset->code, spot->address);
+	return by_offset;
 }
 
 struct script_mapping *script_processes_find(const struct script_processes *all, int pid,
@@ -252,24 +309,16 @@ struct script_mapping *script_processes_find(const struct script_processes *all,
 		return find_address(&all->kernel, spot->address);
 	const struct script_process *process = hashmap_get(&all->processes, pid);
 	bool has_own = process && (process->space.count || process->is_whole);
-	const script_space *space = has_own ? &process->space : &all->latest;
+	const script_space *space = has_own ? &process->space : latest_around(all, spot->address);
 	if (!piece_size(spot->module))
 		return find_address(space, spot->address);
-	struct script_mapping *mapping = find_in_module(space, spot, address_out);
+	struct script_mapping *mapping =
+		find_in_module(all, has_own ? space : NULL, spot, address_out);
 	if (!mapping && has_own && !process->is_whole)
-		mapping = find_in_module(&all->latest, spot, address_out);
+		mapping = find_in_module(all, NULL, spot, address_out);
 	if (mapping)
 		return mapping;
 	/* perf names generated code after the file with its symbols. */
 	mapping = find_address(space, spot->address);
 	return mapping && !mapping_is_of_file(&mapping->code) ? mapping : NULL;
-}
-
-bool script_processes_have_offset(const struct script_processes *all, uint64_t offset)
-{
-	vector_for_each(range, &all->latest) {
-		if (has_offset(&range->mapping->code, offset))
-			return true;
-	}
-	return false;
 }

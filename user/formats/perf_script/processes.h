@@ -7,6 +7,7 @@
 #include "process/module.h"
 
 enum { MAX_SCRIPT_MAPPINGS = 1 << 20, MAX_SCRIPT_THREADS = 1 << 20, MAX_PATH_BYTES = 4096 };
+enum { SCRIPT_ZONES = 1024 };
 
 struct script_mapping {
 	struct process_mapping listed;
@@ -41,7 +42,12 @@ struct script_thread {
 struct script_processes {
 	VECTOR(struct script_mapping *) mappings; /* In the file's order. */
 	struct hashmap processes, threads;
-	script_space kernel, latest; /* The latter has those of all processes. */
+	script_space kernel;
+	/* Those of all processes, in each zone that they touch. One list would be slow to insert
+	 * in. */
+	script_space latest[SCRIPT_ZONES];
+	struct hashmap by_path; /* Of user code, each in the file's order. */
+	uint64_t offsets_end;	/* No mapped code lies further into its file. */
 	size_t range_count;
 };
 
@@ -60,5 +66,3 @@ struct script_thread *script_thread_note(struct script_processes *all, int pid, 
  */
 struct script_mapping *script_processes_find(const struct script_processes *all, int pid,
 					     const struct spot *spot, uint64_t *address_out);
-/* Whether that is an offset in some mapped file. */
-bool script_processes_have_offset(const struct script_processes *all, uint64_t offset);

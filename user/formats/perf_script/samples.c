@@ -103,7 +103,7 @@ static void check_for_offsets(struct sample_maker *maker, const struct script_sa
 {
 	if (maker->has_warned_of_offsets || sample->lacks_callers ||
 	    strcmp(leaf->mapping->code.path, UNKNOWN_MODULE) != 0 || sample->spots[0].is_inlined ||
-	    !script_processes_have_offset(&maker->processes, leaf->address))
+	    leaf->address >= maker->processes.offsets_end)
 		return;
 	maker->has_warned_of_offsets = true;
 	input_warn(maker->input,
@@ -113,10 +113,35 @@ static void check_for_offsets(struct sample_maker *maker, const struct script_sa
 		   sample->line_number);
 }
 
+/*
+ * In a large program that is linked to an address, one number can be an offset and an address. But
+ * perf prints all frames alike, so any that can be only one of them tells.
+ */
+static void mark_offsets(struct sample_maker *maker, int pid, const struct script_sample *sample)
+{
+	for (size_t i = 0; i < sample->spot_count && maker->frame_form == FRAMES_UNDECIDED; i++) {
+		const struct spot *spot = &sample->spots[i];
+		uint64_t address;
+		const struct script_mapping *mapping =
+			script_processes_find(&maker->processes, pid, spot, &address);
+		if (!mapping || mapping->listed.pid < 0 || !piece_size(spot->module) ||
+		    !mapping_is_of_file(&mapping->code))
+			continue;
+		if (address != spot->address)
+			maker->frame_form = FRAMES_ARE_OFFSETS;
+		else if (address >= maker->processes.offsets_end)
+			maker->frame_form = FRAMES_ARE_ADDRESSES;
+	}
+	for (size_t i = 0; i < sample->spot_count; i++)
+		sample->spots[i].is_in_file = maker->frame_form == FRAMES_ARE_OFFSETS;
+}
+
 /* Returns how many of the codes are frames. The ends of the branches follow. */
 static size_t ask_for_names(struct sample_maker *maker, const struct script_sample *sample)
 {
 	int pid = pid_of(maker, &sample->heading);
+	if (!sample->lacks_callers)
+		mark_offsets(maker, pid, sample);
 	maker->codes.count = 0;
 	const struct spot *end = sample->spots + sample->spot_count;
 	bool was_in_kernel = false;

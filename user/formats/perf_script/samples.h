@@ -8,7 +8,7 @@ enum { MAX_SCRIPT_FRAMES = 4096, MAX_SAMPLE_COUNT = 1000000 };
 /* One sample, as its lines give it. */
 struct script_sample {
 	struct heading heading;
-	const struct spot *spots; /* The leaf first. */
+	struct spot *spots; /* The leaf first. */
 	size_t spot_count;
 	const struct branch_entry *branches;
 	size_t branch_count;
@@ -26,6 +26,7 @@ struct sample_maker {
 	char *host;			 /* Or NULL. */
 	uint64_t reference_ns, epoch_ns; /* One moment on both clocks; or 0. */
 	bool has_started, has_warned_of_offsets;
+	enum { FRAMES_UNDECIDED, FRAMES_ARE_ADDRESSES, FRAMES_ARE_OFFSETS } frame_form;
 	uint64_t latest_ns, samples;
 	size_t told_mappings;
 	struct losses losses;
