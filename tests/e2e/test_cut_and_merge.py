@@ -11,13 +11,17 @@ import pytest
 from conftest import skip_outside_ci
 from e2e.test_ranks import Job
 from tools import device_trace
+from tools.containers import new_id
 from tools.conversions import BASE_NS, STORED, converted, launch, run_convert, span, write_kineto
 from tools.machine_files import LIBRARIES, Machine, nvidia_gpu
+from tools.pprof import Profile
 from tools.reports import report_of
 from tools.session import IN_NAMESPACE, ROOT, STEPS, Session
 from tools.torch_trace import TORCH_PYTHON
 from tools.trace_processor import read_varint
 from tools.unattended import Folder
+
+pytest_plugins = ["tools.container_fixtures"]
 
 PAST_RANGE = "it goes on after the range"
 STRIDE = 10_000_000
@@ -208,6 +212,70 @@ def test_a_sidecars_files_join_into_the_same_threads(session):
     assert not [gap for gap in trace.gaps() if "no input" in gap.name and gap.ts > launches[0].ts]
 
 
+def test_the_pieces_of_a_recording_add_up_to_it_again(session):
+    one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    steps = "kernel=k fork ready launch=2000 sync=20 leak=1 sync=1"
+    gpuobs = session.gpuobs("--", *one_cpu, STEPS, *steps.split())
+    tid = gpuobs.wait_ready()
+    session.wait_probed(tid)
+    gpuobs.go()
+    gpuobs.finish()
+    recording, whole = session.output, session.trace()
+    start_ns = report_of(recording)["traces"][0]["start_ns"]
+    [alloc] = whole.calls("alloc")
+    runs = f"from thread_state join thread using (utid) where state = 'Running' and tid = {tid}"
+    running_ns = whole.value(
+        f"select ts + dur / 2 {runs} and ts + dur < {alloc.ts} order by dur desc limit 1"
+    )
+    edges = ["0s", *(f"{ns - start_ns}ns" for ns in (running_ns, alloc.ts + alloc.dur // 2)), ""]
+    pieces = [session.folder / f"{i}.pftrace" for i in range(3)]
+    for piece, first, last in zip(pieces, edges, edges[1:]):
+        run_convert(recording, "-o", piece, "--range", f"{first}:{last}")
+
+    # The parent sleeps on that CPU across the edge, and must not push the thread off it.
+    assert converted(session, *pieces).value(
+        f"select count(*) {runs} and dur > 1 and ts between {running_ns} and {running_ns + MS}"
+    )
+    profile = Profile(session)
+    assert (profile.total("calls"), profile.total("bytes")) == (len(whole.calls()), 16)
+
+
+def test_the_report_says_which_input_of_a_merge_has_warned(session, hosts):
+    short = session.folder / "short.pftrace"
+    short.write_bytes(hosts.paths[1].read_bytes()[:-3])
+    run_convert(hosts.paths[0], short, "-o", session.output)
+    [notice] = [each for each in report_of(session.output)["notices"] if "cut short" in each]
+    assert f"{short} in {session.output}" in notice
+
+
+def test_one_hosts_devices_are_told_by_their_uuids(session, hosts):
+    machine = Machine(session)
+    machine.with_nvml()
+    # Like a MIG instance, the first has the address of the earlier recording's device.
+    other = nvidia_gpu(0, uuid="GPU-other", clock=900)
+    known = nvidia_gpu(1, uuid=nvidia_gpu(0)["0/uuid"], clock=1500)
+    machine.values.write({"init": 0, "count": 2} | other | known)
+    trace = converted(session, hosts.paths[0], record_host(session, machine, "north"))
+    assert trace.rows(
+        "select distinct gpu_id, value / 1000 from counter c join gpu_counter_track t"
+        " on t.id = c.track_id where name = 'gpufreq' order by 1, 2"
+    ) == [(0, 1500), (0, 1980), (1, 900)]
+
+
+def test_a_merge_has_room_for_256_devices(session):
+    def on_host(host, devices):
+        events = [each for i in range(devices) for each in launch("k", 10 * i, 1 + i, device=i)]
+        return write_kineto(session.folder / f"{host}.json", events, host_name=host)
+
+    trace = converted(session, on_host("a", 200), on_host("b", 56))
+    assert (
+        trace.value("select count(distinct extract_arg(arg_set_id, 'device')) from gpu_slice")
+        == 256
+    )
+    run = run_convert(on_host("a", 200), on_host("b", 57), "-o", "-", status=1)
+    assert "over 256 devices" in run.stderr and not run.stdout
+
+
 def test_losses_add_up(session):
     paths = []
     for name in ("a", "b"):
@@ -255,8 +323,10 @@ def test_the_profilers_device_is_the_one_that_gpuobs_saw_it_use(session, hosts):
         (call.ts + hosts.shift_ns + 20_000, 1)
     ]
     assert trace.slices("s.category = 'cuda_runtime'")[0].tid == call.tid + STRIDE
-    folded = run_convert(session.output, "-o", "-", "--to", "folded").stdout
-    assert sum(map(int, re.findall(rb";?k (\d+)$", folded, re.M))) == 2 * 90
+    folded = run_convert(session.output, "-o", "-", "--to", "folded")
+    assert sum(map(int, re.findall(rb";?k (\d+)$", folded.stdout, re.M))) == 2 * 90
+    left_out = "leave out the PyTorch profiler's 1 call"
+    assert left_out in folded.stderr and left_out in Profile(session).warnings
 
     nameless = write_kineto(session.folder / "nameless.json", events, epoch_ns)
     assert "is in both" in run_convert(*hosts.paths, nameless, "-o", os.devnull).stderr
@@ -275,12 +345,30 @@ def test_the_profilers_trace_of_another_rank_does_not_join_by_its_pid(session):
         assert ("stays apart" in session.last_run.stderr) == bool(id_shift)
 
 
+def test_the_profilers_host_may_be_the_pod_or_the_container(session, cgroups):
+    id = new_id()
+    enter = cgroups.make(f"docker-{id}.scope").enter
+    steps = ["ready", "kernel=k", "launch=5", "sync=20"]
+    job = session.start_ready(*enter, STEPS, *steps, env=os.environ | {"POD_NAME": "train-0"})
+    session.record_rest(job)
+    recording = session.output
+    epoch_ns = report_of(recording)["traces"][0]["start_epoch_ns"]
+    events = [span("cpu_op", "step", 1000, 5000, job.pid, job.pid)]
+    for host, id_shift in (("train-0", 0), (id[:12], 0), ("train-1", STRIDE)):
+        path = write_kineto(session.folder / "torch.json", events, epoch_ns, host_name=host)
+        [step] = converted(session, recording, path).slices("s.category = 'cpu_op'")
+        assert step.pid == job.pid + id_shift
+
+
 def test_an_input_without_a_wall_clock_is_said_to_be(session):
     text = session.folder / "perf.txt"
     text.write_text("job 41 5.000001: 1000 cpu-clock:\n\t1010 main+0x4 (/bin/job)\n\n")
     trace = converted(session, STORED, text)
     assert "perf.txt has no wall clock" in session.last_run.stderr
     assert trace.value("select count(*) from perf_sample") == 1 and len(trace.calls()) == 8
+    times = r"^(?:Time|Duration): .*"
+    merged = re.findall(times, Profile(session).ask("-raw"), re.M)
+    assert merged and merged == re.findall(times, Profile(session, STORED).ask("-raw"), re.M)
 
 
 def test_opencl_calls_fall_inside_the_real_profilers_annotations(session, monkeypatch):

@@ -6,6 +6,9 @@
 /* Apart from the ids of the pieces' own gaps. */
 #define FIRST_GAP_ID (1ULL << 59)
 
+/* The writer ends the states of a part's threads in the nanoseconds after it, one by one. */
+enum { STATES_ENDED_NS = 10000 };
+
 struct merge {
 	const struct plan *plan;
 	const struct sink *next;
@@ -114,6 +117,16 @@ static void take_own(void *state, const struct event *event)
 		renumbering_pass(&merge->change, event);
 }
 
+/* A thread that already ran would be pushed off its CPU by the end of the part before. */
+static void pass_off_cpu(const struct merge *merge, struct event event)
+{
+	struct off_cpu away = *event.off_cpu;
+	uint64_t free_ns = merge->piece->from_ns + STATES_ENDED_NS;
+	away.ran_ns = MIN(away.ran_ns, event.time_ns - MIN(event.time_ns, free_ns));
+	event.off_cpu = &away;
+	sink_emit(merge->next, event);
+}
+
 static void take_renumbered(void *state, const struct event *event)
 {
 	struct merge *merge = state;
@@ -128,6 +141,9 @@ static void take_renumbered(void *state, const struct event *event)
 		merge->losses = losses_added(&merge->earlier_losses, event->losses);
 		sink_emit(merge->next,
 			  (struct event){ EVENT_LOSSES, event->time_ns, .losses = &merge->losses });
+		return;
+	case EVENT_OFF_CPU:
+		pass_off_cpu(merge, *event);
 		return;
 	case EVENT_THREAD:
 	case EVENT_TRACK:

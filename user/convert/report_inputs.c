@@ -9,6 +9,7 @@ struct reading {
 	const char *name;
 	struct splitter *splitter;
 	struct profile *profile; /* Of the recording at hand. */
+	struct hashmap warned;	 /* Likewise. */
 };
 
 void report_reader_deinit(struct report_reader *reader)
@@ -23,8 +24,29 @@ static void begin_profile(struct reading *reading)
 	char *name =
 		part ? must_format("%s in %s", part, reading->name) : must_strdup(reading->name);
 	vector_push(&reading->reader->names, name);
+	hashmap_deinit(&reading->warned);
 	reading->profile = profile_create(&reading->reader->options);
 	vector_push(&reading->report->inputs, (struct report_input){ name, reading->profile });
+}
+
+static char *describe_warning(const char *path, const char *warning)
+{
+	const char *prefix = "flight recorder: ";
+	return strncmp(warning, prefix, strlen(prefix)) != 0
+		       ? must_format("While recording %s, gpuobs warned: %s", path, warning)
+		       : must_format("%s is from the %s", path, warning);
+}
+
+/* The reader's own list of warnings does not say of which part each is. */
+static void notice_in_part(struct reading *reading, const char *warning)
+{
+	struct report *report = reading->report;
+	uint64_t key = hash_string(warning, 0);
+	if (reading->warned.count == MAX_READ_WARNINGS || hashmap_get_number(&reading->warned, key))
+		return;
+	hashmap_put_number(&reading->warned, key, 1);
+	vector_push(&report->notices,
+		    describe_warning(report->inputs.items[report->inputs.count - 1].path, warning));
 }
 
 static void consume(void *state, const struct event *event)
@@ -34,6 +56,8 @@ static void consume(void *state, const struct event *event)
 		begin_profile(reading);
 	if (event->kind == EVENT_FOREIGN_FACTS)
 		hashmap_put_number(&reading->reader->foreign, (uintptr_t)reading->profile, 1);
+	if (event->kind == EVENT_WARNING && splitter_part_name(reading->splitter))
+		notice_in_part(reading, event->warning);
 	profile_add(reading->profile, event);
 	hot_code_add(&reading->report->inputs.items[reading->report->inputs.count - 1].hot, event);
 	if (reading->report->ranks)
@@ -54,14 +78,6 @@ static char *describe_damage(const struct source *source, const char *name)
 		return must_format("%s is cut short. The report goes as far as the trace does.",
 				   name);
 	return NULL;
-}
-
-static char *describe_warning(const char *path, const char *warning)
-{
-	const char *prefix = "flight recorder: ";
-	return strncmp(warning, prefix, strlen(prefix)) != 0
-		       ? must_format("While recording %s, gpuobs warned: %s", path, warning)
-		       : must_format("%s is from the %s", path, warning);
 }
 
 static bool share_process(const struct profile *a, const struct profile *b)
@@ -105,7 +121,9 @@ struct error *report_reader_add(struct report_reader *reader, struct source *sou
 	reading.splitter = splitter_create(interpreter_sink(interpreter), true);
 	struct sink sink = splitter_sink(reading.splitter);
 	struct error *err = source_play(source, &sink);
+	bool is_merged = splitter_part_name(reading.splitter);
 	splitter_destroy(reading.splitter);
+	hashmap_deinit(&reading.warned);
 	interpreter_destroy(interpreter);
 	if (err || !reading.profile)
 		return err ? err : error_create("%s has no events", reading.name);
@@ -113,7 +131,7 @@ struct error *report_reader_add(struct report_reader *reader, struct source *sou
 	report->inputs.items[report->inputs.count - 1].damage =
 		describe_damage(source, reading.name);
 	notice_doubles(reader, report);
-	for (size_t i = 0; i < source->reading.warning_count; i++)
+	for (size_t i = 0; !is_merged && i < source->reading.warning_count; i++)
 		vector_push(&report->notices,
 			    describe_warning(reading.name, source->reading.warnings[i]));
 	const text_vector *warnings = input_conclude_warnings(source->input);

@@ -3,12 +3,13 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "formats/folded.h"
+#include "formats/kineto/interpreter.h"
 
 struct folded_writer {
 	struct output *output;
 	const char *name;
 	struct folded of_calls, of_samples;
-	uint64_t calls, samples;
+	uint64_t calls, samples, doubled_calls;
 	struct losses losses;
 };
 
@@ -32,6 +33,8 @@ static void consume(void *state, const struct event *event)
 	struct folded_writer *writer = state;
 	if (event->kind == EVENT_LOSSES)
 		writer->losses = *event->losses;
+	else if (interpretation_of(event))
+		writer->doubled_calls += interpretation_of(event)->doubled_calls;
 	else if (event->kind == EVENT_CPU_SAMPLE && !writer->calls)
 		add_sample(writer, event->cpu_sample->stack);
 	else if ((event->kind == EVENT_CALL_BEGIN || event->kind == EVENT_CALL_INSTANT) &&
@@ -52,6 +55,10 @@ static struct error *finish(void *state)
 	if (lost)
 		log_warning("the counts leave out %s call%s that the recording lost",
 			    units_count(lost).text, plural(lost));
+	if (writer->doubled_calls)
+		log_warning("the counts leave out the PyTorch profiler's %s call%s, since gpuobs "
+			    "recorded the same process",
+			    units_count(writer->doubled_calls).text, plural(writer->doubled_calls));
 	if (!writer->calls && writer->samples && writer->losses.host_events)
 		log_warning("the counts may leave out up to %s that the recording lost",
 			    units_count(writer->losses.host_events).text);

@@ -1,5 +1,7 @@
 #include "formats/pprof/tallies.h"
 
+#include "formats/kineto/interpreter.h"
+
 /* Work may come before or after its launch, but not by this many others. */
 enum { MAX_WAITING_WORK = 1 << 17, MAX_RECENT_LAUNCHES = 1 << 18 };
 enum { MAX_PAST_CALLS = 256 };
@@ -9,6 +11,7 @@ struct open_call {
 	struct tally *tally; /* NULL if it is no call. */
 	bool moves_bytes;
 	uint64_t bytes;
+	uint64_t identity; /* Equal in each file that has a piece of it. */
 };
 
 struct thread {
@@ -147,6 +150,15 @@ static void close_call(struct thread *thread, const struct open_call *call, uint
 	vector_push(&thread->past, (struct interval){ call->start_ns, end_ns });
 }
 
+static uint64_t identity_of(const struct tallies *all, const struct call *call)
+{
+	const struct call_args *args = &call->args;
+	const uint64_t parts[] = { call->tid, (uintptr_t)call->function,
+				   args_have(args, NUMBER_BEGAN_AT) ? args->numbers[NUMBER_BEGAN_AT]
+								    : call->start_ns };
+	return hash_bytes(parts, sizeof(parts), hash_string(all->host, 0));
+}
+
 static void begin_call(struct tallies *all, const struct call *call, bool is_instant)
 {
 	if (call->tid < 0)
@@ -162,7 +174,11 @@ static void begin_call(struct tallies *all, const struct call *call, bool is_ins
 				      site_of(all, call->pid, call->stack, call->function,
 					      category_name(call->category)),
 				      call->kernel);
-		open.tally->values[CALLS]++;
+		open.identity = identity_of(all, call);
+		bool is_counted = args_have(&call->args, NUMBER_BEGAN_AT) &&
+				  hashmap_get_number(&all->unfinished, open.identity);
+		open.tally->values[CALLS] += !is_counted;
+		open.moves_bytes &= !is_counted;
 		all->untimed_calls += is_instant;
 		if (call->is_sample)
 			unseen_add_sample(&all->unseen, call->tid, &open.tally->unseen_calls, 1);
@@ -188,6 +204,8 @@ static void end_call(struct tallies *all, const struct call_end *end, uint64_t t
 	struct open_call *call = &thread->open.items[--thread->open.count];
 	if (call->tally)
 		note_args(all, call, &end->args);
+	if (call->tally && end->args.incomplete)
+		hashmap_put_number(&all->unfinished, call->identity, 1);
 	close_call(thread, call, time_ns);
 }
 
@@ -217,7 +235,6 @@ static void begin_recording(struct tallies *all, uint64_t time_ns,
 {
 	free(all->host);
 	all->host = must_strdup(start->host ? start->host : "");
-	all->recordings++;
 	all->start_ns = time_ns;
 	all->epoch_ns = start->epoch_ns;
 }
@@ -235,13 +252,24 @@ static void end_recording(struct tallies *all, uint64_t time_ns)
 		vector_deinit((byte_vector *)entry->value);
 	hashmap_free_all(&all->labels_by_pid);
 	unseen_deinit(&all->unseen);
-	all->lost_events += all->lost_in_recording;
-	all->lost_in_recording = 0;
+	all->lost_events += all->losses.calls + all->losses.agent_records;
+	all->lost_host_events += all->losses.host_events;
+	all->losses = (struct losses){ 0 };
 
+	uint64_t duration_ns = time_between(all->start_ns, time_ns);
+	all->longest_ns = MAX(all->longest_ns, duration_ns);
+	if (!all->epoch_ns)
+		return;
 	struct interval *span = &all->wall_span;
-	if (all->recordings == 1 || all->epoch_ns < span->start_ns)
+	if (!span->start_ns || all->epoch_ns < span->start_ns)
 		span->start_ns = all->epoch_ns;
-	span->end_ns = MAX(span->end_ns, all->epoch_ns + time_between(all->start_ns, time_ns));
+	span->end_ns = MAX(span->end_ns, all->epoch_ns + duration_ns);
+}
+
+static void note_doubles(struct tallies *all, const struct interpretation *made)
+{
+	all->doubled_calls += made ? made->doubled_calls : 0;
+	all->doubled_work += made ? made->doubled_work : 0;
 }
 
 void tallies_add(struct tallies *all, const struct event *event)
@@ -274,7 +302,10 @@ void tallies_add(struct tallies *all, const struct event *event)
 		unseen_add_estimate(&all->unseen, event->estimate);
 		break;
 	case EVENT_LOSSES:
-		all->lost_in_recording = event->losses->calls + event->losses->agent_records;
+		all->losses = *event->losses;
+		break;
+	case EVENT_FOREIGN_FACTS:
+		note_doubles(all, interpretation_of(event));
 		break;
 	case EVENT_START:
 		begin_recording(all, event->time_ns, event->start);
@@ -296,6 +327,7 @@ void tallies_deinit(struct tallies *all)
 		vector_deinit(&((struct site *)entry->value)->fields);
 	hashmap_free_all(&all->sites);
 	hashmap_free_all(&all->by_key);
+	hashmap_deinit(&all->unfinished);
 	vector_deinit(&all->ordered);
 	vector_deinit(&all->waiting);
 	pprof_tables_deinit(&all->tables);

@@ -35,10 +35,13 @@ struct tallies {
 	struct unseen unseen;
 	/* Of the recording at hand. */
 	char *host;
-	uint64_t start_ns, epoch_ns, lost_in_recording;
+	uint64_t start_ns, epoch_ns;
+	struct losses losses;
 	/* Of all. */
-	struct interval wall_span;
-	uint64_t recordings, untimed_calls, lost_events;
+	struct interval wall_span; /* Of those with a wall clock. */
+	struct hashmap unfinished; /* The calls that a later recording may go on with. */
+	uint64_t longest_ns, untimed_calls, lost_events, lost_host_events;
+	uint64_t doubled_calls, doubled_work;
 	bool has_work, has_pauses;
 };
 

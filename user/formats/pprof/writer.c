@@ -44,6 +44,13 @@ static void put_caveat(struct tallies *all, char *text, byte_vector *out)
 	free(text);
 }
 
+static char *describe_doubles(uint64_t count, const char *noun)
+{
+	return must_format("the totals leave out the PyTorch profiler's %s %s%s, since gpuobs "
+			   "recorded the same process",
+			   units_count(count).text, noun, plural(count));
+}
+
 static void put_caveats(struct tallies *all, const uint64_t *totals, byte_vector *out)
 {
 	if (!all->ordered.count)
@@ -63,6 +70,15 @@ static void put_caveats(struct tallies *all, const uint64_t *totals, byte_vector
 			   must_format("the totals leave out %s event%s that the recording lost",
 				       units_count(lost).text, plural(lost)),
 			   out);
+	if (totals[SAMPLES] && all->lost_host_events)
+		put_caveat(all,
+			   must_format("samples may leave out up to %s that the recording lost",
+				       units_count(all->lost_host_events).text),
+			   out);
+	if (all->doubled_calls)
+		put_caveat(all, describe_doubles(all->doubled_calls, "call"), out);
+	if (all->doubled_work)
+		put_caveat(all, describe_doubles(all->doubled_work, "device time"), out);
 	if (all->has_pauses)
 		put_caveat(all,
 			   must_strdup("the totals leave out the calls that the overhead budget "
@@ -98,7 +114,8 @@ static void put_head(struct tallies *all, const uint64_t *totals, byte_vector *o
 	put_type(all, PROFILE_PERIOD_TYPE, CALLS, out);
 	proto_number(out, PROFILE_PERIOD, 1);
 	proto_number(out, PROFILE_TIME, all->wall_span.start_ns);
-	proto_number(out, PROFILE_DURATION, all->wall_span.end_ns - all->wall_span.start_ns);
+	proto_number(out, PROFILE_DURATION,
+		     MAX(all->longest_ns, all->wall_span.end_ns - all->wall_span.start_ns));
 	put_caveats(all, totals, out);
 }
 
