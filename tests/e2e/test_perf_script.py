@@ -305,6 +305,11 @@ def test_a_sample_whose_stack_is_empty_counts(write):
     assert (report["traces"][0]["cpu_samples"]["count"], report["notices"]) == (2, [])
 
 
+def test_a_system_calls_result_is_no_address(write):
+    found = hot(write("ls 71 [001] 5.000001:  syscalls:sys_exit_mmap: 0x7f72ae61c000\n"))
+    assert (found["count"], found["functions"]) == (1, [])
+
+
 def test_offsets_in_unnamed_files_get_a_remedy(write):
     assert "add dso to the fields" in as_script(write(MAPPINGS + "\t             123\n")).stderr
 

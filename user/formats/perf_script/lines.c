@@ -184,7 +184,9 @@ static void read_spot(struct piece text, struct spot *spot)
 	if (!spot->has_address) {
 		names = text;
 		uint64_t address;
-		if (!is_hex(piece_take_word(&names), &address) ||
+		struct piece word = piece_take_word(&names);
+		/* Only a tracepoint's text, such as a system call's result, has the prefix. */
+		if (piece_take(&word, "0x") || !is_hex(word, &address) ||
 		    (piece_size(piece_trimmed(names)) && !last_bracket_start(piece_trimmed(names))))
 			return;
 		*spot = (struct spot){ address, .has_address = true };

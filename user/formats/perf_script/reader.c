@@ -30,6 +30,11 @@ static bool is_proof(const struct script_line *line, bool follows_heading)
 		return piece_take(&text, "captured on");
 	if (line->kind == LINE_ADDRESS && (follows_heading || line->width >= ADDRESS_WIDTH))
 		return true;
+	/* A tracepoint's sample may have no address. */
+	const struct heading *heading = &line->heading;
+	if (heading->has_time && heading->tid >= 0 && heading->cpu >= 0 &&
+	    piece_size(heading->event))
+		return true;
 	return line->kind == LINE_RECORD || line->branches.count ||
 	       (line->kind == LINE_HEADING && !line->is_doubtful && line->spot.has_address);
 }
