@@ -145,7 +145,13 @@ def test_untidy_text_reads_like_the_clean_file(write, text, change):
 @pytest.mark.parametrize(
     "end, warning, frames, branches",
     [
-        ("\t          500123\n\t        50", "line 7: the file is cut short", 1, 0),
+        ("\t          500123\n\t          50045", "line 7: the file is cut short", 1, 0),
+        (
+            "a 71 1.5:            500123\na 71 1.6:            50012",
+            "line 7: the file is cut",
+            1,
+            0,
+        ),
         ("\t          500123\n 0x1/0x2/P/-/-/0  0x3/0x", "line 7: skipped 1 branch", 1, 1),
         ("\t          500123\n 0x1/0x2/P/-/-/0 0xZ/0x3/P/-/-/0\n", "line 7: skipped 1 bra", 1, 1),
         ("\t          500123 f\udcff\n", "line 6: bytes that are not UTF-8", 1, 0),
@@ -158,7 +164,7 @@ def test_untidy_text_reads_like_the_clean_file(write, text, change):
         (" 0x1/0x2/P/-/-/0" * 1100 + "\n", "line 6: skipped all but the latest 1024", 0, 1024),
         ("99999999999\n\t          500123\n", "line 6: skipped the count 99999999999", 1, 0),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_damage_is_read_as_far_as_it_goes_with_its_line(write, end, warning, frames, branches):
     source = write(MAPPINGS + "\n" + end)
@@ -306,7 +312,7 @@ def test_a_sample_whose_stack_is_empty_counts(write):
 
 
 def test_a_system_calls_result_is_no_address(write):
-    found = hot(write("ls 71 [001] 5.000001:  syscalls:sys_exit_mmap: 0x7f72ae61c000\n"))
+    found = hot(write("ls    71 [001] 5.000001:  syscalls:sys_exit_mmap: 0x7f72ae61c000\n"))
     assert (found["count"], found["functions"]) == (1, [])
 
 

@@ -290,7 +290,10 @@ static bool mend_cut_line(struct grouper *grouper)
 	if (line->kind == LINE_BLANK || line->kind == LINE_COMMENT)
 		return true;
 	bool is_whole = line->branches.count || line->bad_branches || line->kind == LINE_HEADING ||
-			(line->kind == LINE_ADDRESS && line->width >= ADDRESS_WIDTH);
+			(line->kind == LINE_ADDRESS && line->width > ADDRESS_WIDTH);
+	if (line->kind == LINE_HEADING && !line->branches.count && !line->bad_branches &&
+	    !piece_size(line->spot.symbol) && !piece_size(line->spot.module))
+		line->spot.has_address = false;
 	if (!piece_size(line->spot.module) && !line->branches.count)
 		line->spot.symbol = (struct piece){ 0 };
 	WARN(grouper, "the file is cut short in this line, which %s",
