@@ -180,3 +180,13 @@ def test_a_packed_trace_is_recompressed_packet_for_packet(session):
     packed.write_bytes(gzip.compress(STORED.read_bytes()))
     assert converted(session, packed).counts("launch") == {"ns::axpy": 3}
     assert session.output.read_bytes() == run_convert(STORED, "-o", "-").stdout
+
+
+def test_a_page_does_not_replace_a_baseline_on_standard_input(tmp_path):
+    baseline = tmp_path / "baseline.pftrace"
+    baseline.write_bytes(STORED.read_bytes())
+    with baseline.open("rb") as given:
+        command = [GPUOBS, "report", STORED, "--baseline", "-", "--html", baseline]
+        run = subprocess.run(command, stdin=given, capture_output=True, text=True)
+    assert run.returncode == 1 and "is an input" in run.stderr
+    assert baseline.read_bytes() == STORED.read_bytes()

@@ -45,7 +45,7 @@ static struct error *set_baseline(void *context, const char *value)
 {
 	struct report_settings *settings = context;
 	bool is_second = settings->baseline_path;
-	settings->baseline_path = value;
+	settings->baseline_path = strcmp(value, "-") != 0 ? value : "/dev/stdin";
 	return is_second ? error_create("there can be only one") : NULL;
 }
 
