@@ -5,6 +5,8 @@ from collections import Counter
 
 import pytest
 
+from tools.conversions import run_convert
+from tools.pprof import Profile
 from tools.reports import ids, report_of, run_report
 from tools.session import GPUOBS
 from tools.torch_trace import torch_trace
@@ -78,6 +80,23 @@ def test_the_operators_of_a_real_trace_without_a_gpu(folder):
     assert "ProfilerStep (annotation)" in run_report(torch_trace()).stdout
     run_report(torch_trace(), "--html", folder / "page.html")
     assert "ProfilerStep (annotation)" in (folder / "page.html").read_text()
+
+
+def test_stacks_of_a_trace_without_a_gpu_have_the_operators_self_times(session):
+    [process] = report_of(torch_trace())["processes"]
+    self_times = +Counter({each["name"]: each["self_ns"] for each in process["operators"]})
+    run = run_convert(torch_trace(), "--to", "folded", "-o", "-")
+    assert "self times in ns" in run.stderr
+    by_leaf = Counter()
+    for line in run.stdout.decode().splitlines():
+        stack, weight = line.rsplit(" ", 1)
+        by_leaf[stack.split(";")[-1]] += int(weight)
+        assert "aten::addmm" not in stack or "train_step (" in stack
+    assert +by_leaf == self_times
+    profile = Profile(session, torch_trace())
+    assert "warning" not in profile.warnings and "Type: operator_time" in profile.ask("-top")
+    assert profile.total("operator_time") == self_times.total()
+    assert profile.top("operators")["aten::addmm"] == counts(process["operators"])["aten::addmm"]
 
 
 def test_a_finding_names_the_users_function_and_nothing_unknown(folder):

@@ -7,7 +7,7 @@ from conftest import skip_outside_ci
 from tools.session import BUILD, GPUOBS
 
 GO = BUILD / "go/bin/go"
-UNITS = {"host_time": "ns", "device_time": "ns", "cpu": "ns", "bytes": "B"}
+UNITS = {"host_time": "ns", "device_time": "ns", "cpu": "ns", "operator_time": "ns", "bytes": "B"}
 
 
 class Profile:

@@ -113,6 +113,7 @@ struct sink destination_sink(struct destination *destination, const char *name)
 	    destination->options->format != OUTPUT_PPROF)
 		return destination->writer.sink;
 	destination->interpreter = interpreter_create(destination->writer.sink);
+	interpreter_keep_stacks(destination->interpreter);
 	struct sink sink = interpreter_sink(destination->interpreter);
 	if (destination->options->format == OUTPUT_FOLDED)
 		return sink;

@@ -75,7 +75,7 @@ static struct line *line_of(struct folded *folded, const struct stack *stack, co
 	return line;
 }
 
-void folded_add(struct folded *folded, const struct stack *stack, const char *leaf)
+static struct line *find_line(struct folded *folded, const struct stack *stack, const char *leaf)
 {
 	uint64_t key = hash_string(leaf ? leaf : "", stack ? stack->hash : 0);
 	struct line *line = hashmap_get(&folded->by_stack, key);
@@ -83,7 +83,17 @@ void folded_add(struct folded *folded, const struct stack *stack, const char *le
 		line = line_of(folded, stack, leaf);
 		hashmap_put(&folded->by_stack, key, line);
 	}
-	line->calls++;
+	return line;
+}
+
+void folded_add(struct folded *folded, const struct stack *stack, const char *leaf)
+{
+	find_line(folded, stack, leaf)->calls++;
+}
+
+void folded_add_weight(struct folded *folded, const struct stack *stack, uint64_t weight)
+{
+	find_line(folded, stack, NULL)->calls += weight;
 }
 
 static int compare_lines(const void *left, const void *right)

@@ -15,6 +15,7 @@ struct folded {
 void folded_deinit(struct folded *folded);
 /* Counts one. `stack` and `leaf` may be NULL. */
 void folded_add(struct folded *folded, const struct stack *stack, const char *leaf);
+void folded_add_weight(struct folded *folded, const struct stack *stack, uint64_t weight);
 /* In the order of their text. */
 void folded_write(const struct folded *folded, struct output *output);
 

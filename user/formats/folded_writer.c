@@ -8,8 +8,8 @@
 struct folded_writer {
 	struct output *output;
 	const char *name;
-	struct folded of_calls, of_samples;
-	uint64_t calls, samples, doubled_calls;
+	struct folded of_calls, of_samples, of_operators;
+	uint64_t calls, samples, operators, doubled_calls;
 	struct losses losses;
 };
 
@@ -28,13 +28,23 @@ static void add_sample(struct folded_writer *writer, const struct stack *stack)
 	folded_add(&writer->of_samples, stack, NULL);
 }
 
+static void add_interpretation(struct folded_writer *writer, const struct interpretation *seen)
+{
+	writer->doubled_calls += seen->doubled_calls;
+	for (size_t i = 0; i < seen->operator_stack_count; i++) {
+		const struct operator_stack *each = &seen->operator_stacks[i];
+		writer->operators += each->count;
+		folded_add_weight(&writer->of_operators, each->stack, each->self_ns);
+	}
+}
+
 static void consume(void *state, const struct event *event)
 {
 	struct folded_writer *writer = state;
 	if (event->kind == EVENT_LOSSES)
 		writer->losses = *event->losses;
 	else if (interpretation_of(event))
-		writer->doubled_calls += interpretation_of(event)->doubled_calls;
+		add_interpretation(writer, interpretation_of(event));
 	else if (event->kind == EVENT_CPU_SAMPLE && !writer->calls)
 		add_sample(writer, event->cpu_sample->stack);
 	else if ((event->kind == EVENT_CALL_BEGIN || event->kind == EVENT_CALL_INSTANT) &&
@@ -45,8 +55,14 @@ static void consume(void *state, const struct event *event)
 static struct error *finish(void *state)
 {
 	const struct folded_writer *writer = state;
-	folded_write(writer->calls ? &writer->of_calls : &writer->of_samples, writer->output);
-	if (!writer->calls && !writer->samples)
+	folded_write(writer->calls     ? &writer->of_calls
+		     : writer->samples ? &writer->of_samples
+				       : &writer->of_operators,
+		     writer->output);
+	if (!writer->calls && !writer->samples && writer->operators)
+		log_status("%s has no calls, so the figures are its operators' self times in ns",
+			   writer->name);
+	else if (!writer->calls && !writer->samples)
 		log_warning("%s has no calls", writer->name);
 	else if (!writer->calls)
 		log_status("%s has no calls, so its %s CPU sample%s are counted", writer->name,
@@ -70,6 +86,7 @@ static void destroy(void *state)
 	struct folded_writer *writer = state;
 	folded_deinit(&writer->of_calls);
 	folded_deinit(&writer->of_samples);
+	folded_deinit(&writer->of_operators);
 	free(writer);
 }
 

@@ -230,6 +230,17 @@ static void add_cpu_sample(struct tallies *all, const struct cpu_sample *sample)
 	tally->values[CPU_TIME] += sample->period_ns;
 }
 
+static void add_operators(struct tallies *all, const struct interpretation *seen)
+{
+	for (size_t i = 0; seen && i < seen->operator_stack_count; i++) {
+		const struct operator_stack *each = &seen->operator_stacks[i];
+		struct tally *tally =
+			tally_of(all, site_of(all, seen->pid, each->stack, NULL, NULL), NULL);
+		tally->values[OPERATORS] += each->count;
+		tally->values[OPERATOR_TIME] += each->self_ns;
+	}
+}
+
 static void begin_recording(struct tallies *all, uint64_t time_ns,
 			    const struct recording_start *start)
 {
@@ -306,6 +317,7 @@ void tallies_add(struct tallies *all, const struct event *event)
 		break;
 	case EVENT_FOREIGN_FACTS:
 		note_doubles(all, interpretation_of(event));
+		add_operators(all, interpretation_of(event));
 		break;
 	case EVENT_START:
 		begin_recording(all, event->time_ns, event->start);

@@ -5,7 +5,18 @@
 #include "analysis/unseen.h"
 #include "formats/pprof/tables.h"
 
-enum measure { CALLS, HOST_TIME, DEVICE_TIME, BYTES, SAMPLES, CPU_TIME, UNSEEN_CALLS, MEASURES };
+enum measure {
+	CALLS,
+	HOST_TIME,
+	DEVICE_TIME,
+	BYTES,
+	SAMPLES,
+	CPU_TIME,
+	UNSEEN_CALLS,
+	OPERATORS,
+	OPERATOR_TIME,
+	MEASURES
+};
 
 /* A stack and a function in a process. */
 struct site {

@@ -29,6 +29,8 @@ static const struct {
 	[SAMPLES] = { "samples", "count" },
 	[CPU_TIME] = { "cpu", "nanoseconds" },
 	[UNSEEN_CALLS] = { "unseen_calls", "count" },
+	[OPERATORS] = { "operators", "count" },
+	[OPERATOR_TIME] = { "operator_time", "nanoseconds" },
 };
 
 struct writer {
@@ -110,6 +112,8 @@ static void put_head(struct tallies *all, const uint64_t *totals, byte_vector *o
 			     : totals[HOST_TIME]		 ? HOST_TIME
 			     : totals[CALLS] || !totals[SAMPLES] ? CALLS
 								 : SAMPLES;
+	if (shown == CALLS && !totals[CALLS] && totals[OPERATOR_TIME])
+		shown = OPERATOR_TIME;
 	proto_number(out, PROFILE_DEFAULT_TYPE, pprof_text(&all->tables, measures[shown].name));
 	put_type(all, PROFILE_PERIOD_TYPE, CALLS, out);
 	proto_number(out, PROFILE_PERIOD, 1);
