@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -77,4 +78,11 @@ bool file_is_same(const char *path, const char *other_path)
 	struct stat one, other;
 	return !stat(path, &one) && !stat(other_path, &other) && one.st_dev == other.st_dev &&
 	       one.st_ino == other.st_ino;
+}
+
+void file_allow_most_open(void)
+{
+	struct rlimit limit;
+	if (!getrlimit(RLIMIT_NOFILE, &limit))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }

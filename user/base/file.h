@@ -26,3 +26,5 @@ int file_locate_in_root(int root_fd, const char *path, bool follows_links);
 int file_reopen(int located_fd);
 /* False if either is missing. */
 bool file_is_same(const char *path, const char *other_path);
+/* Raises the limit on descriptors to the hard one. */
+void file_allow_most_open(void);

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 #define DRAIN_PERIOD_NS (25 * NS_PER_MS)
 #define CHECKPOINT_PERIOD_NS (500 * NS_PER_MS)
@@ -20,10 +21,8 @@ enum { MMAP_THRESHOLD_BYTES = 128 << 10 };
 static void raise_file_limit(void)
 {
 	enum { WANTED = 1 << 20 };
-	struct rlimit limit;
-	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ WANTED, WANTED }) &&
-	    !getrlimit(RLIMIT_NOFILE, &limit))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ WANTED, WANTED }))
+		file_allow_most_open();
 }
 
 struct recorder_options recording_loop_prepare(const struct record_settings *settings)

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "convert/merge.h"
 #include "formats/perfetto/recompress.h"
 
@@ -72,18 +72,11 @@ static struct error *convert_one(const struct conversion *conversion,
 	return err;
 }
 
-/* Each input may wait in a file without a name. */
-static void allow_more_files(void)
-{
-	struct rlimit limit;
-	if (!getrlimit(RLIMIT_NOFILE, &limit))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
 static struct error *convert_pieces(const struct conversion *conversion,
 				    struct destination *destination)
 {
-	allow_more_files();
+	/* Each input may wait in a file without a name. */
+	file_allow_most_open();
 	struct plan plan = { 0 };
 	struct error *err = NULL;
 	for (size_t i = 0; !err && i < conversion->path_count; i++) {

@@ -47,9 +47,7 @@ void binaries_init(struct binaries *binaries, struct input *input)
 {
 	*binaries = (struct binaries){ input };
 	/* Each binary stays open, here and in the symbolizer's helpers. */
-	struct rlimit limit;
-	if (!getrlimit(RLIMIT_NOFILE, &limit))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	file_allow_most_open();
 	const char *list = getenv(BINARY_PATH_VARIABLE);
 	for (const char *at = list ? list : ""; *(at += strspn(at, ":")); at += strcspn(at, ":")) {
 		AUTO_FREE char *path = must_format("%.*s", (int)strcspn(at, ":"), at);
