@@ -311,6 +311,17 @@ def test_a_sample_whose_stack_is_empty_counts(write):
     assert (report["traces"][0]["cpu_samples"]["count"], report["notices"]) == (2, [])
 
 
+def test_a_small_tid_is_read_where_blanks_were_squeezed(session, write):
+    squeezed = to_trace(write("job 41 5.000001: 1000 cpu-clock: 500123 f (/gone/app)\n"))
+    assert [(each.pid, each.tid) for each in samples(session.trace(squeezed))] == [(41, 41)]
+
+
+def test_the_duration_covers_samples_that_are_out_of_order(write):
+    lines = [f"job    41 {s:5}.000000: 1000 cpu-clock: 500123 f (/gone/app)\n" for s in (7, 5, 6)]
+    [trace] = report_of(write("".join(lines)))["traces"]
+    assert (trace["start_ns"], trace["duration_ns"]) == (5 * 10**9, 2 * 10**9)
+
+
 def test_a_system_calls_result_is_no_address(write):
     found = hot(write("ls    71 [001] 5.000001:  syscalls:sys_exit_mmap: 0x7f72ae61c000\n"))
     assert (found["count"], found["functions"]) == (1, [])

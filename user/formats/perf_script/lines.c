@@ -12,6 +12,7 @@ enum {
 	MAX_HEADING_WORDS = 16,
 	MAX_COMM_BYTES = 15,
 	TID_WIDTH = 5,
+	TIME_WIDTH = 13,
 	PERIOD_WIDTH = 10,
 	/* A comm may end in a small number, too. */
 	MIN_BARE_TID_DIGITS = 3,
@@ -157,15 +158,17 @@ static void read_heading(const struct words *words, struct heading *heading)
 		end--;
 	}
 	end -= end > first && is_time(end[-1].text, heading);
+	/* As in text that was copied from a web page. Widths then say nothing. */
+	bool is_squeezed = heading->has_time && end->width < TIME_WIDTH;
 	/* The field misc. */
 	if (end - first > 1 && piece_size(end[-1].text) <= 3 && is_unmistakable(end[-2].text) &&
 	    !is_unmistakable(end[-1].text))
 		end--;
 	end -= end > first && is_cpu(end[-1].text, heading);
-	if (end > first &&
-	    (is_pid_and_tid(end[-1].text, heading) ||
-	     ((end[-1].width >= TID_WIDTH || piece_size(end[-1].text) >= MIN_BARE_TID_DIGITS) &&
-	      is_id(end[-1].text, &heading->tid))))
+	if (end > first && (is_pid_and_tid(end[-1].text, heading) ||
+			    ((is_squeezed || end[-1].width >= TID_WIDTH ||
+			      piece_size(end[-1].text) >= MIN_BARE_TID_DIGITS) &&
+			     is_id(end[-1].text, &heading->tid))))
 		end--;
 	if (end > first)
 		heading->comm = (struct piece){ first->text.at, end[-1].text.end };
