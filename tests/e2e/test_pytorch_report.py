@@ -128,6 +128,22 @@ def test_without_python_a_finding_names_the_operator(folder):
     report = report_of(waiting_loop(has_python=False).write(folder / "loop.json"))
     assert report["findings"][0]["frame"]["function"] == "aten::item"
     assert "with_stack=True" in report["notices"][0]
+    assert "--own-code" not in run_report(folder / "loop.json").stdout
+
+
+@pytest.mark.parametrize("kind", ["Memcpy", "Memset"])
+def test_tiny_copies_say_how_idle_the_device_was_and_fills_are_none(folder, kind):
+    trace = Profiled()
+    for start in range(1000, 21000, 100):
+        trace.call(f"cuda{kind}Async", start, 20)
+        name = "Memcpy HtoD (Pinned -> Device)" if kind == "Memcpy" else "Memset (Device)"
+        trace.work(name, start + 30, 1, f"gpu_{kind.lower()}", bytes=4)
+        trace.call("cudaLaunchKernel", start + 25, 5)
+        trace.work(GEMM, start + 31, 98, grid=[4096, 1, 1], block=[256, 1, 1])
+    findings = report_of(trace.write(folder / "loop.json"))["findings"]
+    assert [(each["id"], each["evidence"].split(". ")[-1]) for each in findings] == (
+        [("tiny-copies", "The device was idle for 199.0 us.")] if kind == "Memcpy" else []
+    )
 
 
 @pytest.mark.parametrize("place", [("rank 0", 5), (0, 5), (4242, "main")], ids=str)

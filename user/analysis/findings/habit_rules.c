@@ -208,9 +208,10 @@ static void apply(finding_vector *findings, const struct profile *profile,
 	double overhead_ns =
 		(double)found.tally.probed_calls * profiled_process_call_overhead_ns(process);
 	double lost_ns = fmax(0, (double)found.tally.lost_ns - overhead_ns) * scale;
-	double idle_ns = rule->idles_device ? idle_ns_of(profile, process) : NAN;
-	bool is_idle_time = habit == HABIT_LATE_WORK || idle_ns < lost_ns;
-	lost_ns = fmin(lost_ns, idle_ns);
+	double idle_ns = idle_ns_of(profile, process);
+	bool is_idle_time = habit == HABIT_LATE_WORK || (rule->idles_device && idle_ns < lost_ns);
+	if (rule->idles_device)
+		lost_ns = fmin(lost_ns, idle_ns);
 	bool has_cost = is_costly(&found, rule, lost_ns);
 	if (!has_cost && !(habit == HABIT_REALLOCATION && is_frequent(&found, scale)))
 		return;

@@ -164,6 +164,9 @@ static bool add_copy(struct profiled_thread *thread, const struct running_call *
 {
 	uint64_t lost_ns = copy_cost_ns(thread, call, end_ns), bytes = call->bytes;
 	bool is_tiny = call->has_bytes && bytes <= TINY_COPY_BYTES;
+	/* Libraries clear a few bytes before many a kernel, and nobody can pack those. */
+	if (is_tiny && call->direction == DIRECTION_FILL && !call->is_blocking)
+		return false;
 	if (is_tiny && thread->was_last_tiny_copy)
 		lost_ns += MIN(time_between(thread->last_end_ns, call->start_ns), ROUND_TRIP_NS);
 	if (is_tiny || call->is_blocking)

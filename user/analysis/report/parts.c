@@ -40,6 +40,12 @@ static void show_process(const struct finding *finding, bool names_host, struct 
 			  finding->alike ? others : "");
 }
 
+/* An operator of PyTorch, say, is in no file that --own-code could name. */
+static bool may_be_named(const struct code_place *place)
+{
+	return place->frame.file || *place->mapping.path != '[';
+}
+
 void finding_to_document(const struct finding *finding, size_t number, bool names_host,
 			 struct document *document)
 {
@@ -48,8 +54,9 @@ void finding_to_document(const struct finding *finding, size_t number, bool name
 	for (size_t i = 0; i < MAX_FINDING_PLACES && finding->places[i]; i++) {
 		AUTO_FREE char *place = place_describe(finding->places[i]);
 		document_add_pair(document, i ? "also" : finding->place_label, "%s%s", place,
-				  finding->places[i]->is_own ? ""
-							     : ", not your code (see --own-code)");
+				  finding->places[i]->is_own || !may_be_named(finding->places[i])
+					  ? ""
+					  : ", not your code (see --own-code)");
 	}
 	show_process(finding, names_host, document);
 	document_add_pair(document, "evidence", "%s", finding->evidence);
