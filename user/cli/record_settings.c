@@ -249,7 +249,7 @@ static const struct command_spec record_spec = {
 	"  gpuobs top [TARGET]                a live view of devices and processes\n"
 	"  gpuobs sample --dir DIR            one bounded capture, for cron\n"
 	"  gpuobs sidecar --dir DIR           record for weeks, in rotating files\n"
-	"  gpuobs convert TRACE -o OUTPUT     recompress, or fold stacks\n"
+	"  gpuobs convert TRACE -o OUTPUT     change the format, cut or merge\n"
 	"  gpuobs counters                    list the devices and their counters\n"
 	"  gpuobs env                         variables for a later --device-timing\n"
 	"  gpuobs doctor                      check what works on this machine\n",

@@ -33,7 +33,7 @@ static char *describe_warning(const char *path, const char *warning)
 {
 	const char *prefix = "flight recorder: ";
 	return strncmp(warning, prefix, strlen(prefix)) != 0
-		       ? must_format("While recording %s, gpuobs warned: %s", path, warning)
+		       ? must_format("While making %s, gpuobs warned: %s", path, warning)
 		       : must_format("%s is from the %s", path, warning);
 }
 
