@@ -44,14 +44,14 @@ def test_device_events_arrive_in_perfettos_tables(vm):
     devices = {name or address: gpu for gpu, (name, _, _, address) in read.devices(trace).items()}
     frequencies = read.frequencies(trace)
     assert sorted(frequencies) == [devices["3d00000.gpu"], 5]
-    for (ts, khz), step, wanted in zip(
-        frequencies[5] + frequencies[0].steps()[-2:],
-        [busy, idle, msm, devfreq],
-        [315_000, 0, 700_000, 450_000],
-        strict=True,
-    ):
-        assert khz == wanted and during(step, ts)
-    assert read.counters(trace)[0]["clock"].values()[-1] == 450
+    assert [khz for _, khz in frequencies[5]] == [315_000, 0]
+    traced = [(5, busy, 315_000), (5, idle, 0), (0, msm, 700_000), (0, devfreq, 450_000)]
+    for gpu, step, wanted in traced:
+        assert any(khz == wanted and during(step, ts) for ts, khz in frequencies[gpu]), step
+    clock = read.counters(trace)[0]["clock"]
+    assert clock.values()[-1] == 450
+    # A poll can overtake the first tracepoint, which waits in the ring, but later ones stay out.
+    assert frequencies[0][-1][0] < clock[-1][0] - 500 * MS
 
     [(ts, size)] = read.memory(trace)[5, None]
     assert size == 8 << 30 and during(memory, ts)
