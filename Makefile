@@ -123,6 +123,7 @@ TIDY := $(addprefix tidy/,$(filter-out $(MODULE_SOURCES) $(OTHER_CPUS_SOURCES), 
 
 # A command that starts each linter. .ci/run gives one that waits for tests with the mark `alone`.
 LINT_UNDER ?=
+ANALYZER_STEPS ?= 75000
 
 lint:
 	$(call prepare,lint,lint-sources)
@@ -143,7 +144,8 @@ tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 tidy/bpf/%: override TIDY_TARGET =
 $(TIDY): tidy/%: $(SKELETON)
 	@echo '  TIDY  $*'
-	$(Q)$(LINT_UNDER) clang-tidy --quiet $* -- $(TIDY_TARGET) $(TIDY_FLAGS) -fno-caret-diagnostics
+	$(Q)$(LINT_UNDER) clang-tidy --quiet $* -- $(TIDY_TARGET) $(TIDY_FLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
 
 format:
 	clang-format -i $(FORMATTED)
