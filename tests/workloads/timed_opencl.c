@@ -125,7 +125,8 @@ static void *launch_profiled(void *count)
 		long long before_ns[BATCH];
 		for (int i = 0; i < BATCH; i++) {
 			before_ns[i] = now_ns(CLOCK_BOOTTIME);
-			enqueue(own, kernels[i % 2], 1 + (done + i) % 11, &events[i]);
+			/* Widest first: PoCL 3.1 may abort if a running kernel's grid grows. */
+			enqueue(own, kernels[i % 2], 11 - (done + i) / 2 % 11, &events[i]);
 		}
 		MUST(clFinish(own));
 		for (int i = 0; i < BATCH; i++)
