@@ -198,7 +198,7 @@ def test_the_late_rank_is_found_in_a_merge(session):
 def test_a_sidecars_files_join_into_the_same_threads(session):
     job = session.start_ready(STEPS, "ready", "kernel=k", "threads=4", "launch=1000", "ready")
     out = Folder(session)
-    options = ["--max-size", "400K", "--compress", "none", "--max-overhead", "none"]
+    options = ["--max-size", "200K", "--compress", "none", "--max-overhead", "none"]
     sidecar = out.start_recording("sidecar", *options, job=job)
     job.go()
     job.wait_ready()
