@@ -57,7 +57,7 @@ def record_host(session, machine, host):
 
 @pytest.fixture(scope="module")
 def hosts():
-    """Equal pids on two hosts. By the wall clock, the second starts 100 ms after the first."""
+    """Equal pids on two hosts. By the wall clock, the second starts in the first one's wait."""
     if not (LIBRARIES / "libnvidia-ml.so.1").exists():
         skip_outside_ci("nvml.h is not installed")
     with tempfile.TemporaryDirectory(prefix="gpuobs-test-") as folder:
@@ -69,10 +69,16 @@ def hosts():
             machine.values.write({"init": 0, "count": 1} | nvidia_gpu(0, clock=clock))
             paths.append(record_host(session, machine, host))
         start_ns, epoch_ns, _ = clock_of(paths[0], "north")
-        set_wall_clock(paths[1], "south", epoch_ns + 100 * MS)
-        shift_ns = start_ns + 100 * MS - clock_of(paths[1], "south")[0]
-        traces = [session.trace(path) for path in paths]
-        yield SimpleNamespace(paths=paths, traces=traces, start_ns=start_ns, shift_ns=shift_ns)
+        north = session.trace(paths[0])
+        lead_ns = north.calls("sync")[0].ts + 100 * MS - start_ns
+        set_wall_clock(paths[1], "south", epoch_ns + lead_ns)
+        yield SimpleNamespace(
+            paths=paths,
+            traces=[north, session.trace(paths[1])],
+            start_ns=start_ns,
+            lead_ns=lead_ns,
+            shift_ns=start_ns + lead_ns - clock_of(paths[1], "south")[0],
+        )
         session.close()
 
 
@@ -167,7 +173,7 @@ def test_hosts_with_equal_pids_stay_apart_on_the_wall_clock(session, hosts):
         " on t.id = c.track_id where name = 'gpufreq' order by 1"
     ) == [(0, 1980), (1, 1200)]
     unseen = [gap for gap in trace.gaps() if "no input" in gap.name]
-    assert (hosts.start_ns, 100 * MS, pid + STRIDE) in [
+    assert (hosts.start_ns, hosts.lead_ns, pid + STRIDE) in [
         (gap.ts, gap.dur, gap.args["pid"]) for gap in unseen
     ]
     assert trace.counts("counter_gap").total() == len(unseen) == 2
@@ -182,9 +188,10 @@ def test_the_report_on_a_merge_is_that_on_its_inputs(session, hosts):
 
 
 def test_a_range_counts_from_the_earliest_input(session, hosts):
-    trace = converted(session, *reversed(hosts.paths), "--range", ":90ms")
+    length_ns = hosts.lead_ns - 10 * MS
+    trace = converted(session, *reversed(hosts.paths), "--range", f":{length_ns}ns")
     assert "south.pftrace lies outside the range" in session.last_run.stderr
-    assert trace.value("select max(ts + dur) from slice") == hosts.start_ns + 90 * MS
+    assert trace.value("select max(ts + dur) from slice") == hosts.start_ns + length_ns
 
 
 def test_the_late_rank_is_found_in_a_merge(session):
