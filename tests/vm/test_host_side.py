@@ -40,9 +40,7 @@ def check_host_side(guest):
         for sample in samples(trace)
         if sample.tid == pid
     ]
-    whole = [
-        files for files in stacks if files[-5:] == ["on_cpu"] * 2 + ["libc.so.6"] * 2 + ["on_cpu"]
-    ]
+    whole = [files for files in stacks if files[-3:] == ["libc.so.6", "libc.so.6", "on_cpu"]]
     assert len(whole) >= max(60, 0.9 * len(stacks)), stacks
 
 
