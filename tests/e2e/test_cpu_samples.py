@@ -39,6 +39,12 @@ def under(found, function):
     return [sample for sample in found if function in sample.functions]
 
 
+def is_cut_in_a_probe(sample):
+    """The kernel moves the return address there, and a sample can fall between its steps."""
+    is_cut = sample.functions[-1:] == ["[cut: a return address leads nowhere]"]
+    return is_cut and sample.is_in_kernel and sample.functions[0] in ("cuLaunchKernel", "launches")
+
+
 def assert_stand_for_the_time(found):
     # A hypervisor's stolen time is sampled, and is not the thread's CPU time.
     assert 0.6 * EACH_SAMPLES < len(found) < 2 * EACH_SAMPLES
@@ -46,7 +52,7 @@ def assert_stand_for_the_time(found):
 
 @pytest.mark.parametrize("work", ["leaf", "prologues", "in_kernel", "launches"])
 def test_samples_have_whole_stacks_from_any_instruction(sampled, work):
-    found = under(sampled.main, work)
+    found = [sample for sample in under(sampled.main, work) if not is_cut_in_a_probe(sample)]
     assert_stand_for_the_time(found)
     for sample in found:
         callers = sample.functions[sample.functions.index(work) + 1 :]
@@ -54,8 +60,10 @@ def test_samples_have_whole_stacks_from_any_instruction(sampled, work):
 
 
 def test_hardly_any_sample_lacks_its_stack(sampled):
+    others = [sample for sample in sampled.main if not is_cut_in_a_probe(sample)]
+    assert len(sampled.main) - len(others) <= EACH_SAMPLES / 10
     broken = Counter(
-        tuple(sample.functions) for sample in sampled.main if sample.functions[-1:] != ["_start"]
+        tuple(sample.functions) for sample in others if sample.functions[-1:] != ["_start"]
     )
     assert sum(broken.values()) <= len(sampled.main) / 100, broken
 
