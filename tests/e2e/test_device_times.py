@@ -37,7 +37,8 @@ def test_clpeak(session):
     assert len(pairs) == trace.value("select count(*) from gpu_slice") == 20002
     assert run.number(r"^on the device: ([\d,]+) kernels") == 20002
     assert run.number(r"s  ([\d,]+) x global_bandwidth_v1_local_offset") == 20002
-    assert device_gaps(trace) == [] and "warning" not in run.stderr
+    # The overhead in this tight loop depends on the machine.
+    assert device_gaps(trace) == [] and not re.search("warning: (?!overhead above)", run.stderr)
     assert trace.stack(pairs[-1][0])[0][1].endswith("/clpeak")
     # The first two warm up.
     durations = map(int, re.findall(r"took (\d+)", run.stdout))
