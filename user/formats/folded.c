@@ -6,7 +6,7 @@
 
 struct line {
 	char *text;
-	uint64_t calls;
+	uint64_t weight;
 };
 
 void folded_deinit(struct folded *folded)
@@ -88,12 +88,12 @@ static struct line *find_line(struct folded *folded, const struct stack *stack, 
 
 void folded_add(struct folded *folded, const struct stack *stack, const char *leaf)
 {
-	find_line(folded, stack, leaf)->calls++;
+	find_line(folded, stack, leaf)->weight++;
 }
 
 void folded_add_weight(struct folded *folded, const struct stack *stack, uint64_t weight)
 {
-	find_line(folded, stack, NULL)->calls += weight;
+	find_line(folded, stack, NULL)->weight += weight;
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -109,7 +109,7 @@ void folded_write(const struct folded *folded, struct output *output)
 	vector_sort(&lines, compare_lines);
 
 	vector_for_each(line, &lines) {
-		AUTO_FREE char *text = must_format("%s %" PRIu64 "\n", line->text, line->calls);
+		AUTO_FREE char *text = must_format("%s %" PRIu64 "\n", line->text, line->weight);
 		output_write(output, text, strlen(text));
 	}
 	vector_deinit(&lines);
