@@ -40,7 +40,7 @@ def under(found, function):
 
 
 def is_cut_in_a_probe(sample):
-    """The kernel moves the return address there, and a sample can fall between its steps."""
+    """Such a sample probably falls while the kernel moves the return address."""
     is_cut = sample.functions[-1:] == ["[cut: a return address leads nowhere]"]
     return is_cut and sample.is_in_kernel and sample.functions[0] in ("cuLaunchKernel", "launches")
 

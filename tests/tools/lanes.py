@@ -1,8 +1,8 @@
 """With `-n 2 --dist loadgroup`, the tests run in two lanes, each of them serial.
 
-The second has the tests in QEMU, which share their guests, then some that mostly wait, and enough
-others that both lanes end together. A wedged process holds up every gpuobs on its kernel, so the
-first lane does those tests while the second is in QEMU.
+The second has the tests in QEMU, which share their guests, and then a share of the others. A
+wedged process holds up every gpuobs on its kernel, so the first lane does those tests while the
+second is in QEMU.
 """
 import fcntl
 from pathlib import Path
@@ -12,11 +12,10 @@ import pytest
 from tools.session import BUILD
 
 VM_TESTS = Path(__file__).resolve().parents[1] / "vm"
-WAITING = """ascend ascend_calls collectives config failing_devices graphs level_zero nvml
-    probe_tables programs ranges result_names sysfs_devices trace_host vendor_libraries""".split()
-LANE_FILLING = """convert cut_and_merge html_page kineto_damage kineto_in kineto_out native_stacks
-    perf_script perf_script_tools pprof pytorch_report real_runtimes report
-    trace_converted""".split()
+AFTER_QEMU = """ascend ascend_calls collectives config convert cut_and_merge failing_devices graphs
+    html_page kineto_damage kineto_in kineto_out level_zero native_stacks nvml perf_script
+    perf_script_tools pprof probe_tables programs pytorch_report ranges real_runtimes report
+    result_names sysfs_devices trace_converted trace_host vendor_libraries""".split()
 WEDGING = "labels late_names no_harm sample stuck visible_devices".split()
 
 
@@ -43,7 +42,7 @@ def pytest_collection_modifyitems(config, items):
         yield
         return
     for item in items:
-        is_second = is_in_qemu(item) or is_among(item, WAITING + LANE_FILLING)
+        is_second = is_in_qemu(item) or is_among(item, AFTER_QEMU)
         item.add_marker(pytest.mark.xdist_group("second" if is_second else "first"))
     yield
     # One that runs alone comes last, when the other lane may have finished.
