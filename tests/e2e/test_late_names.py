@@ -130,6 +130,22 @@ def test_bad_handles_and_names_cost_only_themselves(session, learnt):
     assert sum(name == UNKNOWN for name, _, _ in launches) == 8
 
 
+# Outside the heap, with the last letters where glibc would keep the size of the next allocation.
+LIKE_A_SIZE = {
+    "one letter": "many=4 own-page=softmax_a",
+    "three letters": "many=4 own-page=a_cold_name",
+    "all of it": "make=saxpy make=relu make=softmax make=add cold-names=8",
+    "read late": "many=4 make=a_cold_name cold-names=0",
+}
+
+
+@pytest.mark.parametrize("end", LIKE_A_SIZE)
+def test_the_end_of_a_name_is_not_taken_for_the_size_of_an_allocation(session, end):
+    late = ["await-reads"] if end == "read late" else []
+    launches = record_steps(session, *LIKE_A_SIZE[end].split(), "ready", "launch", *late)
+    assert launches == from_memory(launches)
+
+
 def test_a_name_outlasts_its_page(session):
     steps = "own-page=cold", "ready", "launch", "page-out", "sleep=300", "launch", "launch"
     launches = record_steps(session, "many=3", *steps)

@@ -43,6 +43,42 @@ static uint64_t word_at(const char *bytes, size_t offset)
 	return word;
 }
 
+static bool is_letter(char c)
+{
+	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$';
+}
+
+static bool is_digit(char c)
+{
+	return c >= '0' && c <= '9';
+}
+
+static enum text_grade grade_characters(const char *text, size_t room)
+{
+	size_t length = strnlen(text, room);
+	if (length == room || !is_letter(text[0]))
+		return TEXT_DAMAGED;
+	bool is_odd = false;
+	for (size_t i = 0; i < length; i++) {
+		if (text[i] == '.' || text[i] & 0x80)
+			is_odd = true;
+		else if (!is_letter(text[i]) && !is_digit(text[i]))
+			return TEXT_DAMAGED;
+	}
+	if (length > 4 && !strncmp(text, "_Z", 2) && (is_digit(text[2]) || strchr("NLS", text[2])))
+		return TEXT_MANGLED;
+	return is_odd ? TEXT_ODD : TEXT_PLAIN;
+}
+
+/* With its NUL; or 0. One or two letters are as likely to be a number. */
+static size_t size_of_leading_name(const char *bytes, size_t size)
+{
+	if (!size || grade_characters(bytes, size) < TEXT_PLAIN)
+		return 0;
+	size_t length = strlen(bytes);
+	return length >= 3 ? length + 1 : 0;
+}
+
 /* In an array, the next object starts with the same tag or table of functions. */
 static size_t size_in_array(const char *bytes, size_t size)
 {
@@ -57,9 +93,12 @@ static size_t size_in_array(const char *bytes, size_t size)
 /* For a pointer into the middle of an allocation of glibc's: the next one's size comes after it. */
 static size_t size_in_allocation(uint64_t address, const char *bytes, size_t size)
 {
+	/* The last letters of a name can look like a size. */
+	size_t name_size = size_of_leading_name(bytes, size);
 	for (size_t offset = ~address & 8; offset + 8 <= size; offset += 16) {
 		uint64_t word = word_at(bytes, offset);
-		if ((word & 0xb) == 1 && word > 32 && word < MAX_HEAP_CHUNK_BYTES)
+		if (offset >= name_size && (word & 0xb) == 1 && word > 32 &&
+		    word < MAX_HEAP_CHUNK_BYTES)
 			return offset;
 	}
 	return size;
@@ -129,33 +168,6 @@ static const struct snapshot_object *object_at(const struct snapshot *snapshot, 
 static const char *bytes_of(const struct snapshot *snapshot, const struct snapshot_object *object)
 {
 	return snapshot->bytes.items + object->start;
-}
-
-static bool is_letter(char c)
-{
-	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$';
-}
-
-static bool is_digit(char c)
-{
-	return c >= '0' && c <= '9';
-}
-
-static enum text_grade grade_characters(const char *text, size_t room)
-{
-	size_t length = strnlen(text, room);
-	if (length == room || !is_letter(text[0]))
-		return TEXT_DAMAGED;
-	bool is_odd = false;
-	for (size_t i = 0; i < length; i++) {
-		if (text[i] == '.' || text[i] & 0x80)
-			is_odd = true;
-		else if (!is_letter(text[i]) && !is_digit(text[i]))
-			return TEXT_DAMAGED;
-	}
-	if (length > 4 && !strncmp(text, "_Z", 2) && (is_digit(text[2]) || strchr("NLS", text[2])))
-		return TEXT_MANGLED;
-	return is_odd ? TEXT_ODD : TEXT_PLAIN;
 }
 
 static bool is_padded(const char *text, size_t room)
