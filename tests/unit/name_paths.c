@@ -258,6 +258,28 @@ static void a_name_is_no_pointer_unless_memory_is_known_to_be_there(void **state
 	}
 }
 
+static void letters_are_a_size_if_they_lead_to_the_next(void **state)
+{
+	static const struct {
+		const char *text;
+		uint64_t next_size;
+		bool is_name;
+	} cases[] = { { "softmax_A", 0, true },
+		      { "softmax_A", 0x20d41, false },
+		      { "softmax_A", 0x30, false },
+		      { "fusion.11", 0, true } };
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		uint64_t words[16] = { [1 + 0x40 / 8] = cases[i].next_size };
+		memcpy(words, cases[i].text, strlen(cases[i].text));
+		add_sample();
+		OBJECT(HANDLE(0), TEXT(0));
+		snapshot_add(latest(), TEXT(0), 0, words, sizeof(words));
+		struct name_path path = { .hop_count = 1 };
+		assert_int_equal(snapshot_follow(latest(), &path).text != NULL, cases[i].is_name);
+		clear();
+	}
+}
+
 static void a_known_name_picks_its_path_or_rules_one_out(void **state)
 {
 	const char *const known[] = { "beta", "_Z5gammav" };
@@ -374,6 +396,7 @@ RUN_TESTS(cmocka_unit_test(clones_keep_their_name_though_their_neighbours_differ
 	  cmocka_unit_test(numbers_files_and_architectures_are_no_names),
 	  cmocka_unit_test(a_pointer_that_starts_like_a_word_is_no_rival),
 	  cmocka_unit_test(a_name_is_no_pointer_unless_memory_is_known_to_be_there),
+	  cmocka_unit_test(letters_are_a_size_if_they_lead_to_the_next),
 	  cmocka_unit_test(a_known_name_picks_its_path_or_rules_one_out),
 	  cmocka_unit_test(a_module_that_is_named_after_its_kernel_proves_nothing),
 	  cmocka_unit_test(a_remembered_path_never_overrules_a_guess),

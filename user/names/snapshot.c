@@ -70,13 +70,21 @@ static enum text_grade grade_characters(const char *text, size_t room)
 	return is_odd ? TEXT_ODD : TEXT_PLAIN;
 }
 
-/* With its NUL; or 0. One or two letters are as likely to be a number. */
+/* With its NUL; or 0. One or two letters, or a few odd ones, are as likely to be a number. */
 static size_t size_of_leading_name(const char *bytes, size_t size)
 {
-	if (!size || grade_characters(bytes, size) < TEXT_PLAIN)
+	enum text_grade grade = size ? grade_characters(bytes, size) : TEXT_DAMAGED;
+	if (grade == TEXT_DAMAGED)
 		return 0;
 	size_t length = strlen(bytes);
-	return length >= 3 ? length + 1 : 0;
+	return length >= (grade == TEXT_ODD ? sizeof(uint64_t) : 3) ? length + 1 : 0;
+}
+
+static bool leads_to_another_size(const char *bytes, size_t offset, size_t size)
+{
+	size_t next = offset + (word_at(bytes, offset) & ~(uint64_t)CHUNK_FLAGS);
+	return next + 8 <= size &&
+	       (chunk_bytes(word_at(bytes, next)) || follows_used_chunk(word_at(bytes, next)));
 }
 
 /* In an array, the next object starts with the same tag or table of functions. */
@@ -93,12 +101,12 @@ static size_t size_in_array(const char *bytes, size_t size)
 /* For a pointer into the middle of an allocation of glibc's: the next one's size comes after it. */
 static size_t size_in_allocation(uint64_t address, const char *bytes, size_t size)
 {
-	/* The last letters of a name can look like a size. */
+	/* The last letters of a name can look like a size, and a size like the end of a text. */
 	size_t name_size = size_of_leading_name(bytes, size);
 	for (size_t offset = ~address & 8; offset + 8 <= size; offset += 16) {
 		uint64_t word = word_at(bytes, offset);
-		if (offset >= name_size && (word & 0xb) == 1 && word > 32 &&
-		    word < MAX_HEAP_CHUNK_BYTES)
+		if ((word & 0xb) == 1 && word > 32 && word < MAX_HEAP_CHUNK_BYTES &&
+		    (offset >= name_size || leads_to_another_size(bytes, offset, size)))
 			return offset;
 	}
 	return size;
