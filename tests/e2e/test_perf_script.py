@@ -9,6 +9,7 @@ import pytest
 
 from tools.host_side import samples
 from tools.perf_script import as_script, convert, parse, to_trace
+from tools.pprof import Profile
 from tools.reports import report_of, run_report
 from tools.session import GPUOBS, ROOT, WORKLOADS
 
@@ -311,15 +312,46 @@ def test_a_sample_whose_stack_is_empty_counts(write):
     assert (report["traces"][0]["cpu_samples"]["count"], report["notices"]) == (2, [])
 
 
-def test_a_small_tid_is_read_where_blanks_were_squeezed(session, write):
-    squeezed = to_trace(write("job 41 5.000001: 1000 cpu-clock: 500123 f (/gone/app)\n"))
+@pytest.mark.parametrize("fields", ["5.000001:", "1000.000001:", "5.000001000:", "86400.000001: 9"])
+def test_a_small_tid_is_read_where_blanks_were_squeezed(session, write, fields):
+    squeezed = to_trace(write(f"job 41 {fields} cpu-clock: 500123 f (/gone/app)\n"))
     assert [(each.pid, each.tid) for each in samples(session.trace(squeezed))] == [(41, 41)]
 
 
-def test_the_duration_covers_samples_that_are_out_of_order(write):
-    lines = [f"job    41 {s:5}.000000: 1000 cpu-clock: 500123 f (/gone/app)\n" for s in (7, 5, 6)]
-    [trace] = report_of(write("".join(lines)))["traces"]
-    assert (trace["start_ns"], trace["duration_ns"]) == (5 * 10**9, 2 * 10**9)
+UNORDERED = "".join(
+    f"job    41 {s:5}.000000:       1000 cpu-clock:            500123 f{s} (/gone/app)\n"
+    for s in (7, 8, 9, 1, 2, 3)
+)
+
+
+def test_the_duration_covers_samples_that_are_out_of_order(session, write):
+    source = write(UNORDERED)
+    [trace] = report_of(source)["traces"]
+    assert (trace["start_ns"], trace["duration_ns"]) == (10**9, 8 * 10**9)
+    assert "Duration: 8s" in Profile(session, source).ask("-raw")
+
+
+@pytest.mark.parametrize(
+    "span, start_s, length_s, kept",
+    [(":500ms", 1, 0.5, "1"), ("500ms:3s", 1.5, 2.5, "23"), ("3s:", 4, 5, "789")],
+)
+def test_a_range_counts_from_the_earliest_sample(session, write, span, start_s, length_s, kept):
+    cut = session.folder / "cut.pftrace"
+    convert(write(UNORDERED), "-o", cut, "--range", span)
+    found = sorted((each.pid, each.functions[0]) for each in samples(session.trace(cut)))
+    assert found == [(41, f"f{second}") for second in kept]
+    [trace] = report_of(cut)["traces"]
+    assert (trace["start_ns"], trace["duration_ns"]) == (start_s * 10**9, length_s * 10**9)
+
+
+def test_unordered_samples_keep_their_times_in_a_merge(session, write):
+    other = to_trace(write(UNORDERED)).rename(session.folder / "other.pftrace")
+    merged = session.folder / "merged.pftrace"
+    convert(other, write("".join(sorted(UNORDERED.splitlines(True)))), "-o", merged)
+    times = [ts for ts, in session.trace(merged).rows("select ts from perf_sample order by ts")]
+    assert times == [int(second) * 10**9 for second in "112233778899"]
+    spans = [(each["start_ns"], each["duration_ns"]) for each in report_of(merged)["traces"]]
+    assert spans == [(10**9, 8 * 10**9)] * 2
 
 
 def test_a_system_calls_result_is_no_address(write):

@@ -22,6 +22,31 @@ struct merge {
 	uint64_t gaps;
 };
 
+struct restart {
+	const struct survey *survey;
+	struct sink next;
+};
+
+static void restart(void *state, const struct event *event)
+{
+	const struct restart *change = state;
+	if (event->kind != EVENT_START) {
+		change->next.consume(change->next.state, event);
+		return;
+	}
+	struct recording_start start = *event->start;
+	start.epoch_ns = change->survey->start.epoch_ns;
+	sink_emit(&change->next,
+		  (struct event){ EVENT_START, change->survey->start_ns, .start = &start });
+}
+
+/* The survey may have found an earlier start than the one that the piece states. */
+static struct error *play_as_surveyed(const struct piece *piece, struct sink sink)
+{
+	return piece_play(piece,
+			  &(struct sink){ restart, &(struct restart){ &piece->survey, sink } });
+}
+
 /* An edge that is the piece's own keeps what lies beyond it, such as work that ends late. */
 static struct error *play_cut(const struct piece *piece, struct sink sink)
 {
@@ -29,12 +54,11 @@ static struct error *play_cut(const struct piece *piece, struct sink sink)
 	uint64_t to_ns = piece->to_ns - piece->time_shift_ns;
 	bool cuts_start = from_ns > piece->survey.start_ns, cuts_end = to_ns < piece->survey.end_ns;
 	if (!cuts_start && !cuts_end)
-		return piece_play(piece, &sink);
+		return play_as_surveyed(piece, sink);
 	struct cut *cut = cut_create(cuts_start ? from_ns : 0, cuts_end ? to_ns : UINT64_MAX, sink);
-	struct sink preview = cut_preview_sink(cut), main = cut_sink(cut);
-	struct error *err = piece_play(piece, &preview);
+	struct error *err = play_as_surveyed(piece, cut_preview_sink(cut));
 	if (!err)
-		err = piece_play(piece, &main);
+		err = play_as_surveyed(piece, cut_sink(cut));
 	cut_destroy(cut);
 	return err;
 }

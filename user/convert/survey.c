@@ -99,6 +99,9 @@ static void note(void *state, const struct event *event)
 		survey->start = *event->start;
 		survey->start.host = must_strdup(event->start->host ? event->start->host : "");
 		break;
+	case EVENT_CPU_SAMPLE:
+		start_reach_back(event, &survey->start_ns, &survey->start.epoch_ns);
+		break;
 	case EVENT_END:
 		survey->end_ns = MAX(event->time_ns, survey->start_ns);
 		break;

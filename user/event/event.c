@@ -104,6 +104,15 @@ struct stack *stack_create(const struct frame *const *frames, size_t depth, cons
 	return stack;
 }
 
+void start_reach_back(const struct event *sample, uint64_t *start_ns, uint64_t *epoch_ns)
+{
+	if (!sample->cpu_sample->is_from_perf || sample->cpu_sample->lacks_time ||
+	    sample->time_ns >= *start_ns)
+		return;
+	*epoch_ns -= MIN(*epoch_ns, *start_ns - sample->time_ns);
+	*start_ns = sample->time_ns;
+}
+
 struct kernel *kernel_create(char *full_name, char *short_name, enum name_source source)
 {
 	struct kernel *kernel = NEW(struct kernel);

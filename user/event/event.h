@@ -374,6 +374,12 @@ void args_set_shape(struct call_args *args, enum shape shape, const uint64_t siz
 /* Fills what `args` lacks from `other`. */
 void args_complete(struct call_args *args, const struct call_args *other);
 
+/*
+ * perf's text starts at its first sample, which in joined files need not be the earliest. For an
+ * earlier one, this moves a recording's start back, and its wall clock unless that is 0.
+ */
+void start_reach_back(const struct event *sample, uint64_t *start_ns, uint64_t *epoch_ns);
+
 /* The spellings of the trace schema. */
 const char *category_name(enum category category);
 const char *direction_name(enum direction direction);

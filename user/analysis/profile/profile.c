@@ -93,15 +93,6 @@ static void start(struct profile *profile, uint64_t time_ns, const struct record
 	profile->span.start_ns = time_ns;
 }
 
-/* perf's text starts at its first sample, which in joined files need not be the earliest. */
-static void reach_back(struct profile *profile, uint64_t time_ns)
-{
-	uint64_t earlier_ns = time_between(time_ns, profile->span.start_ns);
-	profile->span.start_ns -= earlier_ns;
-	if (profile->epoch_ns)
-		profile->epoch_ns -= earlier_ns;
-}
-
 static void end_thread(struct profile *profile, int tid, uint64_t time_ns)
 {
 	struct profiled_thread *thread = hashmap_get(&profile->state->threads, tid);
@@ -192,8 +183,7 @@ void profile_add(struct profile *profile, const struct event *event)
 		memory_add_event(profile, event);
 		break;
 	case EVENT_CPU_SAMPLE:
-		if (event->cpu_sample->is_from_perf && !event->cpu_sample->lacks_time)
-			reach_back(profile, event->time_ns);
+		start_reach_back(event, &profile->span.start_ns, &profile->epoch_ns);
 		host_time_add_event(profile, event);
 		break;
 	case EVENT_OFF_CPU:

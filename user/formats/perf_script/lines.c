@@ -12,7 +12,7 @@ enum {
 	MAX_HEADING_WORDS = 16,
 	MAX_COMM_BYTES = 15,
 	TID_WIDTH = 5,
-	TIME_WIDTH = 13,
+	SECONDS_WIDTH = 5,
 	PERIOD_WIDTH = 10,
 	/* A comm may end in a small number, too. */
 	MIN_BARE_TID_DIGITS = 3,
@@ -140,17 +140,26 @@ static void take_heading_words(struct piece *rest, struct words *words)
 	}
 }
 
+static size_t width_of_seconds(struct word time)
+{
+	return time.width - (size_t)(time.text.end - piece_find(time.text, "."));
+}
+
 /* From the right. Whatever is left is the comm. */
 static void read_heading(const struct words *words, struct heading *heading)
 {
 	const struct word *first = words->items, *end = first + words->count;
 	heading->event = words->event;
 	uint64_t period;
+	/* As in text that was copied from a web page. Widths then say nothing. */
+	bool is_squeezed = false;
 	if (words->sure_count) {
 		const struct word *after = first + words->sure_count;
 		if (after < end && (after->width > PERIOD_WIDTH || piece_size(words->event)) &&
-		    is_decimal(after->text, &period))
+		    is_decimal(after->text, &period)) {
 			heading->period = period;
+			is_squeezed = after->width <= PERIOD_WIDTH;
+		}
 		end = after;
 	} else if (end > first && end[-1].width >= PERIOD_WIDTH &&
 		   is_decimal(end[-1].text, &period)) {
@@ -158,8 +167,7 @@ static void read_heading(const struct words *words, struct heading *heading)
 		end--;
 	}
 	end -= end > first && is_time(end[-1].text, heading);
-	/* As in text that was copied from a web page. Widths then say nothing. */
-	bool is_squeezed = heading->has_time && end->width < TIME_WIDTH;
+	is_squeezed |= heading->has_time && width_of_seconds(*end) <= SECONDS_WIDTH;
 	/* The field misc. */
 	if (end - first > 1 && piece_size(end[-1].text) <= 3 && is_unmistakable(end[-2].text) &&
 	    !is_unmistakable(end[-1].text))

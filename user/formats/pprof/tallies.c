@@ -297,6 +297,7 @@ void tallies_add(struct tallies *all, const struct event *event)
 		add_work(all, event->work);
 		break;
 	case EVENT_CPU_SAMPLE:
+		start_reach_back(event, &all->start_ns, &all->epoch_ns);
 		add_cpu_sample(all, event->cpu_sample);
 		break;
 	case EVENT_THREAD:
