@@ -30,14 +30,11 @@ struct restart {
 static void restart(void *state, const struct event *event)
 {
 	const struct restart *change = state;
-	if (event->kind != EVENT_START) {
+	if (event->kind == EVENT_START)
+		sink_emit(&change->next, (struct event){ EVENT_START, change->survey->start_ns,
+							 .start = &change->survey->start });
+	else
 		change->next.consume(change->next.state, event);
-		return;
-	}
-	struct recording_start start = *event->start;
-	start.epoch_ns = change->survey->start.epoch_ns;
-	sink_emit(&change->next,
-		  (struct event){ EVENT_START, change->survey->start_ns, .start = &start });
 }
 
 /* The survey may have found an earlier start than the one that the piece states. */
