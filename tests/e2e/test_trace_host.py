@@ -73,3 +73,17 @@ def test_samples_are_perfettos_own(trace):
 def test_states_stay_in_order_across_an_exec(session):
     subprocess.run([BUILD / "tests/unit/trace_reader", session.output, "execs"], check=True)
     assert session.trace().value("select count(*) from thread_state where state = 'R'") == 6
+
+
+def test_threads_that_meet_on_a_cpu_within_a_nanosecond_keep_their_states(session):
+    subprocess.run([BUILD / "tests/unit/trace_reader", session.output, "crowd"], check=True)
+    assert session.trace().value("select count(*) from thread_state where state = 'R'") == 40_000
+
+
+def test_states_that_end_together_move_by_two_nanoseconds_a_thread(session):
+    subprocess.run([BUILD / "tests/unit/trace_reader", session.output, "pieces"], check=True)
+    [(count, shortest, longest)] = session.trace().rows(
+        "select count(*), min(dur), max(dur) from thread_state where state = 'R'"
+    )
+    assert count == 3 * 500
+    assert MS - 2 * 500 <= shortest <= longest <= MS + 2 * 500

@@ -1,4 +1,4 @@
-/* With a path as its argument, it only writes its trace there. */
+/* With a path as its argument, it only writes a trace there. A second argument names a scene. */
 #include "formats/perfetto/trace_reader.h"
 
 #include <stdio.h>
@@ -235,12 +235,52 @@ static void emit_execs(const struct sink *sink)
 	}
 }
 
+/* Threads change places on two CPUs every few nanoseconds, so their states meet in every way. */
+static void emit_crowd(const struct sink *sink)
+{
+	enum { THREADS = 8, INTERVALS = 40000 };
+	unsigned short seed[3] = { 1 };
+	uint64_t ends_ns[THREADS] = { 0 };
+	for (int i = 0; i < INTERVALS; i++) {
+		int index = i % THREADS;
+		uint64_t between_ns = nrand48(seed) % 40;
+		uint64_t start_ns = MAX(ends_ns[index], (uint64_t)i * 8) + between_ns;
+		struct off_cpu away = { 1, index + 1, (int)(nrand48(seed) % 2),
+					1 + nrand48(seed) % 40 };
+		away.ran_ns = nrand48(seed) % (between_ns + 1);
+		away.next_cpu = (int)(nrand48(seed) % 2);
+		ends_ns[index] = start_ns + away.duration_ns;
+		sink_emit(sink,
+			  (struct event){ EVENT_OFF_CPU, first_ns + start_ns, .off_cpu = &away });
+	}
+}
+
+/* As at a checkpoint, where the intervals of all blocked threads end and go on. */
+static void emit_pieces(const struct sink *sink)
+{
+	enum { THREADS = 500, PIECES = 3 };
+	for (int i = 0; i < THREADS * PIECES; i++) {
+		struct off_cpu away = { 1, i % THREADS + 1, 0, NS_PER_MS };
+		uint64_t start_ns = first_ns + (uint64_t)(i / THREADS) * NS_PER_MS;
+		sink_emit(sink, (struct event){ EVENT_OFF_CPU, start_ns, .off_cpu = &away });
+	}
+}
+
+static void write_scene(const char *name, const char *scene)
+{
+	struct lines lines =
+		!strcmp(scene, "execs")	  ? write_trace(name, COMPRESSION_ZSTD, 0, emit_execs)
+		: !strcmp(scene, "crowd") ? write_trace(name, COMPRESSION_ZSTD, 1001, emit_crowd)
+		: !strcmp(scene, "pieces")
+			? write_trace(name, COMPRESSION_ZSTD, 500, emit_pieces)
+			: write_trace(name, COMPRESSION_ZSTD, 0, emit_every_kind);
+	vector_deinit(&lines.text);
+}
+
 int main(int count, char **arguments)
 {
 	if (count > 1) {
-		free(write_trace(arguments[1], COMPRESSION_ZSTD, 0,
-				 count > 2 ? emit_execs : emit_every_kind)
-			     .text.items);
+		write_scene(arguments[1], count > 2 ? arguments[2] : "");
 		return 0;
 	}
 	const struct CMUnitTest tests[] = {

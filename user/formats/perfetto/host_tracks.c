@@ -37,7 +37,7 @@ void host_tracks_deinit(struct host_tracks *tracks)
 		destroy_thread(entry->value);
 	hashmap_deinit(&tracks->threads);
 	sample_tracks_deinit(&tracks->samples);
-	hashmap_deinit(&tracks->idle_times);
+	cpu_moments_deinit(&tracks->run_starts);
 	hashmap_deinit(&tracks->ended_state_ns);
 }
 
@@ -86,15 +86,10 @@ static void put_state(struct host_thread *thread, uint64_t time_ns, int tid, int
  */
 static void put_unknown(struct host_tracks *tracks, struct host_thread *thread, byte_vector *out)
 {
-	uint64_t end_ns = thread->state_end_ns;
-	if (!end_ns)
+	if (!thread->state_end_ns)
 		return;
-	/* A checkpoint ends many intervals at one time, and a CPU runs one thread at a time. */
-	if (tracks->idle_times.count >= MAX_REMEMBERED)
-		hashmap_deinit(&tracks->idle_times);
-	uint64_t turn = hashmap_get_number(&tracks->idle_times, end_ns);
-	hashmap_put_number(&tracks->idle_times, end_ns, turn + 1);
-	end_ns += turn * UNKNOWN_NS;
+	uint64_t end_ns = cpu_moments_take(&tracks->run_starts, known_cpu(thread->next_cpu),
+					   thread->state_end_ns, UNKNOWN_NS);
 	put_state(thread, end_ns, thread->tid, thread->next_cpu, STATE_RUNNING, out);
 	put_state(thread, end_ns + 1, IDLE_TID, thread->next_cpu, STATE_RUNNING, out);
 	put_state(thread, end_ns + 1, IDLE_TID, thread->next_cpu, STATE_RUNNABLE, out);
@@ -109,6 +104,8 @@ static void put_states(struct host_tracks *tracks, struct host_thread *thread, u
 	if (run_ns > thread->state_end_ns + UNKNOWN_NS)
 		put_unknown(tracks, thread, out);
 	run_ns = MAX(run_ns, MAX(thread->state_end_ns, thread->state_ns + 1));
+	if (run_ns < start_ns)
+		run_ns = cpu_moments_take(&tracks->run_starts, known_cpu(interval->cpu), run_ns, 1);
 	if (run_ns < start_ns)
 		put_state(thread, run_ns, thread->tid, interval->cpu, STATE_RUNNING, out);
 

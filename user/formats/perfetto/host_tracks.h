@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "formats/perfetto/cpu_moments.h"
 #include "formats/perfetto/sample_tracks.h"
 
 /* Zeroed, but for `last_sequence_id`. */
@@ -13,7 +14,7 @@ struct host_tracks {
 	size_t off_cpu_tracks;
 	struct sample_tracks samples;
 	struct hashmap ended_state_ns; /* By tid, which goes on after an exec. */
-	struct hashmap idle_times;     /* How many states have ended unknown at each. */
+	struct cpu_moments run_starts;
 };
 
 void host_tracks_deinit(struct host_tracks *tracks);
