@@ -6,8 +6,8 @@
 /* Apart from the ids of the pieces' own gaps. */
 #define FIRST_GAP_ID (1ULL << 59)
 
-/* The writer ends the states of a part's threads in the nanoseconds after it, one by one. */
-enum { STATES_ENDED_NS = 10000 };
+/* The writer ends the states of a part's threads after it: 2 ns for each of up to 8,192. */
+enum { STATES_ENDED_NS = 20000 };
 
 struct merge {
 	const struct plan *plan;
