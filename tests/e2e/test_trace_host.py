@@ -87,3 +87,8 @@ def test_states_that_end_together_move_by_two_nanoseconds_a_thread(session):
     )
     assert count == 3 * 500
     assert MS - 2 * 500 <= shortest <= longest <= MS + 2 * 500
+
+
+def test_busy_inputs_of_a_merge_may_end_together(session):
+    subprocess.run([BUILD / "tests/unit/trace_reader", session.output, "inputs"], check=True)
+    assert session.trace().value("select count(*) from thread_state where state = 'S'") == 2

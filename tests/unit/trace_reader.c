@@ -255,7 +255,7 @@ static void emit_crowd(const struct sink *sink)
 	}
 }
 
-/* As at a checkpoint, where the intervals of all blocked threads end and go on. */
+/* As in a merge of cuts, where the intervals of all blocked threads end and go on. */
 static void emit_pieces(const struct sink *sink)
 {
 	enum { THREADS = 500, PIECES = 3 };
@@ -266,15 +266,38 @@ static void emit_pieces(const struct sink *sink)
 	}
 }
 
+/* As in a merge of a range: each input has a thread asleep at the end, and a busy one. */
+static void emit_inputs(const struct sink *sink)
+{
+	enum { INTERVALS = 25000, PERIOD_NS = 10000 };
+	for (int pid = 10; pid <= 20; pid += 10) {
+		struct off_cpu asleep = { pid, pid, 0, (uint64_t)INTERVALS * PERIOD_NS + 1000,
+					  OFF_CPU_SLEEP };
+		struct off_cpu busy = { pid, pid + 1, pid, 1000, .ran_ns = 1000, .next_cpu = pid };
+		for (uint64_t i = 1; i <= INTERVALS; i++)
+			sink_emit(sink, (struct event){ EVENT_OFF_CPU, first_ns + i * PERIOD_NS,
+							.off_cpu = &busy });
+		sink_emit(sink, (struct event){ EVENT_OFF_CPU, first_ns, .off_cpu = &asleep });
+	}
+}
+
 static void write_scene(const char *name, const char *scene)
 {
-	struct lines lines =
-		!strcmp(scene, "execs")	  ? write_trace(name, COMPRESSION_ZSTD, 0, emit_execs)
-		: !strcmp(scene, "crowd") ? write_trace(name, COMPRESSION_ZSTD, 1001, emit_crowd)
-		: !strcmp(scene, "pieces")
-			? write_trace(name, COMPRESSION_ZSTD, 500, emit_pieces)
-			: write_trace(name, COMPRESSION_ZSTD, 0, emit_every_kind);
-	vector_deinit(&lines.text);
+	static const struct {
+		const char *name;
+		void (*emit)(const struct sink *sink);
+		size_t flush_every;
+	} scenes[] = {
+		{ "", emit_every_kind },	 { "execs", emit_execs },
+		{ "crowd", emit_crowd, 1001 },	 { "pieces", emit_pieces, 500 },
+		{ "inputs", emit_inputs, 1001 },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
+		if (!strcmp(scene, scenes[i].name))
+			free(write_trace(name, COMPRESSION_ZSTD, scenes[i].flush_every,
+					 scenes[i].emit)
+				     .text.items);
+	}
 }
 
 int main(int count, char **arguments)
