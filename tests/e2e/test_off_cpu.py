@@ -25,7 +25,8 @@ def start_stalls(session, *steps, python=sys.executable, prefix=()):
 def stalls(tmp_path_factory):
     session = Session(tmp_path_factory.mktemp("stalls"))
     steps = ["sleep", "lock", "pipe", "gil", f"disk={BUILD}", f"pin={CPU}", "ready", "compute"]
-    job = start_stalls(session, "sleeper", "ready", *steps, "sleep=1.7", "ready")
+    # A piece is cut at the first checkpoint after a second, which a busy machine can delay.
+    job = start_stalls(session, "sleeper", "ready", *steps, "sleep=3.5", "ready")
     bystander = start_stalls(session, f"pin={CPU}", "ready", "compute=0.4", "sleep")
     gpuobs = session.attach(job)
     job.go()
@@ -81,7 +82,7 @@ def test_a_thread_that_never_runs_comes_in_pieces_without_a_hole(stalls):
 def test_each_piece_of_a_long_sleep_has_its_stack(stalls):
     sleeps = [absence for absence in stalls.main if absence.name == "sleep"]
     assert len(sleeps) >= 4 and {place_of(absence) for absence in sleeps} == {"sleep", "gil"}
-    assert time_by_reason(sleeps, "sleep")["sleep"] >= 1.8e9
+    assert time_by_reason(sleeps, "sleep")["sleep"] >= 3.6e9
 
 
 def test_thread_states_agree_with_the_slices(stalls):
