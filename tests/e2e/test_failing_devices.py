@@ -60,15 +60,17 @@ def test_a_library_is_restarted(nvidia, amd, fault, cause):
     job = nvidia.start_job()
     nvidia.values.write({"0/compute": f"{job.pid} 4096"})
     gpuobs = nvidia.attach(job)
-    nvidia.values.wait_read("0/compute", times=1)
+    # Each has a thread of its own, which has reported one value by the time it reads the next.
+    nvidia.values.wait_read("0/compute", "0/clock", times=2)
     nvidia.values.write({"0/clock": fault})
     gpuobs.wait_for_message("restarting it")
     nvidia.values.write({"0/clock": 700, "0/compute": ""})
-    after = nvidia.values.wait_read("0/compute", times=2)
+    after = nvidia.values.wait_read("0/compute", "0/clock", times=2)
     trace, [found] = finish_job(nvidia, amd, job, gpuobs)
     assert warnings(gpuobs) == [f"NVML counters: {cause}; restarting it"]
     assert len(read.devices(trace)) == 2
-    assert read.memory(trace)[0, job.pid].values() == [4096, 0]
+    [used] = [series for (_, pid), series in read.memory(trace).items() if pid == job.pid]
+    assert used.values() == [4096, 0]
     [gap] = read.counter_gaps(trace)
     (_, old), (restart, new) = found["clock"].steps()
     assert (old, new) == (1980, 700) and cause in gap.name
