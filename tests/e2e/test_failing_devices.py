@@ -69,8 +69,8 @@ def test_a_library_is_restarted(nvidia, amd, fault, cause):
     trace, [found] = finish_job(nvidia, amd, job, gpuobs)
     assert warnings(gpuobs) == [f"NVML counters: {cause}; restarting it"]
     assert len(read.devices(trace)) == 2
-    [used] = [series for (_, pid), series in read.memory(trace).items() if pid == job.pid]
-    assert used.values() == [4096, 0]
+    [gpu] = [gpu for gpu, device in read.devices(trace).items() if device[1] == "NVIDIA"]
+    assert read.memory(trace)[gpu, job.pid].values() == [4096, 0]
     [gap] = read.counter_gaps(trace)
     (_, old), (restart, new) = found["clock"].steps()
     assert (old, new) == (1980, 700) and cause in gap.name

@@ -95,6 +95,7 @@ def test_faults_of_the_device(nvidia, session, fault):
         nvidia.values.write(nvidia_gpu(0, clock=990, rates="100 0", reasons=THERMAL_SLOWDOWN))
     elif fault == "xid-error":
         nvidia.values.write({"xid": "1 0 79"})
+        nvidia.values.wait_read("xid")
     nvidia.values.wait_read("0/reasons", times=20)
     gpuobs.stop()
 

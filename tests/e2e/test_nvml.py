@@ -73,13 +73,16 @@ def test_an_old_driver_with_a_gpu_that_is_forbidden(nvidia, session):
 
 
 def test_what_cannot_be_read_is_a_gap_and_never_zero(nvidia, session):
+    # The stand-in would go on listing a lost GPU's processes, which would end the gap.
+    healthy = nvidia_gpu(0, compute=None)
+    nvidia.values.write(healthy)
     gpuobs = nvidia.attach(nvidia.start_job())
     times = [nvidia.values.wait_read("0/rates")]
     for change in (
         {"0/clock": "error 999", "0/temperature": 4_000_000},
-        nvidia_gpu(0),
+        healthy,
         {"0/rates": "error 15"},
-        nvidia_gpu(0),
+        healthy,
     ):
         nvidia.values.write(change)
         times.append(nvidia.values.wait_read("0/rates"))

@@ -131,7 +131,8 @@ def test_each_version_of_gpu_metrics(machine, session):
     for revision in range(4, 9):
         grown = gpu_metrics(revision, (1000, 10, 250, 30, 500, 40), link_kib=700)
         cards[revision].write({"gpu_metrics": grown})
-    cards[8].wait_read("gpu_metrics")
+    # A round that follows a late one too closely gives no rates.
+    cards[8].wait_read("gpu_metrics", times=6)
     assert warnings(gpuobs.stop()) == []
 
     found = read.counters(session.trace())
@@ -194,9 +195,13 @@ def test_intel_and_devfreq_beside_nvidia(nvidia, session):
         (devfreq / name).write({"cur_freq": "585000000\n"})
     devfreq.write({"17000000.ga10b/device/driver": Path("../gk20a")})
     gpuobs = nvidia.attach(nvidia.start_job())
+    nvidia.values.wait_read("0/clock", times=2)
+    devfreq.wait_read("3d00000.gpu/cur_freq", times=2)
+    xe.wait_read("tile0/gt0/freq0/act_freq", times=2)
     before = xe.wait_read(energy, times=2)
     xe.write({idle: 9020, energy: 10_000_000})
     devfreq.write({"3d00000.gpu/cur_freq": "257000000\n"})
+    devfreq.wait_read("3d00000.gpu/cur_freq")
     after = xe.wait_read(energy, times=4)
     assert warnings(gpuobs.stop()) == []
 

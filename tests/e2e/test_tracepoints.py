@@ -273,6 +273,7 @@ def test_traced_and_polled_values_share_one_device(nvidia, session):
     gpuobs.read_until_ready()
     nvidia.values.wait_read("0/clock")
     nvidia.values.write({"xid": "1 0 31"})
+    nvidia.values.wait_read("xid")
     nvidia.values.wait_read("0/clock", times=6)
     gpuobs.go()
     assert "1 Xid error; the first was Xid 31 on GPU 0" in warnings(gpuobs.finish())
